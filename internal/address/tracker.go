@@ -1,0 +1,107 @@
+package address
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"rove/internal/network"
+)
+
+const (
+	// settle lets the several kernel events of one change pass.
+	settle = 250 * time.Millisecond
+	// gap is how long a card may be between two leases before a weaker address is taken instead.
+	gap = 3 * time.Second
+	// An address that appears flapLimit times within flapWindow has to last for calm to be believed.
+	flapLimit  = 3
+	flapWindow = 12 * time.Second
+	calm       = 5 * time.Second
+)
+
+// State is the address that a node acts on.
+type State struct {
+	// Choice is zero until the first address is found.
+	Choice
+	// Lost means that Choice has left the host, and no other has settled yet.
+	Lost bool
+	// MTU is that of the chosen card.
+	MTU int
+	// Waiting says what is absent, if the settings demand something that is.
+	Waiting string
+	// Usable is every address at which peers might reach the host. It is not damped: trying one is cheap.
+	Usable []netip.Addr
+}
+
+// Held reports whether the node has an address that the host still holds.
+func (s State) Held() bool { return s.Addr.IsValid() && !s.Lost }
+
+// Tracker turns snapshots into a State that is damped against flapping, since acting on a move
+// restarts the kubelet.
+type Tracker struct {
+	Pin Pin
+	// Remembered is the choice from before this start.
+	Remembered Choice
+
+	state     State
+	floating  []netip.Addr
+	candidate netip.Addr
+	since     time.Time
+	// appeared holds the recent times at which a new address became the candidate.
+	appeared []time.Time
+}
+
+// Observe takes the network as it is now. If recheck is not zero, call again that much later even if
+// nothing has changed.
+func (t *Tracker) Observe(now time.Time, s Snapshot, evidence []netip.Addr) (state State, recheck time.Duration) {
+	t.floating = Floating(s, t.floating)
+	facts := Facts{Snapshot: s, Pin: t.Pin, Evidence: evidence, Previous: t.Remembered, Floating: t.floating}
+	t.state.Usable, t.state.Waiting = facts.Usable(), ""
+
+	choice, err := Choose(facts)
+	if err != nil {
+		t.state.Waiting = err.Error()
+	}
+	t.noteCandidate(now, choice.Addr)
+	if _, held := s.Find(t.state.Addr); !held && t.state.Addr.IsValid() && t.state.Basis != NoNetwork {
+		t.state.Lost = true
+	}
+	if err != nil {
+		return t.state, 0
+	}
+	if wait := t.hold(choice) - now.Sub(t.since); wait > 0 {
+		return t.state, wait
+	}
+	card, _ := s.Find(choice.Addr)
+	t.state.Choice, t.state.Lost, t.state.MTU = choice, false, card.MTU
+	if choice.Basis == NoNetwork {
+		t.state.MTU = 0
+	} else {
+		t.Remembered = choice
+	}
+	return t.state, 0
+}
+
+func (t *Tracker) noteCandidate(now time.Time, addr netip.Addr) {
+	if addr == t.candidate {
+		return
+	}
+	t.candidate, t.since = addr, now
+	t.appeared = slices.DeleteFunc(t.appeared, func(at time.Time) bool { return now.Sub(at) > flapWindow })
+	if addr.IsValid() && addr != network.NodeLocal && t.state.Addr.IsValid() {
+		t.appeared = append(t.appeared, now)
+	}
+}
+
+// hold is how long choice must have been the candidate before it is acted on.
+func (t *Tracker) hold(choice Choice) time.Duration {
+	switch {
+	case !t.state.Addr.IsValid(), choice.Addr == t.state.Addr && !t.state.Lost:
+		return 0
+	case len(t.appeared) >= flapLimit:
+		return calm
+	case t.state.Lost && choice.Card != t.state.Card && choice.Basis != ByPeers:
+		return gap
+	}
+	return settle
+}

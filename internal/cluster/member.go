@@ -1,0 +1,122 @@
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"net/netip"
+
+	"rove/internal/identity"
+	"rove/internal/network"
+	"rove/internal/pki"
+)
+
+// Role is what a node does. A server is an agent plus a control plane.
+type Role string
+
+// The roles.
+const (
+	Server Role = "server"
+	Agent  Role = "agent"
+)
+
+// Member is all that is durable about a node. It names no address of the machine.
+type Member struct {
+	Key  identity.PublicKey `json:"key"`
+	Name string             `json:"name"`
+	Role Role               `json:"role"`
+	// Seat numbers the servers in the order of joining. None is given twice.
+	Seat      uint16         `json:"seat,omitempty"`
+	PodRanges []netip.Prefix `json:"podRanges"`
+}
+
+// ID returns the node's ID.
+func (m Member) ID() identity.ID { return m.Key.ID() }
+
+// IsServer reports whether the node is a server.
+func (m Member) IsServer() bool { return m.Role == Server }
+
+// PodRange is the node's share of the primary pod range.
+func (m Member) PodRange() netip.Prefix { return m.PodRanges[0] }
+
+// EtcdPeer is where every server reaches this one's etcd: a loopback address, which no move changes.
+func (m Member) EtcdPeer() netip.AddrPort {
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 77, byte(m.Seat >> 8), byte(m.Seat)}), network.EtcdPeerPort)
+}
+
+// EtcdPeerURL is EtcdPeer as etcd's membership holds it.
+func (m Member) EtcdPeerURL() string { return "https://" + m.EtcdPeer().String() }
+
+// Group is the Kubernetes group in each client certificate of a node, by which a removed one is known.
+func Group(id identity.ID) string { return "rove:node:" + string(id) }
+
+// Claim is what a statement says.
+type Claim struct {
+	Member
+	Epoch uint64 `json:"epoch"`
+}
+
+// Statement is the authority's word that a key belongs to a member. It has no date, so that it holds
+// under any clock; removal is what ends it.
+type Statement struct {
+	Claim     []byte `json:"claim"`
+	Signature []byte `json:"signature"`
+}
+
+const statementPurpose = "membership v1"
+
+// Trust is what any member needs in order to know its cluster.
+type Trust struct {
+	Authority       pki.Certificate `json:"authority"`
+	ClientAuthority pki.Certificate `json:"clientAuthority"`
+	BeaconKey       []byte          `json:"beaconKey"`
+	Settings        Settings        `json:"settings"`
+}
+
+// ID returns the cluster's ID.
+func (t Trust) ID() ID { return IDOf(t.Authority.Digest()) }
+
+// Validate reports what a Trust that was read from somewhere lacks.
+func (t Trust) Validate() error {
+	s := t.Settings
+	if t.Authority.IsZero() || t.ClientAuthority.IsZero() || len(t.BeaconKey) != keySize ||
+		len(s.PodRanges) == 0 || len(s.ServiceRanges) == 0 || len(s.DNS) == 0 {
+		return errors.New("a part of it is missing")
+	}
+	return nil
+}
+
+// Open returns what the statement claims, if authority made it.
+func (s Statement) Open(authority pki.Certificate) (claim Claim, err error) {
+	if !authority.Verify(statementPurpose, s.Claim, s.Signature) {
+		return claim, errors.New("the membership statement is not this cluster's")
+	}
+	return claim, json.Unmarshal(s.Claim, &claim)
+}
+
+// Membership is what a node keeps of having joined.
+type Membership struct {
+	Trust     Trust     `json:"trust"`
+	Statement Statement `json:"statement"`
+}
+
+// Membership issues m's.
+func (r Record) Membership(m Member) (Membership, error) {
+	claim, err := json.Marshal(Claim{Member: m, Epoch: r.Epoch})
+	if err != nil {
+		return Membership{}, err
+	}
+	signature, err := r.Authorities.Serving.SignFor(statementPurpose, claim)
+	return Membership{Trust: r.Trust(), Statement: Statement{Claim: claim, Signature: signature}}, err
+}
+
+// Open returns what the membership claims, if it is whole and is for this node.
+func (m Membership) Open(id identity.ID) (Claim, error) {
+	if err := m.Trust.Validate(); err != nil {
+		return Claim{}, err
+	}
+	claim, err := m.Statement.Open(m.Trust.Authority)
+	if err == nil && claim.ID() != id {
+		return Claim{}, errors.New("it is for another node's key")
+	}
+	return claim, err
+}

@@ -1,0 +1,130 @@
+// Package cluster is what a cluster knows about itself: its record, its roster, and the statements
+// by which members know each other. It only decides: no file, network or clock.
+package cluster
+
+import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+
+	"rove/internal/pki"
+	"rove/internal/token"
+)
+
+// ID names a cluster. It is the beginning of its authority's digest, as a token shows it.
+type ID string
+
+// IDOf returns the ID of the cluster whose authority has this digest.
+func IDOf(digest string) ID { return ID(digest[:min(12, len(digest))]) }
+
+// Authorities are kept apart so that a certificate for one purpose is worth nothing for another.
+type Authorities struct {
+	// Serving is "the authority": tokens pin it, and it signs membership statements.
+	Serving    pki.Authority `json:"serving"`
+	Client     pki.Authority `json:"client"`
+	Etcd       pki.Authority `json:"etcd"`
+	FrontProxy pki.Authority `json:"frontProxy"`
+}
+
+// Record holds a cluster's secrets and settings. Only servers see it.
+type Record struct {
+	// Epoch rises when a cluster is rebuilt, to fence the servers from before.
+	Epoch       uint64      `json:"epoch"`
+	Settings    Settings    `json:"settings"`
+	Authorities Authorities `json:"authorities"`
+
+	ServiceAccountKey string `json:"serviceAccountKey"`
+	// SecretsKey encrypts Secrets at rest.
+	SecretsKey []byte `json:"secretsKey"`
+	BeaconKey  []byte `json:"beaconKey"`
+	// DataKey seals the record and the roster in the datastore.
+	DataKey []byte `json:"dataKey"`
+
+	ServerSecret string `json:"serverSecret"`
+	AgentSecret  string `json:"agentSecret"`
+}
+
+// NewRecord makes the record of a new cluster. An empty secret is generated.
+func NewRecord(stated Settings, serverSecret, agentSecret string) (Record, error) {
+	r := Record{
+		Epoch:        1,
+		Settings:     stated.WithDefaults(),
+		SecretsKey:   randomKey(),
+		BeaconKey:    randomKey(),
+		DataKey:      randomKey(),
+		ServerSecret: serverSecret,
+		AgentSecret:  agentSecret,
+	}
+	if err := r.Settings.Validate(); err != nil {
+		return Record{}, err
+	}
+	for _, secret := range []*string{&r.ServerSecret, &r.AgentSecret} {
+		if *secret == "" {
+			*secret = token.NewSecret()
+		}
+	}
+	for name, authority := range r.Authorities.byName() {
+		var err error
+		if *authority, err = pki.NewAuthority("rove " + name + " authority"); err != nil {
+			return Record{}, err
+		}
+	}
+	// RSA, because not every outside verifier of service-account tokens takes anything else.
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		return Record{}, err
+	}
+	r.ServiceAccountKey = string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
+	return r, nil
+}
+
+func (a *Authorities) byName() map[string]*pki.Authority {
+	return map[string]*pki.Authority{"serving": &a.Serving, "client": &a.Client, "etcd": &a.Etcd, "front-proxy": &a.FrontProxy}
+}
+
+// Validate reports what a record that was read from somewhere lacks.
+func (r Record) Validate() error {
+	for name, authority := range r.Authorities.byName() {
+		if authority.IsZero() {
+			return fmt.Errorf("it has no %s authority", name)
+		}
+	}
+	for _, key := range [][]byte{r.SecretsKey, r.BeaconKey, r.DataKey} {
+		if len(key) != keySize {
+			return errors.New("one of its keys is missing")
+		}
+	}
+	if r.ServiceAccountKey == "" || r.ServerSecret == "" || r.AgentSecret == "" {
+		return errors.New("one of its secrets is missing")
+	}
+	return r.Trust().Validate()
+}
+
+// ID returns the cluster's ID.
+func (r Record) ID() ID { return r.Trust().ID() }
+
+// Token pins secret to this cluster.
+func (r Record) Token(secret string) token.Token {
+	return token.Token{Pin: r.Authorities.Serving.Certificate.Digest(), Secret: secret}
+}
+
+// Trust returns the part of the record that agents get too.
+func (r Record) Trust() Trust {
+	return Trust{
+		Authority:       r.Authorities.Serving.Certificate,
+		ClientAuthority: r.Authorities.Client.Certificate,
+		BeaconKey:       r.BeaconKey,
+		Settings:        r.Settings,
+	}
+}
+
+const keySize = 32
+
+func randomKey() []byte {
+	key := make([]byte, keySize)
+	rand.Read(key)
+	return key
+}

@@ -1,0 +1,127 @@
+package cluster
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"rove/internal/token"
+)
+
+// sealFormat is the version of what the datastore holds.
+const sealFormat = 1
+
+// envelope is a record or a roster as the datastore holds it.
+type envelope struct {
+	Format  int `json:"format"`
+	Cluster ID  `json:"cluster"`
+	// WrappedKey, in a record's envelope, is the data key sealed under the server token.
+	WrappedKey []byte `json:"wrappedKey,omitempty"`
+	Sealed     []byte `json:"sealed"`
+}
+
+// Seal encodes the record for the datastore, from which the server token alone can recover it.
+func (r Record) Seal() ([]byte, error) {
+	wrapped, err := encrypt(wrappingKey(r.ServerSecret), "data key", r.DataKey)
+	if err != nil {
+		return nil, err
+	}
+	return seal(r, "record", r, wrapped)
+}
+
+// OpenRecord decodes a sealed record with the server token's secret.
+func OpenRecord(sealed []byte, serverSecret string) (Record, error) {
+	e, err := readEnvelope(sealed)
+	if err != nil {
+		return Record{}, err
+	}
+	dataKey, err := decrypt(wrappingKey(serverSecret), "data key", e.WrappedKey)
+	if err != nil {
+		return Record{}, Refuse(WrongToken, "the datastore holds cluster %s, and this token is not its server token", e.Cluster)
+	}
+	return open[Record](dataKey, "record", e)
+}
+
+// OpenRecord decodes another version of this cluster's record.
+func (r Record) OpenRecord(sealed []byte) (Record, error) {
+	return openOwn[Record](r, "record", sealed)
+}
+
+// SealRoster encodes this cluster's roster for the datastore.
+func (r Record) SealRoster(roster Roster) ([]byte, error) { return seal(r, "roster", roster, nil) }
+
+// OpenRoster decodes what SealRoster made.
+func (r Record) OpenRoster(sealed []byte) (Roster, error) {
+	return openOwn[Roster](r, "roster", sealed)
+}
+
+func seal[T any](r Record, kind string, v T, wrappedKey []byte) ([]byte, error) {
+	plain, err := json.Marshal(v)
+	if err != nil {
+		return nil, err
+	}
+	sealed, err := encrypt(r.DataKey, kind, plain)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(envelope{Format: sealFormat, Cluster: r.ID(), WrappedKey: wrappedKey, Sealed: sealed})
+}
+
+func openOwn[T any](r Record, kind string, sealed []byte) (zero T, err error) {
+	e, err := readEnvelope(sealed)
+	if err != nil {
+		return zero, err
+	}
+	if e.Cluster != r.ID() {
+		return zero, Refuse(OtherCluster, "the datastore holds cluster %s, but this data directory belongs to cluster %s", e.Cluster, r.ID())
+	}
+	return open[T](r.DataKey, kind, e)
+}
+
+func open[T any](dataKey []byte, kind string, e envelope) (v T, err error) {
+	plain, err := decrypt(dataKey, kind, e.Sealed)
+	if err != nil {
+		return v, fmt.Errorf("the datastore's %s is damaged: %w", kind, err)
+	}
+	return v, json.Unmarshal(plain, &v)
+}
+
+func readEnvelope(data []byte) (e envelope, err error) {
+	if err := json.Unmarshal(data, &e); err != nil {
+		return e, fmt.Errorf("the datastore holds something that rove did not write: %w", err)
+	}
+	if e.Format > sealFormat {
+		return e, errors.New("a newer rove has written to the datastore; run that version")
+	}
+	return e, nil
+}
+
+func wrappingKey(serverSecret string) []byte {
+	return token.Derive(serverSecret).Prove([]byte("wrap the data key"))
+}
+
+func encrypt(key []byte, kind string, plain []byte) ([]byte, error) {
+	aead, err := newAEAD(key)
+	if err != nil {
+		return nil, err
+	}
+	return aead.Seal(nil, nil, plain, []byte(kind)), nil
+}
+
+func decrypt(key []byte, kind string, sealed []byte) ([]byte, error) {
+	aead, err := newAEAD(key)
+	if err != nil {
+		return nil, err
+	}
+	return aead.Open(nil, nil, sealed, []byte(kind))
+}
+
+func newAEAD(key []byte) (cipher.AEAD, error) {
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return nil, err
+	}
+	return cipher.NewGCMWithRandomNonce(block)
+}

@@ -1,0 +1,209 @@
+package config
+
+import (
+	"net/netip"
+
+	"rove/internal/cluster"
+	"rove/internal/datadir"
+	"rove/internal/nodespec"
+)
+
+// Setting is one row of the table.
+type Setting struct {
+	Name  string
+	Short string
+	// Alias is another distribution's name for it.
+	Alias string
+	// K3s is the variable that k3s reads it from.
+	K3s     string
+	Help    string
+	Default string
+
+	ServerOnly bool
+	// ClusterWide settings are fixed by the founder. Their default applies only then; a joiner inherits.
+	ClusterWide bool
+
+	field
+}
+
+// For reports whether the role has this setting.
+func (s Setting) For(role cluster.Role) bool { return !s.ServerOnly || role == cluster.Server }
+
+// Variable is the setting's name in the environment.
+func (s Setting) Variable() string { return variable(s.Name) }
+
+// DefaultFile is where settings are read from unless --config says otherwise.
+const DefaultFile = "/etc/rove/config.yaml"
+
+var founding = cluster.Settings{}.WithDefaults()
+
+// Table declares every setting.
+var Table = []Setting{
+	{
+		Name: "server", Short: "s", K3s: "K3S_URL",
+		Help:  "a server of the cluster to join, or a name or load balancer for several",
+		field: list("URL", ParseSeed, func(c *Config) *[]Seed { return &c.Servers }),
+	},
+	{
+		Name: "token", Short: "t", K3s: "K3S_TOKEN",
+		Help:  "the secret that admits this node; a founder makes one if none is given",
+		field: secret(func(c *Config) *Secret { return &c.Token }),
+	},
+	{
+		Name: "data-dir", Short: "d", Default: "/var/lib/rove",
+		Help:  "where this node keeps its state",
+		field: one("PATH", parsePath[datadir.Dir], func(c *Config) *datadir.Dir { return &c.DataDir }),
+	},
+	{
+		Name:  "debug",
+		Help:  "show rove's own log on the console, in detail",
+		field: toggle(func(c *Config) *bool { return &c.Debug }),
+	},
+	{
+		Name: "node-name", K3s: "K3S_NODE_NAME",
+		Help:  "the name to join under, which is then kept (default: the host's name)",
+		field: one("NAME", parseNodeName, func(c *Config) *string { return &c.NodeName }),
+	},
+	{
+		Name:  "with-node-id",
+		Help:  "add a part of the node's ID to its name",
+		field: toggle(func(c *Config) *bool { return &c.WithNodeID }),
+	},
+	{
+		Name:  "node-label",
+		Help:  "a label for this Node",
+		field: list("KEY=VALUE", nodespec.ParseLabel, func(c *Config) *[]nodespec.Label { return &c.Labels }),
+	},
+	{
+		Name:  "node-taint",
+		Help:  "a taint for this Node",
+		field: list("KEY=VALUE:EFFECT", nodespec.ParseTaint, func(c *Config) *[]nodespec.Taint { return &c.Taints }),
+	},
+	{
+		Name: "node-ip", Short: "i",
+		Help:  "use this address, or the one in this range, and wait while there is none",
+		field: one("ADDRESS|RANGE", parseRange, func(c *Config) *Range { return &c.NodeIP }),
+	},
+	{
+		Name: "node-iface", Alias: "flannel-iface",
+		Help:  "use this card's address, and wait while it has none",
+		field: one("CARD", parseCard, func(c *Config) *string { return &c.NodeIface }),
+	},
+	{
+		Name:  "node-external-ip",
+		Help:  "an address that leads to this node from outside",
+		field: list("ADDRESS", parseAddress, func(c *Config) *[]netip.Addr { return &c.ExternalIPs }),
+	},
+	{
+		Name: "resolv-conf", K3s: "K3S_RESOLV_CONF",
+		Help:  "the file that names upstream DNS servers (default: /etc/resolv.conf)",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.ResolvConf }),
+	},
+	{
+		Name:  "kubelet-arg",
+		Help:  "an extra flag for the kubelet",
+		field: args(kubeletWiring, func(c *Config) *[]Arg { return &c.KubeletArgs }),
+	},
+	{
+		Name:  "kube-proxy-arg",
+		Help:  "an extra flag for kube-proxy",
+		field: args(proxyWiring, func(c *Config) *[]Arg { return &c.KubeProxyArgs }),
+	},
+
+	{
+		Name: "cluster-init", K3s: "K3S_CLUSTER_INIT", ServerOnly: true,
+		Help:  "found a cluster if none answers at server",
+		field: toggle(func(c *Config) *bool { return &c.ClusterInit }),
+	},
+	{
+		Name: "bootstrap-expect", ServerOnly: true,
+		Help:  "if no cluster answers at server, elect a founder once this many blank servers have met",
+		field: one("N", parseCount, func(c *Config) *int { return &c.BootstrapExpect }),
+	},
+	{
+		Name: "cluster-reset", ServerOnly: true,
+		Help:  "make this server the only one, with the data that it has, and exit",
+		field: toggle(func(c *Config) *bool { return &c.ClusterReset }),
+	},
+	{
+		Name: "disable-agent", ServerOnly: true,
+		Help:  "run the control plane alone, which needs no root",
+		field: toggle(func(c *Config) *bool { return &c.DisableAgent }),
+	},
+	{
+		Name: "tls-san", ServerOnly: true,
+		Help:  "one more name or address for the API's certificate, on every server",
+		field: list("NAME", parseHost, func(c *Config) *[]string { return &c.TLSNames }),
+	},
+	{
+		Name: "https-listen-port", Default: "6443", ServerOnly: true,
+		Help:  "the TCP port for the API, joins and links",
+		field: one("PORT", parsePort, func(c *Config) *uint16 { return &c.APIPort }),
+	},
+	{
+		Name: "advertise-address", ServerOnly: true,
+		Help:  "the address that other nodes should try first",
+		field: one("ADDRESS", parseAddress, func(c *Config) *netip.Addr { return &c.AdvertiseAddress }),
+	},
+	{
+		Name: "write-kubeconfig", Short: "o", K3s: "K3S_KUBECONFIG_OUTPUT", Default: "/etc/rove/kubeconfig.yaml", ServerOnly: true,
+		Help:  "where to write the admin kubeconfig",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.Kubeconfig }),
+	},
+	{
+		Name: "write-kubeconfig-mode", K3s: "K3S_KUBECONFIG_MODE", Default: "0600", ServerOnly: true,
+		Help:  "the admin kubeconfig's mode, in octal",
+		field: one("MODE", parseMode, func(c *Config) *Mode { return &c.KubeconfigMode }),
+	},
+	{
+		Name: "etcd-arg", ServerOnly: true,
+		Help:  "an extra flag for this server's etcd",
+		field: args(etcdWiring, func(c *Config) *[]Arg { return &c.EtcdArgs }),
+	},
+	{
+		Name: "kube-apiserver-arg", ServerOnly: true,
+		Help:  "an extra flag for the API server",
+		field: args(apiServerWiring, func(c *Config) *[]Arg { return &c.APIServerArgs }),
+	},
+	{
+		Name: "kube-controller-manager-arg", ServerOnly: true,
+		Help:  "an extra flag for the controller manager",
+		field: args(controllerWiring, func(c *Config) *[]Arg { return &c.ControllerArgs }),
+	},
+	{
+		Name: "kube-scheduler-arg", ServerOnly: true,
+		Help:  "an extra flag for the scheduler",
+		field: args(schedulerWiring, func(c *Config) *[]Arg { return &c.SchedulerArgs }),
+	},
+
+	{
+		Name: "agent-token", K3s: "K3S_AGENT_TOKEN", ServerOnly: true, ClusterWide: true,
+		Help:  "a secret that admits agents only; a founder makes one if none is given",
+		field: secret(func(c *Config) *Secret { return &c.AgentToken }),
+	},
+	{
+		Name: "cluster-cidr", Default: cluster.Commas(founding.PodRanges), ServerOnly: true, ClusterWide: true,
+		Help:  "the range of pods' addresses; each node takes a /24",
+		field: perFamily("RANGE", parseNetwork, func(c *Config) *[]netip.Prefix { return &c.Cluster.PodRanges }),
+	},
+	{
+		Name: "service-cidr", Default: cluster.Commas(founding.ServiceRanges), ServerOnly: true, ClusterWide: true,
+		Help:  "the range of Services' addresses",
+		field: perFamily("RANGE", parseNetwork, func(c *Config) *[]netip.Prefix { return &c.Cluster.ServiceRanges }),
+	},
+	{
+		Name: "cluster-dns", Default: cluster.Commas(founding.DNS), ServerOnly: true, ClusterWide: true,
+		Help:  "the DNS Service's address; unless given, the tenth in service-cidr",
+		field: perFamily("ADDRESS", parseIPv4, func(c *Config) *[]netip.Addr { return &c.Cluster.DNS }),
+	},
+	{
+		Name: "cluster-domain", Default: founding.Domain, ServerOnly: true, ClusterWide: true,
+		Help:  "the DNS domain of Services",
+		field: one("DOMAIN", parseDomain, func(c *Config) *string { return &c.Cluster.Domain }),
+	},
+	{
+		Name: "service-node-port-range", Default: founding.NodePorts, ServerOnly: true, ClusterWide: true,
+		Help:  "the ports that NodePort Services may take",
+		field: one("FIRST-LAST", parsePortRange, func(c *Config) *string { return &c.Cluster.NodePorts }),
+	},
+}

@@ -1,0 +1,204 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"net/url"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"rove/internal/cluster"
+	"rove/internal/network"
+)
+
+var errIPv6 = errors.New("rove runs IPv4 clusters only")
+
+// Seed is a place to look for servers.
+type Seed struct {
+	Host string
+	// Port is zero if none was given.
+	Port uint16
+}
+
+// Targets returns the host:port pairs to try.
+func (s Seed) Targets() []string {
+	if s.Port != 0 {
+		return []string{net.JoinHostPort(s.Host, strconv.Itoa(int(s.Port)))}
+	}
+	return append(Seed{s.Host, network.DefaultAPIPort}.Targets(), Seed{s.Host, 443}.Targets()...)
+}
+
+func (s Seed) String() string {
+	if s.Port != 0 {
+		return "https://" + s.Targets()[0]
+	}
+	return "https://" + strings.TrimSuffix(net.JoinHostPort(s.Host, ""), ":")
+}
+
+// ParseSeed reads a URL, host:port, or a host.
+func ParseSeed(text string) (Seed, error) {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		return Seed{Host: addr.String()}, nil
+	}
+	if !strings.Contains(text, "://") {
+		text = "https://" + text
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "https" || u.User != nil || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || strings.Contains(u.Host, "*") {
+		return Seed{}, errors.New("write https://HOST:6443, HOST:PORT or HOST")
+	}
+	var seed Seed
+	if seed.Host, err = parseHost(u.Hostname()); err == nil && u.Port() != "" {
+		seed.Port, err = parsePort(u.Port())
+	}
+	return seed, err
+}
+
+// Range is a range of addresses, or a single one.
+type Range struct{ netip.Prefix }
+
+func (r Range) String() string {
+	if r.IsSingleIP() {
+		return r.Addr().String()
+	}
+	return r.Prefix.String()
+}
+
+func parseRange(text string) (Range, error) {
+	if !strings.Contains(text, "/") {
+		addr, err := parseIPv4(text)
+		return Range{netip.PrefixFrom(addr, 32)}, err
+	}
+	prefix, err := parseNetwork(text)
+	return Range{prefix}, err
+}
+
+func parseNetwork(text string) (netip.Prefix, error) {
+	switch prefix, err := netip.ParsePrefix(text); {
+	case err != nil:
+		return prefix, errors.New("write a range like 10.42.0.0/16")
+	case !prefix.Addr().Is4():
+		return prefix, errIPv6
+	default:
+		return prefix.Masked(), nil
+	}
+}
+
+func parseAddress(text string) (netip.Addr, error) {
+	addr, err := netip.ParseAddr(text)
+	if err != nil {
+		return addr, errors.New("write an address like 192.0.2.7")
+	}
+	if !addr.IsGlobalUnicast() || addr.Zone() != "" {
+		return addr, errors.New("no other machine could reach that address")
+	}
+	return addr.Unmap(), nil
+}
+
+func parseIPv4(text string) (netip.Addr, error) {
+	addr, err := parseAddress(text)
+	if err == nil && !addr.Is4() {
+		return addr, errIPv6
+	}
+	return addr, err
+}
+
+func parseHost(text string) (string, error) {
+	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" {
+		return addr.Unmap().String(), nil
+	}
+	name := strings.ToLower(strings.TrimSuffix(text, "."))
+	// Private DNS names often have underscores, and certificates can carry them.
+	plain := strings.ReplaceAll(strings.TrimPrefix(name, "*."), "_", "x")
+	if len(validation.IsDNS1123Subdomain(plain)) > 0 {
+		return "", errors.New("write a host name or an address, with no scheme or port")
+	}
+	return name, nil
+}
+
+func parseDomain(text string) (string, error) {
+	name := strings.ToLower(strings.TrimSuffix(text, "."))
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", errors.New("write a domain like cluster.local")
+	}
+	return name, nil
+}
+
+func parseNodeName(text string) (string, error) {
+	name := strings.ToLower(text)
+	if err := cluster.CheckName(name); err != nil {
+		return "", errors.New(cluster.AsRefusal(err).Detail)
+	}
+	return name, nil
+}
+
+func parseCard(text string) (string, error) {
+	if len(text) > 15 || strings.ContainsAny(text, "/ \t\n") {
+		return "", errors.New("write a card's name as ip link shows it")
+	}
+	return text, nil
+}
+
+func parsePath[T ~string](text string) (T, error) {
+	if strings.ContainsAny(text, "\x00\r\n") {
+		return "", errors.New("a path must be one line")
+	}
+	path, err := filepath.Abs(text)
+	return T(path), err
+}
+
+func parsePort(text string) (uint16, error) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || port == 0 {
+		return 0, errors.New("a port is a number from 1 to 65535")
+	}
+	return uint16(port), nil
+}
+
+func parsePortRange(text string) (string, error) {
+	firstText, lastText, _ := strings.Cut(text, "-")
+	first, firstErr := parsePort(firstText)
+	last, lastErr := parsePort(lastText)
+	if firstErr != nil || lastErr != nil || first > last {
+		return "", errors.New("write a range of ports like 30000-32767")
+	}
+	return fmt.Sprintf("%d-%d", first, last), nil
+}
+
+func parseCount(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 {
+		return 0, errors.New("write the number of servers, such as 3")
+	}
+	return n, nil
+}
+
+// Mode is a file's permissions.
+type Mode fs.FileMode
+
+func (m Mode) String() string { return fmt.Sprintf("%04o", uint32(m)) }
+
+func parseMode(text string) (Mode, error) {
+	mode, err := strconv.ParseUint(strings.TrimPrefix(text, "0o"), 8, 9)
+	if err != nil {
+		return 0, errors.New("write a mode in octal, like 0640")
+	}
+	return Mode(mode), nil
+}
+
+// ParseBool reads the ways in which people write yes and no.
+func ParseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, errors.New("write true or false")
+}

@@ -1,0 +1,94 @@
+// Package datadir knows where a node keeps what, and guards the folder that holds it.
+package datadir
+
+import "path/filepath"
+
+// Places outside the data directory.
+const (
+	// Runtime is emptied by a reboot, as containers are.
+	Runtime          = "/run/rove"
+	ContainerdSocket = Runtime + "/containerd.sock"
+	// Running links to the data directory of the node that runs pods here, so commands find it unaided.
+	Running = Runtime + "/data"
+
+	// CSI drivers and CNI plugins expect these three.
+	Kubelet    = "/var/lib/kubelet"
+	CNIConfig  = "/etc/cni/net.d"
+	CNIPlugins = "/opt/cni/bin"
+)
+
+// Dir is the absolute path of a data directory.
+type Dir string
+
+func (d Dir) join(elem ...string) string {
+	return filepath.Join(append([]string{string(d)}, elem...)...)
+}
+
+// Node is a file that says who this node is and whom it knows.
+func (d Dir) Node(name ...string) string { return d.join(append([]string{"node"}, name...)...) }
+
+// Server is a file of the control plane.
+func (d Dir) Server(name ...string) string { return d.join(append([]string{"server"}, name...)...) }
+
+// Agent is a file of the components that run pods.
+func (d Dir) Agent(name ...string) string { return d.join(append([]string{"agent"}, name...)...) }
+
+// Bin holds the unpacked programs.
+func (d Dir) Bin() string { return d.join("bin") }
+
+// Logs holds a log for each component.
+func (d Dir) Logs() string { return d.join("logs") }
+
+// Membership holds the node's proof of belonging to its cluster.
+func (d Dir) Membership() string { return d.Node("membership.json") }
+
+// Book holds the address book.
+func (d Dir) Book() string { return d.Node("book.json") }
+
+// Address holds the last choice of address.
+func (d Dir) Address() string { return d.Node("address.json") }
+
+// Record holds a server's copy of the cluster record.
+func (d Dir) Record() string { return d.Server("record.json") }
+
+// PendingRecord holds the record that a founder proposes, until the datastore has chosen one.
+func (d Dir) PendingRecord() string { return d.Server("record.pending.json") }
+
+// Roster holds a server's copy of the roster.
+func (d Dir) Roster() string { return d.Server("roster.json") }
+
+// Ballot holds a blank server's vote for a founder.
+func (d Dir) Ballot() string { return d.Server("ballot.json") }
+
+// ServerToken holds the token that admits servers and agents.
+func (d Dir) ServerToken() string { return d.Server("token") }
+
+// AgentToken holds the token that admits agents.
+func (d Dir) AgentToken() string { return d.Server("agent-token") }
+
+// Removed lists, for the API server, the groups of removed nodes.
+func (d Dir) Removed() string { return d.Server("removed") }
+
+// Etcd is etcd's own data directory.
+func (d Dir) Etcd() string { return d.Server("etcd") }
+
+// EtcdSeat records which member of etcd this server is.
+func (d Dir) EtcdSeat() string { return d.Server("etcd-seat.json") }
+
+// ResetMarker exists while a cluster reset is unfinished.
+func (d Dir) ResetMarker() string { return d.Server("reset-unfinished") }
+
+// Images holds the image archives to import.
+func (d Dir) Images() string { return d.Agent("images") }
+
+// ControlSocket is where commands reach the running node.
+func (d Dir) ControlSocket() string { return d.join("run", "rove.sock") }
+
+// EtcdSocket is etcd's only client port.
+func (d Dir) EtcdSocket() string { return d.join("run", "etcd.sock") }
+
+// HandoffSocket is where the API server takes over connections.
+func (d Dir) HandoffSocket() string { return d.join("run", "api.sock") }
+
+// EgressSocket is where the API server asks for connections to nodes and pods.
+func (d Dir) EgressSocket() string { return d.join("run", "exit.sock") }

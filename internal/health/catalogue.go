@@ -1,0 +1,60 @@
+package health
+
+// Code names a kind of condition. Codes are part of the JSON output, so they never change.
+type Code string
+
+// The catalogue.
+const (
+	Joining         Code = "joining"
+	NoAddress       Code = "no-address"
+	NoServer        Code = "no-server"
+	OtherCluster    Code = "other-cluster"
+	PeerLost        Code = "peer-lost"
+	Datastore       Code = "datastore"
+	DatastoreFull   Code = "datastore-full"
+	API             Code = "api"
+	ComponentFailed Code = "component-failed"
+	Reconcile       Code = "reconcile"
+	NotReady        Code = "not-ready"
+	RangeOverlap    Code = "range-overlap"
+	ImageImport     Code = "image-import"
+)
+
+type kind struct {
+	// blocks is whether the node is not ready while the condition stands.
+	blocks bool
+	// causes are the conditions that explain this one. While one stands, this one is not shown.
+	causes []Code
+	remedy string
+}
+
+var catalogue = map[Code]kind{
+	Joining: {blocks: true},
+	NoAddress: {
+		blocks: true,
+		remedy: "bring the address back, or change node-ip or node-iface and restart rove",
+	},
+	NoServer: {
+		blocks: true,
+		remedy: "start a server; if it is running at an address that nothing leads to, run: rove peer hint ADDRESS",
+	},
+	OtherCluster: {
+		remedy: "correct --server; to leave this cluster for that one, stop rove and run: rove reset --identity",
+	},
+	PeerLost: {
+		causes: []Code{NoServer},
+		remedy: "start it; if it has moved out of reach, run: rove peer hint ADDRESS; if it is gone for good, run: rove node remove NAME",
+	},
+	Datastore: {blocks: true},
+	DatastoreFull: {
+		remedy: "delete objects, or raise the limit with --etcd-arg quota-backend-bytes=N; rove then frees the space and clears the alarm",
+	},
+	API:             {blocks: true, causes: []Code{Joining, NoServer, Datastore, ComponentFailed}},
+	ComponentFailed: {blocks: true, causes: []Code{NoServer, Datastore}},
+	Reconcile:       {causes: []Code{NoServer, Datastore, API}},
+	NotReady:        {blocks: true, causes: []Code{Joining, NoAddress, NoServer, Datastore, API, ComponentFailed}},
+	RangeOverlap: {
+		remedy: "pods cannot reach that network; renumber it, or move this machine off it",
+	},
+	ImageImport: {remedy: "replace or delete the file"},
+}

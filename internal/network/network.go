@@ -1,0 +1,55 @@
+// Package network names the addresses, ports and devices that are the same on every node.
+package network
+
+import (
+	"encoding/binary"
+	"net/netip"
+)
+
+// Ports that no setting changes.
+const (
+	BeaconPort   = 6443 // UDP
+	EtcdPeerPort = 6445 // on loopback addresses only
+	DNSPort      = 6453 // on NodeLocal only; port 53 may belong to the host's own resolver
+	VXLANPort    = 8472 // UDP
+	KubeletPort  = 10250
+
+	// BalancerPort is cluster-wide because it is the endpoint of the kubernetes Service.
+	BalancerPort = 6444
+
+	KubeletHealthPort = 10248
+	ProxyHealthPort   = 10256
+	ControllersPort   = 10257
+	SchedulerPort     = 10259
+)
+
+// DefaultAPIPort carries the API, joins and links unless https-listen-port says otherwise.
+const DefaultAPIPort = 6443
+
+// Devices that rove makes.
+const (
+	Bridge = "rove0"
+	VXLAN  = "rove.vxlan"
+)
+
+var (
+	// Loopback is 127.0.0.1.
+	Loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+	// NodeLocal means "this node" on every node. Kubernetes takes no loopback or link-local address
+	// as an endpoint, so it comes from 192.0.0.0/24, which no LAN or VPN hands out.
+	NodeLocal = netip.AddrFrom4([4]byte{192, 0, 0, 42})
+
+	// Balancer is the only API address that components know.
+	Balancer = netip.AddrPortFrom(Loopback, BalancerPort)
+)
+
+// Local is a port on the loopback address.
+func Local(port uint16) netip.AddrPort { return netip.AddrPortFrom(Loopback, port) }
+
+// Nth is the address n places into an IPv4 range.
+func Nth(r netip.Prefix, n uint32) netip.Addr {
+	a := r.Masked().Addr().As4()
+	binary.BigEndian.PutUint32(a[:], binary.BigEndian.Uint32(a[:])+n)
+	return netip.AddrFrom4(a)
+}
