@@ -1,0 +1,105 @@
+// Package book remembers where the members of a cluster were last seen. It needs no quorum: each
+// member signs what it says of itself, so anyone may pass that on.
+package book
+
+import (
+	"encoding/json"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"rove/internal/cluster"
+	"rove/internal/identity"
+	"rove/internal/nodespec"
+	"rove/internal/pki"
+)
+
+// Card is what a node says of itself.
+type Card struct {
+	// Serial orders a node's cards.
+	Serial uint64        `json:"serial"`
+	Boot   identity.Boot `json:"boot"`
+
+	// Address is the node's chosen address.
+	Address netip.Addr `json:"address,omitzero"`
+	// Addresses are all that may lead to it, the best first.
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+	External  []netip.Addr `json:"external,omitempty"`
+	// Port is where a server takes links.
+	Port     uint16   `json:"port,omitempty"`
+	HostName string   `json:"hostName,omitempty"`
+	Seeds    []string `json:"seeds,omitempty"`
+
+	// Node is nil for a server that runs no pods.
+	Node *nodespec.Spec `json:"node,omitempty"`
+}
+
+// Bounds on a card, so that no member can keep the others busy dialling.
+const (
+	MaxAddresses = 16
+	MaxSeeds     = 32
+	maxCardBytes = 32 << 10
+)
+
+// Signed is a card as it travels.
+type Signed struct {
+	Statement cluster.Statement `json:"statement"`
+	Card      []byte            `json:"card"`
+	Signature []byte            `json:"signature"`
+}
+
+// Page is an opened card.
+type Page struct {
+	cluster.Claim
+	Card
+	Signed Signed
+}
+
+const cardPurpose = "card v1"
+
+func sign(card Card, statement cluster.Statement, key identity.Key) (Signed, error) {
+	text, err := json.Marshal(card)
+	return Signed{Statement: statement, Card: text, Signature: key.SignFor(cardPurpose, text)}, err
+}
+
+// Open returns what the card says, if a member of authority's cluster said it.
+func (s Signed) Open(authority pki.Certificate) (Page, error) {
+	claim, err := s.Statement.Open(authority)
+	if err != nil {
+		return Page{}, err
+	}
+	if !claim.Key.Verify(cardPurpose, s.Card, s.Signature) {
+		return Page{}, errors.New("the card is not signed by its node")
+	}
+	page := Page{Claim: claim, Signed: s}
+	if err := json.Unmarshal(s.Card, &page.Card); err != nil {
+		return Page{}, err
+	}
+	if len(s.Card) > maxCardBytes || len(page.Addresses) > MaxAddresses || len(page.External) > MaxAddresses || len(page.Seeds) > MaxSeeds {
+		return Page{}, errors.New("the card is too large")
+	}
+	return page, nil
+}
+
+// Owns reports whether addr is the node's own, rather than a load balancer's or a virtual one.
+func (c Card) Owns(addr netip.Addr) bool { return slices.Contains(c.Addresses, addr) }
+
+// Direct returns a server's own addresses with its port.
+func (c Card) Direct() (targets []string) {
+	for _, addr := range c.Addresses {
+		targets = append(targets, netip.AddrPortFrom(addr, c.Port).String())
+	}
+	return targets
+}
+
+// Named returns the host:port pairs by which a server may be found in DNS.
+func (p Page) Named() (targets []string) {
+	for _, name := range slices.Compact([]string{p.HostName, p.Name}) {
+		if name != "" {
+			targets = append(targets, net.JoinHostPort(name, strconv.Itoa(int(p.Port))))
+		}
+	}
+	return targets
+}

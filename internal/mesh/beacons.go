@@ -1,0 +1,117 @@
+package mesh
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"rove/internal/beacon"
+	"rove/internal/fault"
+	"rove/internal/identity"
+	"rove/internal/network"
+	"rove/internal/observe"
+	"rove/internal/wire"
+)
+
+// grace is how long dialling has before beacons start, so that an ordinary restart sends none.
+const grace = 200 * time.Millisecond
+
+func (m *Mesh) sendBeacons(ctx context.Context) {
+	targets := func() []netip.Addr { return m.situation().beaconTargets(m.Network.Get()) }
+	moved, unsubscribe := observe.Wake(m.Network)
+	defer unsubscribe()
+	for observe.Until(ctx, func() bool { return len(targets()) > 0 }, m, m.Book, m.Network) == nil && observe.Sleep(ctx, grace) {
+		for began, list := time.Now(), targets(); len(list) > 0; list = targets() {
+			for _, addr := range list {
+				m.sendBeacon(netip.AddrPortFrom(addr, network.BeaconPort), false)
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-moved:
+				began = time.Now()
+				observe.Sleep(ctx, grace)
+			case <-time.After(pause(time.Since(began))):
+			}
+		}
+	}
+}
+
+func (m *Mesh) sendBeacon(to netip.AddrPort, reply bool) {
+	own := m.Book.Own()
+	b := beacon.Beacon{From: own.ID(), Port: own.Port, Reply: reply}
+	if reply {
+		for _, l := range m.Servers() {
+			b.Servers = append(b.Servers, l.Remote)
+		}
+	}
+	if packet, err := b.Seal(m.BeaconKey); err == nil {
+		// Packets for a neighbour that is gone fill the socket's buffer, and must not hold up the rest.
+		_ = m.Beacons.SetWriteDeadline(time.Now().Add(10 * time.Millisecond))
+		_, _ = m.Beacons.WriteToUDPAddrPort(packet, to)
+	}
+}
+
+func (m *Mesh) hearBeacons(ctx context.Context) {
+	defer context.AfterFunc(ctx, func() { m.Beacons.Close() })()
+	limit := rate.NewLimiter(100, 200)
+	for packet := make([]byte, beacon.MaxSize+1); ctx.Err() == nil; {
+		n, from, err := m.Beacons.ReadFromUDPAddrPort(packet)
+		if err != nil {
+			continue
+		}
+		b, err := beacon.Open(packet[:n], m.BeaconKey)
+		if err != nil || b.From == m.Self.Key.ID() || !limit.Allow() {
+			continue
+		}
+		if _, has := newest(m.Servers(), b.From); b.Port != 0 && !has {
+			m.Suggest(netip.AddrPortFrom(from.Addr().Unmap(), b.Port).String())
+		}
+		for _, server := range b.Servers {
+			m.Suggest(server.String())
+		}
+		if !b.Reply && m.canHelp(b.From) {
+			m.sendBeacon(from, true)
+		}
+	}
+}
+
+// canHelp reports whether a reply would tell a beacon's sender anything. One that is linked to some
+// server hears everything from that.
+func (m *Mesh) canHelp(sender identity.ID) bool {
+	return (m.Book.Own().IsServer() || len(m.Servers()) > 0) && !m.Seen(sender)
+}
+
+// hintPatience is how long a person waits to hear whether a hint led anywhere.
+const hintPatience = 8 * time.Second
+
+// Hint tries a place that a person has named, where a server or an agent may be. It returns the name of a
+// member that was found through it.
+func (m *Mesh) Hint(ctx context.Context, targets []string) (found string, err error) {
+	before := m.situation().linked
+	patience, cancel := context.WithTimeout(ctx, hintPatience)
+	defer cancel()
+	for {
+		for _, target := range targets {
+			addrs, _ := wire.Resolve(patience, target)
+			for _, addr := range addrs {
+				m.Suggest(addr.String())
+				m.sendBeacon(netip.AddrPortFrom(addr.Addr(), network.BeaconPort), false)
+				if found, err = m.dial(ctx, patience, addr); err == nil {
+					return found, nil
+				}
+			}
+		}
+		links := m.Links()
+		if i := slices.IndexFunc(links, func(l Linked) bool { return !before[l.Peer.ID()] }); i >= 0 {
+			return links[i].Peer.Name, nil
+		}
+		if !observe.Sleep(patience, grace) {
+			return "", fault.Errorf("no lost member of this cluster answered at %s", targets[0]).
+				Remedy("check that rove runs at that address, and that nothing blocks TCP and UDP port 6443 on the way")
+		}
+	}
+}

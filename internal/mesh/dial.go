@@ -1,0 +1,166 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"rove/internal/book"
+	"rove/internal/cluster"
+	"rove/internal/health"
+	"rove/internal/identity"
+	"rove/internal/link"
+	"rove/internal/observe"
+	"rove/internal/wire"
+)
+
+func (m *Mesh) situation() situation {
+	s := situation{own: m.Book.Own(), peers: m.Book.Peers(), dialled: map[identity.ID]bool{}, linked: map[identity.ID]bool{}}
+	for _, l := range m.Links() {
+		if s.linked[l.Peer.ID()] = true; l.Outbound {
+			s.dialled[l.Peer.ID()] = m.direct(l.Link)
+		}
+	}
+	return s
+}
+
+// dialLoop keeps one worker on each target that is worth dialling.
+func (m *Mesh) dialLoop(ctx context.Context) {
+	workers := map[string]context.CancelFunc{}
+	observe.Loop{
+		Inputs: []observe.Source{m, m.Book, &m.hints},
+		Every:  hintLife,
+		Step: func(context.Context) error {
+			targets := m.situation().targets(m.hints.current())
+			for target, stop := range workers {
+				if _, wanted := targets[target]; !wanted {
+					stop()
+					delete(workers, target)
+				}
+			}
+			for target, wait := range targets {
+				if workers[target] == nil {
+					wanted, stop := context.WithCancel(ctx)
+					workers[target] = stop
+					go m.keepDialling(ctx, wanted, target, wait)
+				}
+			}
+			return nil
+		},
+	}.Run(ctx)
+}
+
+// keepDialling dials target for as long as it is wanted. The links that it makes last until ctx ends.
+func (m *Mesh) keepDialling(ctx, wanted context.Context, target string, wait time.Duration) {
+	defer m.Board.Clear(health.OtherCluster, target)
+	moved, unsubscribe := observe.Wake(m.Network)
+	defer unsubscribe()
+	for began := time.Now(); ; wait = pause(time.Since(began)) {
+		select {
+		case <-wanted.Done():
+			return
+		case <-moved:
+			began = time.Now()
+		case <-time.After(wait):
+		}
+		err := m.dialAll(ctx, wanted, target)
+		if refusal, ok := errors.AsType[*cluster.Refusal](err); ok && refusal.Reason == cluster.OtherCluster && slices.Contains(m.Book.Own().Seeds, target) {
+			m.Board.Raise(health.OtherCluster, target, fmt.Sprintf("the server at %s is not this node's: %s", target, refusal.Detail))
+		}
+	}
+}
+
+func (m *Mesh) dialAll(ctx, wanted context.Context, target string) error {
+	addrs, err := wire.Resolve(wanted, target)
+	errs := make([]error, len(addrs))
+	var wg sync.WaitGroup
+	for i, addr := range addrs[:min(len(addrs), book.MaxAddresses)] {
+		wg.Go(func() { _, errs[i] = m.dial(ctx, wanted, addr) })
+	}
+	wg.Wait()
+	if err = errors.Join(append(errs, err)...); err != nil {
+		m.Log.Debug("dial failed", "target", target, "error", err)
+	}
+	return err
+}
+
+// dial links to whichever server is at addr, unless there is as good a link to it, and returns its name.
+func (m *Mesh) dial(ctx, wanted context.Context, addr netip.AddrPort) (server string, err error) {
+	conn, err := m.endpoint.Dial(wanted, addr, link.Control)
+	if away, ok := errors.AsType[link.TurnedAway](err); ok && slices.Contains(final, away.Reason) {
+		m.Expel(away)
+	}
+	if err != nil {
+		return "", err
+	}
+	l, err := link.New(ctx, conn, true)
+	if err != nil {
+		return "", err
+	}
+	if old, has := newest(m.Servers(), l.Peer.ID()); has && old.Peer.Boot == l.Peer.Boot && (m.direct(old.Link) || !m.direct(l)) {
+		l.Close()
+		return l.Peer.Name, nil
+	}
+	go m.serve(l)
+	_, stream, err := gossipMethod.Stream(l.Life(), l, wire.None{})
+	if err != nil {
+		l.Close()
+		return "", err
+	}
+	go m.gossip(l, stream)
+	return l.Peer.Name, nil
+}
+
+// final are the refusals that no waiting will mend.
+var final = []cluster.Reason{cluster.Removed, cluster.Clone, cluster.RolledBack}
+
+// SeekOriginal asks at this disk's former addresses whether it is running there too. No other server
+// may be there to notice a clone of the only one.
+func (m *Mesh) SeekOriginal(ctx context.Context, former book.Card) {
+	var wg sync.WaitGroup
+	for _, addr := range former.Addresses {
+		if !m.Book.Own().Owns(addr) {
+			wg.Go(func() { _, _ = m.dial(ctx, ctx, netip.AddrPortFrom(addr, former.Port)) })
+		}
+	}
+	wg.Wait()
+}
+
+const (
+	hintLife = 30 * time.Second
+	maxHints = 32
+)
+
+// hints are places that someone has lately suggested.
+type hints struct {
+	observe.Signal
+	mu    sync.Mutex
+	given map[string]time.Time
+}
+
+func (h *hints) add(target string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.given == nil {
+		h.given = map[string]time.Time{}
+	}
+	if _, known := h.given[target]; known || len(h.given) < maxHints {
+		h.given[target] = time.Now()
+	}
+	h.Notify()
+}
+
+func (h *hints) current() []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.given, func(_ string, at time.Time) bool { return time.Since(at) > hintLife })
+	return slices.Sorted(maps.Keys(h.given))
+}
+
+// Suggest has the mesh try host:port for a while, if it lacks a server.
+func (m *Mesh) Suggest(target string) { m.hints.add(target) }

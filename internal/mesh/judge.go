@@ -1,0 +1,53 @@
+package mesh
+
+import (
+	"rove/internal/cluster"
+	"rove/internal/link"
+)
+
+// judge decides whether to have a link with a member that has proved its key. A key is not enough: a
+// copy of a disk, or an old one, would vote in etcd as if it had promised nothing.
+func (m *Mesh) judge(peer link.Peer, purpose link.Purpose) *cluster.Refusal {
+	own := m.Book.Own()
+	switch {
+	case peer.ID() == own.ID():
+		return m.judgeTwin(peer)
+	case purpose == link.Etcd:
+		if control, ok := m.To(peer.ID()); !ok || !peer.IsServer() || control.Peer.Boot != peer.Boot {
+			return cluster.Refuse(cluster.Busy, "only a linked server may reach etcd")
+		}
+		return nil
+	case purpose != link.Control:
+		return cluster.Refuse(cluster.Protocol, "unknown purpose %.20q", purpose)
+	case !own.IsServer():
+		return nil
+	}
+	for _, l := range m.Links() {
+		if l.Peer.ID() != peer.ID() || l.Peer.Boot == peer.Boot {
+			continue
+		}
+		if l.Answers() {
+			return cloned(peer.Name, l.Remote.Addr().String())
+		}
+		l.Close()
+	}
+	if known, ok := m.Book.Peer(peer.ID()); ok && !peer.Lineage.Follows(known.Boot) {
+		return cluster.Refuse(cluster.RolledBack, "this disk of %s was rolled back: it has not been through start %d, which the cluster saw", peer.Name, known.Boot.Count)
+	}
+	return nil
+}
+
+// judgeTwin answers a caller with this node's own key. Of two copies, the one that has run longer stays.
+func (m *Mesh) judgeTwin(twin link.Peer) *cluster.Refusal {
+	if twin.Boot != m.Self.Lineage.Current() {
+		if twin.Uptime < m.endpoint.Uptime() {
+			return cloned(twin.Name, m.Book.Own().Address.String())
+		}
+		m.Expel(cloned(twin.Name, twin.Address.String()))
+	}
+	return cluster.Refuse(cluster.Itself, "that is this node")
+}
+
+func cloned(name, original string) *cluster.Refusal {
+	return cluster.Refuse(cluster.Clone, "this disk is a clone of %s, which is running at %s", name, original)
+}

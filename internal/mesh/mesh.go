@@ -1,0 +1,202 @@
+// Package mesh keeps a node linked to every server of its cluster, wherever they are.
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"rove/internal/address"
+	"rove/internal/book"
+	"rove/internal/cluster"
+	"rove/internal/health"
+	"rove/internal/identity"
+	"rove/internal/link"
+	"rove/internal/observe"
+	"rove/internal/token"
+	"rove/internal/wire"
+)
+
+// Options are what a mesh depends on.
+type Options struct {
+	Self      identity.Self
+	Book      *book.Book
+	Beacons   *net.UDPConn
+	BeaconKey token.Key
+	Network   *observe.Value[address.Snapshot]
+	// Evidence is given this host's end of each link.
+	Evidence *observe.Value[[]netip.Addr]
+	// Serving is whether this node's own API server is ready, which its peers are told.
+	Serving *observe.Value[bool]
+	// Expel is called when the cluster will not have this node.
+	Expel func(error)
+	Board *health.Board
+	Log   *slog.Logger
+}
+
+// Mesh is a node's links. It notifies when they change.
+type Mesh struct {
+	observe.Signal
+	Options
+	// Calls serves what peers ask over links.
+	Calls wire.Mux[*link.Link]
+
+	endpoint *link.Endpoint
+	hints    hints
+
+	mu    sync.Mutex
+	links []Linked
+	etcd  func(life context.Context, conn net.Conn)
+}
+
+// Linked is a live link, and what the peer last said on it.
+type Linked struct {
+	*link.Link
+	News
+}
+
+// New returns a mesh with no links.
+func New(o Options) (m *Mesh, err error) {
+	m = &Mesh{Options: o}
+	m.endpoint, err = link.NewEndpoint(o.Self, o.Book, m.judge)
+	wire.HandleStream(&m.Calls, gossipMethod, func(_ context.Context, l *link.Link, _ wire.None) (wire.None, func(net.Conn), error) {
+		return wire.None{}, func(stream net.Conn) { m.gossip(l, stream) }, nil
+	})
+	return m, err
+}
+
+// Run dials, sends beacons and answers them, until ctx ends.
+func (m *Mesh) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	wg.Go(func() { m.dialLoop(ctx) })
+	wg.Go(func() { m.sendBeacons(ctx) })
+	wg.Go(func() { m.hearBeacons(ctx) })
+	observe.Loop{Inputs: []observe.Source{m, m.Book, m.Network}, Step: m.review}.Run(ctx)
+	wg.Wait()
+}
+
+// Links returns the live links, oldest first.
+func (m *Mesh) Links() []Linked {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.links)
+}
+
+// Servers returns the links that this node has dialled: one for each server that it reaches.
+func (m *Mesh) Servers() []Linked {
+	return slices.DeleteFunc(m.Links(), func(l Linked) bool { return !l.Outbound })
+}
+
+// To returns the newest link with a peer, whoever dialled it.
+func (m *Mesh) To(id identity.ID) (Linked, bool) { return newest(m.Links(), id) }
+
+// Reaches reports whether id is this node, or is linked to it.
+func (m *Mesh) Reaches(id identity.ID) bool {
+	_, linked := m.To(id)
+	return linked || id == m.Self.Key.ID()
+}
+
+func newest(links []Linked, id identity.ID) (Linked, bool) {
+	for _, l := range slices.Backward(links) {
+		if l.Peer.ID() == id {
+			return l, true
+		}
+	}
+	return Linked{}, false
+}
+
+// Accept serves a connection that asked for link.ALPN, until it ends. It calls settled after the handshake.
+func (m *Mesh) Accept(ctx context.Context, raw net.Conn, settled func()) {
+	conn, err := m.endpoint.Accept(ctx, raw)
+	settled()
+	if refusal, ok := errors.AsType[*cluster.Refusal](err); ok && refusal.Reason != cluster.Itself {
+		m.Log.Info("refused a link", "from", raw.RemoteAddr(), "reason", refusal.Reason, "detail", refusal.Detail)
+	}
+	if err != nil {
+		return
+	}
+	if conn.Purpose == link.Etcd {
+		m.mu.Lock()
+		serve := m.etcd
+		m.mu.Unlock()
+		if control, ok := m.To(conn.Peer.ID()); ok && serve != nil {
+			serve(control.Life(), conn)
+		}
+	} else if l, err := link.New(ctx, conn, false); err == nil {
+		m.serve(l)
+	}
+}
+
+func (m *Mesh) serve(l *link.Link) {
+	defer l.Close()
+	for {
+		stream, err := l.Accept()
+		if err != nil {
+			return
+		}
+		go m.Calls.Serve(l.Life(), l, stream)
+	}
+}
+
+// HandleEtcd makes serve take the connections that other servers relay for their etcd.
+func (m *Mesh) HandleEtcd(serve func(life context.Context, conn net.Conn)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.etcd = serve
+}
+
+// DialEtcd returns a new connection to another server's etcd, which should end with life.
+func (m *Mesh) DialEtcd(ctx context.Context, id identity.ID) (life context.Context, _ net.Conn, _ error) {
+	control, ok := newest(m.Servers(), id)
+	if !ok {
+		return nil, nil, errors.New("there is no link to it")
+	}
+	conn, err := m.endpoint.Dial(ctx, control.Remote, link.Etcd)
+	if err != nil {
+		return nil, nil, err
+	}
+	if conn.Peer.ID() != id {
+		conn.Close()
+		return nil, nil, fmt.Errorf("%s answered instead", conn.Peer.Name)
+	}
+	return control.Life(), conn, nil
+}
+
+// review drops the links that cannot be right any more, and passes on what the rest show.
+func (m *Mesh) review(context.Context) error {
+	own, network := m.Book.Own(), m.Network.Get()
+	if m.Book.Bars(own.Claim) {
+		m.Expel(cluster.Refuse(cluster.Removed, "%s was removed from the cluster", own.Name))
+	}
+	var evidence []netip.Addr
+	for _, l := range m.Links() {
+		local := l.Local.Addr()
+		if _, held := network.Find(local); m.Book.Bars(l.Peer.Claim) || local.Is4() && !local.IsLoopback() && !held && !bindable(local) {
+			l.Close()
+			continue
+		}
+		evidence = append(evidence, local)
+		m.Book.Note(l.Peer.ID(), func(n *book.Notes) {
+			if n.Knows = own.Address; l.Outbound {
+				n.Worked = l.Remote
+			}
+		})
+	}
+	m.Evidence.Set(evidence)
+	m.reportLost()
+	return nil
+}
+
+// bindable asks the kernel whether the host has an address, since a link can be newer than the last snapshot.
+func bindable(addr netip.Addr) bool {
+	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, 0)))
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
+}

@@ -1,0 +1,97 @@
+package mesh
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"rove/internal/address"
+	"rove/internal/book"
+	"rove/internal/identity"
+	"rove/internal/network"
+)
+
+// stagger is the head start that each candidate has on the next, so that of two paths that both work
+// the same one wins every time.
+const stagger = 100 * time.Millisecond
+
+// situation is all that the plans depend on.
+type situation struct {
+	own   book.Page
+	peers []book.Peer
+	// dialled has an entry for each server that this node has a link to: true if that needs no improving.
+	dialled map[identity.ID]bool
+	// linked holds the peers with a link, whoever dialled it.
+	linked map[identity.ID]bool
+}
+
+// lostServers returns the servers that this node has no link of its own to.
+func (s situation) lostServers() []book.Peer {
+	return slices.DeleteFunc(slices.Clone(s.peers), func(p book.Peer) bool {
+		_, has := s.dialled[p.ID()]
+		return has || !p.IsServer()
+	})
+}
+
+// targets returns each host:port worth dialling, with how long to let better ones go first. Whoever
+// answers is taken, so a wrong one costs one dial.
+func (s situation) targets(hints []string) map[string]time.Duration {
+	targets := map[string]time.Duration{}
+	add := func(after time.Duration, list ...string) {
+		for i, target := range list {
+			wait := after + time.Duration(min(i, 3))*stagger
+			if old, ok := targets[target]; !ok || wait < old {
+				targets[target] = wait
+			}
+		}
+	}
+	lost := s.lostServers()
+	for _, p := range lost {
+		if p.Worked.IsValid() {
+			add(0, p.Worked.String())
+		}
+		add(stagger, p.Direct()...)
+		add(4*stagger, p.Named()...)
+	}
+	if len(lost) > 0 || len(s.dialled) == 0 {
+		add(0, hints...)
+		add(2*stagger, s.own.Seeds...)
+	}
+	for _, p := range s.peers {
+		if len(lost) > 0 {
+			add(4*stagger, p.Seeds...)
+		}
+		// A link through a load balancer cannot aim a second connection at the same server. The wait lets
+		// the server first settle on the card on which the link arrived.
+		if good, has := s.dialled[p.ID()]; has && !good {
+			add(10*stagger, p.Direct()...)
+		}
+	}
+	return targets
+}
+
+// beaconTargets returns where to send beacons: nowhere, unless this node has lost a server, or is a
+// server that has moved since it was last linked with a peer.
+func (s situation) beaconTargets(host address.Snapshot) (targets []netip.Addr) {
+	lostServer := len(s.lostServers()) > 0
+	for _, p := range s.peers {
+		if lostServer || s.own.IsServer() && !s.linked[p.ID()] && p.Knows != s.own.Address {
+			targets = append(targets, p.Addresses...)
+			if p.Worked.IsValid() {
+				targets = append(targets, p.Worked.Addr())
+			}
+			for _, lan := range host.Networks() {
+				if lan.Bits() < 31 {
+					targets = append(targets, network.Nth(lan, 1<<(32-lan.Bits())-1))
+				}
+			}
+		}
+	}
+	slices.SortFunc(targets, netip.Addr.Compare)
+	return slices.Compact(targets)
+}
+
+// pause is the time between two tries of something that has been failing for so long.
+func pause(failing time.Duration) time.Duration {
+	return min(300*time.Millisecond+failing/30, 3*time.Second)
+}

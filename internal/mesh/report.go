@@ -1,0 +1,36 @@
+package mesh
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"rove/internal/health"
+	"rove/internal/identity"
+)
+
+// Seen reports whether a member is linked to this node, or to a server that is.
+func (m *Mesh) Seen(id identity.ID) bool {
+	return slices.ContainsFunc(m.Links(), func(l Linked) bool { return l.Peer.ID() == id || slices.Contains(l.Sees, id) })
+}
+
+func (m *Mesh) reportLost() {
+	s := m.situation()
+	lost := map[string]string{}
+	for _, p := range s.peers {
+		if !s.linked[p.ID()] && (p.IsServer() || !m.Seen(p.ID())) {
+			lost[p.Name] = fmt.Sprintf("there is no link to the %s %s, last seen at %s", p.Role, p.Name, p.Address)
+		}
+	}
+	m.Board.Replace(health.PeerLost, lost)
+
+	if s.own.IsServer() || len(s.dialled) > 0 {
+		m.Board.Clear(health.NoServer, "")
+		return
+	}
+	var places []string
+	for _, p := range s.lostServers() {
+		places = append(places, fmt.Sprintf("%s, last seen at %s", p.Name, p.Address))
+	}
+	m.Board.Raise(health.NoServer, "", "waiting for a server; none answers: "+strings.Join(append(places, s.own.Seeds...), "; "))
+}
