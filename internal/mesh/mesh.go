@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"rove/internal/address"
 	"rove/internal/book"
@@ -199,4 +200,17 @@ func bindable(addr netip.Addr) bool {
 		conn.Close()
 	}
 	return err == nil
+}
+
+// AskServer makes a call on each linked server in turn, until one answers.
+func AskServer[Request, Response any](ctx context.Context, m *Mesh, method wire.Method[Request, Response], request Request) (response Response, err error) {
+	err = errors.New("there is no link to a server")
+	for _, server := range m.Servers() {
+		limit, cancel := context.WithTimeout(ctx, 3*time.Second)
+		response, err = method.Call(limit, server, request)
+		if cancel(); err == nil {
+			break
+		}
+	}
+	return response, err
 }

@@ -1,0 +1,29 @@
+// Rove is a Kubernetes distribution that keeps working when the network does not stay put.
+package main
+
+import (
+	"os"
+
+	"rove/internal/cli"
+	"rove/internal/component"
+	"rove/internal/upstream/containerd"
+	"rove/internal/upstream/coredns"
+	"rove/internal/upstream/etcd"
+	"rove/internal/upstream/kubernetes"
+)
+
+func main() {
+	os.Exit(cli.Main(cli.Programs{
+		component.Etcd:              etcd.Server,
+		component.EtcdRestore:       etcd.Restore,
+		component.APIServer:         kubernetes.APIServer,
+		component.ControllerManager: kubernetes.ControllerManager,
+		component.Scheduler:         kubernetes.Scheduler,
+		component.Kubelet:           kubernetes.Kubelet,
+		component.Proxy:             kubernetes.Proxy,
+		component.Kubectl:           kubernetes.Kubectl,
+		component.Containerd:        containerd.Daemon,
+		component.Ctr:               containerd.Ctr,
+		component.CoreDNS:           coredns.Server,
+	}))
+}

@@ -1,0 +1,117 @@
+// Package credentials keeps certificates and kubeconfigs on disk in step with what they should say.
+package credentials
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"time"
+
+	"rove/internal/atomicfile"
+	"rove/internal/pki"
+)
+
+// Issuer returns a certificate, as PEM, for a public key.
+type Issuer func(context.Context, pki.Leaf, *ecdsa.PublicKey) ([]byte, error)
+
+// Bundle is one file with a certificate and its key, so that no reader can meet the two out of step.
+type Bundle struct {
+	Path      string
+	Leaf      pki.Leaf
+	Authority pki.Certificate
+	Issue     Issuer
+}
+
+// Local returns a bundle that is issued on the spot.
+func Local(path string, authority pki.Authority, leaf pki.Leaf) Bundle {
+	return Bundle{path, leaf, authority.Certificate, func(_ context.Context, leaf pki.Leaf, key *ecdsa.PublicKey) ([]byte, error) {
+		return authority.Issue(leaf, key, time.Now())
+	}}
+}
+
+// Standing judges the file as it is.
+func (b Bundle) Standing() pki.Standing {
+	text, _ := os.ReadFile(b.Path)
+	return b.Leaf.Judge(text, b.Authority, time.Now())
+}
+
+// Ensure replaces each file that is not current.
+func Ensure(ctx context.Context, bundles ...Bundle) error {
+	var errs []error
+	for _, b := range bundles {
+		if b.Standing() != pki.Current {
+			errs = append(errs, b.renew(ctx))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (b Bundle) renew(ctx context.Context) error {
+	key, err := pki.NewKey()
+	if err != nil {
+		return err
+	}
+	certificate, err := b.Issue(ctx, b.Leaf, &key.PublicKey)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(b.Path, append(certificate, pki.EncodeKey(key)...), atomicfile.Private)
+}
+
+// Kubeconfig describes a kubeconfig file.
+type Kubeconfig struct {
+	Server    netip.AddrPort
+	Authority pki.Certificate
+	// Bundle is the path of the client's certificate and key.
+	Bundle string
+	// Portable puts the bundle in the file. Otherwise it is referred to, and clients follow its renewals.
+	Portable bool
+}
+
+// Write writes the kubeconfig, as the plain YAML that people edit with sed.
+func (k Kubeconfig) Write(path string, mode fs.FileMode) error {
+	quoted, err := json.Marshal(k.Bundle)
+	if err != nil {
+		return err
+	}
+	user := fmt.Sprintf("client-certificate: %s\n    client-key: %[1]s", quoted)
+	if k.Portable {
+		bundle, err := os.ReadFile(k.Bundle)
+		if err != nil {
+			return err
+		}
+		certificate, key, err := pki.Split(bundle)
+		if err != nil {
+			return err
+		}
+		user = fmt.Sprintf("client-certificate-data: %s\n    client-key-data: %s", encode(certificate), encode(key))
+	}
+	return atomicfile.Write(path, fmt.Appendf(nil, kubeconfig, k.Server, encode(k.Authority.PEM()), user), mode)
+}
+
+var encode = base64.StdEncoding.EncodeToString
+
+const kubeconfig = `apiVersion: v1
+kind: Config
+clusters:
+- name: default
+  cluster:
+    server: https://%s
+    certificate-authority-data: %s
+users:
+- name: default
+  user:
+    %s
+contexts:
+- name: default
+  context:
+    cluster: default
+    user: default
+current-context: default
+`

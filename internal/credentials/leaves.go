@@ -1,0 +1,70 @@
+package credentials
+
+import (
+	"slices"
+
+	"rove/internal/book"
+	"rove/internal/cluster"
+	"rove/internal/network"
+	"rove/internal/pki"
+)
+
+// Server names that always reach a server's own API server, ready or not.
+const (
+	ProbeName = "rove-probe.invalid"
+	// LoopbackName is what the API server asks for when it calls itself.
+	LoopbackName = "apiserver-loopback-client"
+)
+
+// NetworkGroup may read what kube-proxy and DNS need. A node's own identity reads only its own Node.
+const NetworkGroup = "rove:network"
+
+// Kind is one of the certificates that every node has. Kinds cross the wire.
+type Kind string
+
+// The kinds.
+const (
+	KubeletClient  Kind = "kubelet-client"
+	KubeletServing Kind = "kubelet-serving"
+	NetworkClient  Kind = "network-client"
+)
+
+// Leaf returns what a node's certificate of this kind claims.
+func (k Kind) Leaf(node book.Page) (leaf pki.Leaf, known bool) {
+	own := cluster.Group(node.ID())
+	switch k {
+	case KubeletClient:
+		return pki.Leaf{Name: "system:node:" + node.Name, Groups: []string{"system:nodes", own}, Client: true}, true
+	case NetworkClient:
+		return pki.Leaf{Name: NetworkGroup + ":" + node.Name, Groups: []string{NetworkGroup, own}, Client: true}, true
+	case KubeletServing:
+		return pki.Leaf{Name: "system:node:" + node.Name, Hosts: hosts(node)}, true
+	}
+	return leaf, false
+}
+
+func hosts(node book.Page) []string {
+	hosts := append([]string{node.Name}, cluster.Strings(node.External)...)
+	if node.Address.IsValid() {
+		hosts = append(hosts, node.Address.String())
+	}
+	return hosts
+}
+
+// APIHosts returns every name and address of the API. Each server has them all, since a load balancer, or
+// a server whose own API is down, may pass a connection to any other.
+func APIHosts(settings cluster.Settings, roster cluster.Roster, pages []book.Page) []string {
+	all := append(roster.APINames(settings), ProbeName, "::1", network.Loopback.String(), network.NodeLocal.String(), settings.APIService().String())
+	for _, page := range pages {
+		if page.IsServer() {
+			all = slices.Concat(all, hosts(page), cluster.Strings(page.Addresses))
+		}
+	}
+	return all
+}
+
+// WithoutHosts strikes hosts from a leaf: with the API's, an agent could pose as a server.
+func WithoutHosts(leaf pki.Leaf, hosts []string) pki.Leaf {
+	leaf.Hosts = slices.DeleteFunc(slices.Clone(leaf.Hosts), func(host string) bool { return slices.Contains(hosts, host) })
+	return leaf
+}

@@ -1,0 +1,138 @@
+package datastore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"rove/internal/atomicfile"
+	"rove/internal/cluster"
+	"rove/internal/datadir"
+	"rove/internal/failpoint"
+	"rove/internal/fault"
+	"rove/internal/identity"
+	"rove/internal/token"
+)
+
+// Propose returns the record that this server offers as a founder. It is on disk, with its token, before
+// the datastore sees it: a record whose token was lost in a crash could never be opened.
+func Propose(dir datadir.Dir, create func() (cluster.Record, error)) (cluster.Record, error) {
+	record, err := atomicfile.Load[cluster.Record](dir.PendingRecord())
+	if errors.Is(err, fs.ErrNotExist) {
+		if record, err = create(); err == nil {
+			err = atomicfile.Save(dir.PendingRecord(), record)
+		}
+	} else if err == nil {
+		err = record.Validate()
+	}
+	if err != nil {
+		return record, err
+	}
+	failpoint.Reach("founding/proposed")
+	return record, WriteTokens(dir, record)
+}
+
+// Found offers a record to the datastore, and commits to whichever is there afterwards, with this server
+// enrolled in it. Every step can be repeated, so after a crash or an error it is simply called again.
+func Found(ctx context.Context, store Store, dir datadir.Dir, proposal cluster.Record, self cluster.Applicant) error {
+	sealed, err := proposal.Seal()
+	if err != nil {
+		return err
+	}
+	if _, err := store.Swap(ctx, recordKey, sealed, 0); err != nil {
+		return err
+	}
+	failpoint.Reach("founding/inserted")
+
+	// Only the read-back is trusted, whatever the insert said.
+	if sealed, _, err = store.Get(ctx, recordKey); err != nil {
+		return err
+	}
+	winner, err := cluster.OpenRecord(sealed, proposal.ServerSecret)
+	if err != nil {
+		return err
+	}
+	if sealed, err = winner.SealRoster(cluster.Roster{}); err != nil {
+		return err
+	}
+	if _, err := store.Swap(ctx, rosterKey, sealed, 0); err != nil {
+		return err
+	}
+	failpoint.Reach("founding/read-back")
+
+	roster, err := NewDocs(store, dir, winner, cluster.Roster{}).Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
+		return r.Admit(self, winner.Settings)
+	})
+	if err != nil {
+		return err
+	}
+	failpoint.Reach("founding/enrolled")
+	return Commit(dir, winner, roster, self.Key.ID())
+}
+
+// Commit makes a blank server a member. Writing the record is the one step that does so.
+func Commit(dir datadir.Dir, record cluster.Record, roster cluster.Roster, self identity.ID) error {
+	if err := atomicfile.Save(dir.Roster(), roster); err != nil {
+		return err
+	}
+	if err := atomicfile.Save(dir.Record(), record); err != nil {
+		return err
+	}
+	failpoint.Reach("founding/committed")
+	_, err := Load(dir, self)
+	return err
+}
+
+// Disk is what a server that has committed knows with no datastore.
+type Disk struct {
+	Record     cluster.Record
+	Roster     cluster.Roster
+	Membership cluster.Membership
+}
+
+// Load reads what Commit wrote, and finishes its work. The roster's copy and the membership each stand
+// in for the other if one is damaged.
+func Load(dir datadir.Dir, self identity.ID) (d Disk, err error) {
+	if d.Record, err = atomicfile.Load[cluster.Record](dir.Record()); err == nil {
+		err = d.Record.Validate()
+	}
+	if err != nil {
+		return d, fault.Errorf("the cluster's keys in %s cannot be used: %w", dir.Record(), err).
+			Remedy("copy that file from another server of the cluster, or from a backup")
+	}
+	d.Roster, _ = atomicfile.Load[cluster.Roster](dir.Roster())
+	entry, listed := d.Roster.ByID(self)
+	if !listed {
+		if slices.Contains(d.Roster.Removed, self) {
+			return d, cluster.Refuse(cluster.Removed, "this server was removed from the cluster")
+		}
+		kept, _ := atomicfile.Load[cluster.Membership](dir.Membership())
+		claim, err := kept.Open(self)
+		if err != nil {
+			return d, fault.Errorf("neither %s nor %s says which member this is", dir.Roster(), dir.Membership()).
+				Remedy("copy the first from another server of the cluster, or from a backup")
+		}
+		entry.Member = claim.Member
+		d.Roster.Entries = append(d.Roster.Entries, entry)
+	}
+	if d.Membership, err = d.Record.Membership(entry.Member); err != nil {
+		return d, err
+	}
+	if kept, _ := atomicfile.Load[cluster.Membership](dir.Membership()); bytes.Equal(kept.Statement.Claim, d.Membership.Statement.Claim) {
+		if _, err := kept.Open(self); err == nil {
+			d.Membership = kept // as good as the new one, whose signature differs only by chance
+		}
+	}
+	return d, errors.Join(atomicfile.Save(dir.Membership(), d.Membership), WriteTokens(dir, d.Record), atomicfile.Remove(dir.PendingRecord()))
+}
+
+// WriteTokens puts the record's tokens where people look for them.
+func WriteTokens(dir datadir.Dir, r cluster.Record) error {
+	return errors.Join(
+		atomicfile.Write(dir.ServerToken(), fmt.Appendln(nil, r.Token(r.ServerSecret).Format(token.ForServer)), atomicfile.Private),
+		atomicfile.Write(dir.AgentToken(), fmt.Appendln(nil, r.Token(r.AgentSecret).Format(token.ForAgent)), atomicfile.Private),
+	)
+}

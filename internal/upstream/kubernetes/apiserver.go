@@ -1,0 +1,113 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/authorization/union"
+	generic "k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/component-base/cli"
+	"k8s.io/component-base/cli/globalflag"
+	"k8s.io/component-base/compatibility"
+	"k8s.io/component-base/featuregate"
+	"k8s.io/component-base/logs"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+
+	"rove/internal/apihooks"
+)
+
+// APIServer is kube-apiserver, with a listener and a first authorizer that its flags cannot give it.
+func APIServer() int {
+	var hooks apihooks.Hooks
+	opts := options.NewServerRunOptions()
+	cmd := &cobra.Command{
+		Use: "kube-apiserver", SilenceUsage: true, Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return serveAPI(generic.SetupSignalContext(), opts, &hooks)
+		},
+	}
+	sets := opts.Flags()
+	globalflag.AddGlobalFlags(sets.FlagSet("global"), cmd.Name(), logs.SkipLoggingConfigurationFlags())
+	hooks.AddFlags(sets.FlagSet("rove"))
+	for _, set := range sets.FlagSets {
+		cmd.Flags().AddFlagSet(set)
+	}
+	return cli.Run(cmd)
+}
+
+func serveAPI(ctx context.Context, opts *options.ServerRunOptions, hooks *apihooks.Hooks) (err error) {
+	if opts.SecureServing.Listener, err = hooks.Listen(&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: opts.SecureServing.BindPort}); err != nil {
+		return err
+	}
+	config, err := configureAPI(ctx, opts)
+	if err != nil {
+		return err
+	}
+	barred, err := hooks.Barred(ctx)
+	if err != nil {
+		return err
+	}
+	for _, server := range []*generic.Config{config.KubeAPIs.ControlPlane.Generic, &config.ApiExtensions.GenericConfig.Config, &config.Aggregator.GenericConfig.Config} {
+		if server.Authorization.Authorizer, err = denyFirst(barred, server.Authorization.Authorizer); err != nil {
+			return err
+		}
+	}
+	completed, err := config.Complete()
+	if err != nil {
+		return err
+	}
+	chain, err := app.CreateServerChain(completed)
+	if err != nil {
+		return err
+	}
+	prepared, err := chain.PrepareRun()
+	if err != nil {
+		return err
+	}
+	return prepared.Run(ctx)
+}
+
+func configureAPI(ctx context.Context, opts *options.ServerRunOptions) (*app.Config, error) {
+	globals := opts.GenericServerRunOptions.ComponentGlobalsRegistry
+	if err := globals.Set(); err != nil {
+		return nil, err
+	}
+	gates := globals.FeatureGateFor(compatibility.DefaultKubeComponent)
+	if err := logsapi.ValidateAndApply(opts.Logs, gates); err != nil {
+		return nil, err
+	}
+	rest.SetDefaultWarningHandler(rest.NoWarnings{})
+	completed, err := opts.Complete(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(completed.Validate()...); err != nil {
+		return nil, err
+	}
+	gates.(featuregate.MutableFeatureGate).AddMetrics()
+	globals.AddMetrics()
+	if completed.InformerName, err = cache.NewInformerName("kube-apiserver"); err != nil {
+		return nil, err
+	}
+	return app.NewConfig(completed)
+}
+
+func denyFirst(barred func(groups []string) bool, others authorizer.Authorizer) (authorizer.Authorizer, error) {
+	deny := authorizer.AuthorizerFunc(func(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
+		if user := a.GetUser(); user != nil && barred(user.GetGroups()) {
+			return authorizer.DecisionDeny, "this node was removed from the cluster", nil
+		}
+		return authorizer.DecisionNoOpinion, "", nil
+	})
+	return union.New(
+		union.NamedAuthorizer{AuthorizerName: "removed-nodes", Authorizer: deny},
+		union.NamedAuthorizer{AuthorizerName: "configured", Authorizer: others},
+	)
+}
