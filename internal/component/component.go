@@ -1,0 +1,92 @@
+// Package component says how each upstream program is to be run: its arguments, its environment and its
+// configuration files. It only decides.
+package component
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"rove/internal/cluster"
+	"rove/internal/config"
+)
+
+// The programs inside rove. A process whose argv[0] is one of these is that program.
+const (
+	Etcd              = "etcd"
+	EtcdRestore       = "etcd-restore"
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+	Containerd        = "containerd"
+	Kubelet           = "kubelet"
+	Proxy             = "kube-proxy"
+	CoreDNS           = "coredns"
+	Kubectl           = "kubectl"
+	Ctr               = "ctr"
+)
+
+// Node is what the components of one node are derived from.
+type Node struct {
+	config.Config
+	Member   cluster.Member
+	Settings cluster.Settings
+	Host     Host
+}
+
+// Host is what the machine can do.
+type Host struct {
+	Systemd bool
+	// Confined is a host, often a container, that may not lower OOM scores.
+	Confined    bool
+	Snapshotter string
+	// ProxyMode is nftables or iptables.
+	ProxyMode string
+}
+
+// flags are a component's, by name.
+type flags map[string]string
+
+// with returns the arguments, with the user's in place of those of the same name.
+func (f flags) with(users []config.Arg) (args []string) {
+	for _, arg := range users {
+		// Turning on one more admission plugin must not turn off NodeRestriction. That flag's values add up.
+		if arg.Name != "enable-admission-plugins" {
+			delete(f, arg.Name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		args = append(args, "--"+name+"="+f[name])
+	}
+	for _, arg := range users {
+		args = append(args, "--"+arg.String())
+	}
+	return args
+}
+
+// Environ returns a program's environment. Only containerd, which pulls images, keeps the proxy
+// variables: cluster traffic must never go through a proxy. rove's own, which hold secrets, reach none.
+func Environ(program string, environ []string) []string {
+	return slices.DeleteFunc(slices.Clone(environ), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		if strings.HasSuffix(strings.ToUpper(name), "_PROXY") {
+			return program != Containerd
+		}
+		return name == "NOTIFY_SOCKET" || slices.ContainsFunc([]string{"ROVE_", "K3S_", "ETCD_"}, func(prefix string) bool {
+			return strings.HasPrefix(name, prefix)
+		})
+	})
+}
+
+// object is a part of a configuration file whose schema is upstream's.
+type object = map[string]any
+
+// encode writes a configuration file as JSON, which is also YAML, and keeps users' text as text.
+func encode(o object) []byte {
+	text, err := json.MarshalIndent(o, "", "  ")
+	if err != nil {
+		panic(err) // objects hold only strings, numbers and lists of them
+	}
+	return append(text, '\n')
+}

@@ -1,0 +1,150 @@
+package component
+
+import (
+	"fmt"
+
+	"rove/internal/apihooks"
+	"rove/internal/cluster"
+	"rove/internal/credentials"
+	"rove/internal/network"
+	"rove/internal/pki"
+)
+
+// Admin names the administrator's files, beside those named for components.
+const Admin = "admin"
+
+const frontProxyUser = "front-proxy-client"
+
+func (n Node) tls(name string) string { return n.DataDir.Server("tls", name) }
+
+// ClientBundle is the path of the certificate of Admin, ControllerManager or Scheduler.
+func (n Node) ClientBundle(user string) string { return n.tls(user + ".pem") }
+
+// ServerKubeconfig is the path of the kubeconfig of Admin, ControllerManager or Scheduler.
+func (n Node) ServerKubeconfig(user string) string { return n.DataDir.Server(user + ".kubeconfig") }
+
+// ControlPlaneBundles returns the control plane's certificates.
+func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string) []credentials.Bundle {
+	a := r.Authorities
+	client := func(name string, groups ...string) pki.Leaf {
+		return pki.Leaf{Name: name, Groups: groups, Client: true}
+	}
+	own := cluster.Group(n.Member.ID())
+	return []credentials.Bundle{
+		n.EtcdBundle(r),
+		credentials.Local(n.tls("api.pem"), a.Serving, pki.Leaf{Name: APIServer, Hosts: apiHosts}),
+		credentials.Local(n.tls("api-to-kubelet.pem"), a.Client, client(APIServer, "system:masters", own)),
+		credentials.Local(n.tls("front-proxy.pem"), a.FrontProxy, client(frontProxyUser)),
+		credentials.Local(n.ClientBundle(ControllerManager), a.Client, client("system:"+ControllerManager, own)),
+		credentials.Local(n.ClientBundle(Scheduler), a.Client, client("system:"+Scheduler, own)),
+		// People carry this one away, so it does not end with the server that made it.
+		credentials.Local(n.ClientBundle(Admin), a.Client, client("system:admin", "system:masters")),
+	}
+}
+
+// ControlPlaneFiles returns what the control plane reads besides its bundles, by path.
+func (n Node) ControlPlaneFiles(r cluster.Record) map[string][]byte {
+	a := r.Authorities
+	return map[string][]byte{
+		n.tls("serving-ca.crt"):      a.Serving.Certificate.PEM(),
+		n.tls("serving-ca.key"):      a.Serving.KeyPEM(),
+		n.tls("client-ca.crt"):       a.Client.Certificate.PEM(),
+		n.tls("client-ca.key"):       a.Client.KeyPEM(),
+		n.tls("front-proxy-ca.crt"):  a.FrontProxy.Certificate.PEM(),
+		n.tls("service-account.key"): []byte(r.ServiceAccountKey),
+		n.tls("encryption.json"): encode(object{
+			"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration",
+			"resources": []object{{
+				"resources": []string{"secrets"},
+				// secretbox, since AES-GCM's key would have to be changed every 200,000 writes.
+				"providers": []object{{"secretbox": object{"keys": []object{{"name": "1", "secret": r.SecretsKey}}}}},
+			}},
+		}),
+		n.DataDir.Server("egress.json"): encode(object{
+			"apiVersion": "apiserver.k8s.io/v1beta1", "kind": "EgressSelectorConfiguration",
+			"egressSelections": []object{{"name": "cluster", "connection": object{
+				"proxyProtocol": "HTTPConnect",
+				"transport":     object{"uds": object{"udsName": n.DataDir.EgressSocket()}},
+			}}},
+		}),
+	}
+}
+
+// APIServerArgs returns the API server's arguments. None holds an address of the machine, so no move restarts it.
+func (n Node) APIServerArgs() []string {
+	return flags{
+		apihooks.HandoffFlag:       n.DataDir.HandoffSocket(),
+		apihooks.RemovedFlag:       n.DataDir.Removed(),
+		"secure-port":              fmt.Sprint(n.APIPort),
+		"advertise-address":        network.NodeLocal.String(),
+		"endpoint-reconciler-type": "none",
+		"etcd-servers":             EtcdEndpoint(n.DataDir),
+		"service-cluster-ip-range": cluster.Commas(n.Settings.ServiceRanges),
+		"service-node-port-range":  n.Settings.NodePorts,
+
+		"tls-cert-file":              n.tls("api.pem"),
+		"tls-private-key-file":       n.tls("api.pem"),
+		"client-ca-file":             n.tls("client-ca.crt"),
+		"anonymous-auth":             "false",
+		"authorization-mode":         "Node,RBAC",
+		"enable-admission-plugins":   "NodeRestriction",
+		"allow-privileged":           "true",
+		"encryption-provider-config": n.tls("encryption.json"),
+		"profiling":                  "false",
+
+		"service-account-issuer":           "https://kubernetes.default.svc." + n.Settings.Domain,
+		"service-account-key-file":         n.tls("service-account.key"),
+		"service-account-signing-key-file": n.tls("service-account.key"),
+
+		"egress-selector-config-file":     n.DataDir.Server("egress.json"),
+		"kubelet-preferred-address-types": "Hostname",
+		"kubelet-certificate-authority":   n.tls("serving-ca.crt"),
+		"kubelet-client-certificate":      n.tls("api-to-kubelet.pem"),
+		"kubelet-client-key":              n.tls("api-to-kubelet.pem"),
+
+		"enable-aggregator-routing":          "true",
+		"proxy-client-cert-file":             n.tls("front-proxy.pem"),
+		"proxy-client-key-file":              n.tls("front-proxy.pem"),
+		"requestheader-client-ca-file":       n.tls("front-proxy-ca.crt"),
+		"requestheader-allowed-names":        frontProxyUser,
+		"requestheader-username-headers":     "X-Remote-User",
+		"requestheader-group-headers":        "X-Remote-Group",
+		"requestheader-extra-headers-prefix": "X-Remote-Extra-",
+
+		// Otherwise open watches hold up a stop for a minute.
+		"shutdown-watch-termination-grace-period": "1s",
+		"shutdown-send-retry-after":               "true",
+	}.with(n.Config.APIServerArgs)
+}
+
+// ControllerManagerArgs returns the controller manager's arguments.
+func (n Node) ControllerManagerArgs() []string {
+	f := n.elected(ControllerManager, network.ControllersPort)
+	f["use-service-account-credentials"] = "true"
+	f["service-account-private-key-file"] = n.tls("service-account.key")
+	f["root-ca-file"] = n.tls("serving-ca.crt")
+	f["flex-volume-plugin-dir"] = n.DataDir.Server("flex-volumes")
+	for signer, authority := range map[string]string{
+		"kube-apiserver-client": "client-ca", "kubelet-client": "client-ca", "kubelet-serving": "serving-ca", "legacy-unknown": "serving-ca",
+	} {
+		f["cluster-signing-"+signer+"-cert-file"] = n.tls(authority + ".crt")
+		f["cluster-signing-"+signer+"-key-file"] = n.tls(authority + ".key")
+	}
+	return f.with(n.ControllerArgs)
+}
+
+// SchedulerArgs returns the scheduler's arguments.
+func (n Node) SchedulerArgs() []string {
+	return n.elected(Scheduler, network.SchedulerPort).with(n.Config.SchedulerArgs)
+}
+
+func (n Node) elected(program string, port int) flags {
+	return flags{
+		"kubeconfig":                n.ServerKubeconfig(program),
+		"authentication-kubeconfig": n.ServerKubeconfig(program),
+		"authorization-kubeconfig":  n.ServerKubeconfig(program),
+		"bind-address":              network.Loopback.String(),
+		"secure-port":               fmt.Sprint(port),
+		"profiling":                 "false",
+	}
+}

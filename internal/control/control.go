@@ -1,0 +1,119 @@
+// Package control is how commands talk to the running node, over a socket that only its owner can reach.
+package control
+
+import (
+	"net/netip"
+	"time"
+
+	"rove/internal/address"
+	"rove/internal/cluster"
+	"rove/internal/health"
+	"rove/internal/identity"
+	"rove/internal/supervisor"
+	"rove/internal/wire"
+)
+
+// The calls.
+const (
+	GetStatus wire.Method[wire.None, Status] = "status"
+	// Hint takes host:port pairs, and returns the name of the member that was found.
+	Hint wire.Method[[]string, string] = "hint"
+
+	// The rest are for servers.
+
+	RemoveNode  wire.Method[string, wire.None]       = "remove-node"
+	CreateToken wire.Method[TokenRequest, NewToken]  = "create-token"
+	ListTokens  wire.Method[wire.None, []TokenEntry] = "list-tokens"
+	DeleteToken wire.Method[string, wire.None]       = "delete-token"
+)
+
+// Status is what "rove status -o json" prints. Fields are only ever added.
+type Status struct {
+	// Ready means that this node can run a pod with working Services and DNS.
+	Ready      bool               `json:"ready"`
+	Version    string             `json:"version"`
+	Cluster    cluster.ID         `json:"cluster,omitempty"`
+	Node       Node               `json:"node"`
+	Address    address.Choice     `json:"address,omitzero"`
+	Peers      []Peer             `json:"peers"`
+	Datastore  *Datastore         `json:"datastore,omitempty"`
+	Components []supervisor.State `json:"components"`
+	Conditions []health.Condition `json:"conditions"`
+}
+
+// Node says who a member is.
+type Node struct {
+	Name string       `json:"name"`
+	ID   identity.ID  `json:"id"`
+	Role cluster.Role `json:"role"`
+}
+
+// Peer is another member.
+type Peer struct {
+	Node
+	Address netip.Addr `json:"address,omitzero"`
+	State   PeerState  `json:"state"`
+	// Via is the far end of the link.
+	Via netip.Addr `json:"via,omitzero"`
+}
+
+// PeerState is how this node stands with a peer.
+type PeerState string
+
+// The states of a peer.
+const (
+	Linked PeerState = "linked"
+	// Seen is an agent that a server is linked to. Agents have no links with each other.
+	Seen PeerState = "seen"
+	Lost PeerState = "lost"
+)
+
+// Datastore describes the datastore.
+type Datastore struct {
+	Kind   string `json:"kind"`
+	Quorum bool   `json:"quorum"`
+	Leader string `json:"leader,omitempty"`
+	// Tolerates is how many more servers can fail.
+	Tolerates int          `json:"tolerates"`
+	Members   []EtcdMember `json:"members"`
+}
+
+// EtcdMember is a server's place in etcd.
+type EtcdMember struct {
+	Name      string      `json:"name"`
+	ID        string      `json:"id,omitempty"`
+	State     MemberState `json:"state"`
+	Reachable bool        `json:"reachable"`
+}
+
+// MemberState is how far a server has come in etcd.
+type MemberState string
+
+// The states of a member, in order.
+const (
+	Queued  MemberState = "queued"
+	Learner MemberState = "learner"
+	Voter   MemberState = "voter"
+	Leaving MemberState = "leaving"
+)
+
+// TokenRequest asks for an agent token. A TTL of zero means for ever.
+type TokenRequest struct {
+	TTL         time.Duration `json:"ttl"`
+	Description string        `json:"description"`
+}
+
+// TokenEntry describes a token without giving it away.
+type TokenEntry struct {
+	ID          string    `json:"id"`
+	Description string    `json:"description,omitempty"`
+	Expires     time.Time `json:"expires,omitzero"`
+	Expired     bool      `json:"expired"`
+}
+
+// NewToken is a token that was just made, and where to use it.
+type NewToken struct {
+	TokenEntry
+	Token  string `json:"token"`
+	Server string `json:"server"`
+}

@@ -1,0 +1,109 @@
+// Package dns derives the configuration of cluster DNS from the host's resolv.conf. It only decides.
+//
+// CoreDNS runs on the host, so it can forward to a resolver on loopback, such as systemd-resolved's.
+package dns
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"rove/internal/cluster"
+	"rove/internal/network"
+)
+
+// maxServers is how many a resolver uses.
+const maxServers = 3
+
+// Resolver is what a resolv.conf says.
+type Resolver struct {
+	Servers []netip.Addr
+	Search  []string
+	Options []string
+}
+
+var (
+	word = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:-]*$`)
+	zone = regexp.MustCompile(`^[A-Za-z0-9_.-]*$`)
+)
+
+// Parse reads a resolv.conf, and like the C library passes over what it does not understand.
+func Parse(text string) (r Resolver) {
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		if comment := strings.IndexAny(line, "#;"); comment >= 0 {
+			line = line[:comment]
+		}
+		fields := strings.Fields(line)
+		if len(fields) < 2 {
+			continue
+		}
+		words := slices.DeleteFunc(slices.Clone(fields[1:]), func(w string) bool { return !word.MatchString(w) })
+		switch fields[0] {
+		case "nameserver":
+			if addr, err := netip.ParseAddr(fields[1]); err == nil && zone.MatchString(addr.Zone()) && !addr.IsUnspecified() {
+				r.Servers = append(r.Servers, addr.Unmap())
+			}
+		case "search", "domain":
+			r.Search = words
+		case "options":
+			r.Options = append(r.Options, words...)
+		}
+	}
+	return r
+}
+
+func (r Resolver) serversExcept(unfit func(netip.Addr) bool) []netip.Addr {
+	servers := slices.DeleteFunc(slices.Clone(r.Servers), unfit)
+	return servers[:min(len(servers), maxServers)]
+}
+
+// Corefile returns CoreDNS's configuration. With no upstream, outside names fail at once.
+func (r Resolver) Corefile(settings cluster.Settings, kubeconfig string) string {
+	forward := ""
+	// A host that uses cluster DNS itself would send each outside name round in a circle.
+	for _, server := range r.serversExcept(func(a netip.Addr) bool { return slices.Contains(settings.DNS, a) }) {
+		forward += " " + netip.AddrPortFrom(server, 53).String()
+	}
+	if forward != "" {
+		forward = "\n\tforward ." + forward
+	}
+	return fmt.Sprintf(`.:%d {
+	bind %s
+	errors
+	reload 2s 1s
+	loadbalance
+	kubernetes %s in-addr.arpa ip6.arpa {
+		kubeconfig "%s"
+		pods insecure
+		fallthrough in-addr.arpa ip6.arpa
+	}
+	cache 30 {
+		disable success %[3]s
+		disable denial %[3]s
+		servfail 0
+	}%[5]s
+}
+`, network.DNSPort, network.NodeLocal, settings.Domain, kubeconfig, forward)
+}
+
+// ForPods returns the resolv.conf of pods that ask for the node's DNS. The host's loopback is not theirs,
+// so if nothing else is left they go through cluster DNS, which can reach it.
+func (r Resolver) ForPods(settings cluster.Settings) string {
+	servers := r.serversExcept(func(a netip.Addr) bool { return !a.Is4() || !a.IsGlobalUnicast() && !a.IsLinkLocalUnicast() })
+	if len(servers) == 0 {
+		servers = settings.DNS
+	}
+	var text strings.Builder
+	for _, server := range servers {
+		fmt.Fprintln(&text, "nameserver", server)
+	}
+	if len(r.Search) > 0 {
+		fmt.Fprintln(&text, "search", strings.Join(r.Search, " "))
+	}
+	if len(r.Options) > 0 {
+		fmt.Fprintln(&text, "options", strings.Join(r.Options, " "))
+	}
+	return text.String()
+}

@@ -1,0 +1,157 @@
+// Package etcd looks after a server's embedded etcd: how it starts, how it reaches its peers, who its
+// members are, and its upkeep.
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+
+	"rove/internal/atomicfile"
+	"rove/internal/cluster"
+	"rove/internal/component"
+	"rove/internal/datadir"
+	"rove/internal/datastore"
+	"rove/internal/health"
+	"rove/internal/link"
+	"rove/internal/membership"
+	"rove/internal/mesh"
+	"rove/internal/observe"
+	"rove/internal/wire"
+)
+
+// quick bounds a question to an etcd that may be down or without quorum.
+const quick = 2 * time.Second
+
+// Connect returns a client of this server's etcd, which need not be running.
+func Connect(dir datadir.Dir) (*clientv3.Client, error) {
+	return clientv3.New(clientv3.Config{
+		Endpoints: []string{"unix://" + dir.EtcdSocket()},
+		Logger:    zap.NewNop(),
+		// A local socket costs nothing to try, and gRPC's own pauses grow to two minutes.
+		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 25 * time.Millisecond, Multiplier: 1.1, MaxDelay: 500 * time.Millisecond},
+			MinConnectTimeout: 20 * time.Second,
+		})},
+	})
+}
+
+// HasData reports whether etcd has ever run in this data directory.
+func HasData(dir datadir.Dir) bool {
+	logs, _ := filepath.Glob(filepath.Join(dir.Etcd(), "member", "wal", "*.wal"))
+	return len(logs) > 0
+}
+
+// Keeper looks after the etcd of a server that belongs to a cluster.
+type Keeper struct {
+	Node   component.Node
+	Client *clientv3.Client
+	Docs   datastore.Docs
+	Mesh   *mesh.Mesh
+	// Running reports whether etcd's process is there.
+	Running func() bool
+	Board   *health.Board
+	Log     *slog.Logger
+
+	reconciler membership.Reconciler
+	// tidied is the revision at which a full database was last shrunk.
+	tidied int64
+}
+
+// What servers ask of each other.
+const (
+	membersMethod wire.Method[wire.None, []membership.Member] = "etcd-members"
+	pulseMethod   wire.Method[wire.None, pulse]               = "etcd-pulse"
+)
+
+// Run does the keeper's work until ctx ends.
+func (k *Keeper) Run(ctx context.Context) {
+	wire.Handle(&k.Mesh.Calls, membersMethod, func(ctx context.Context, _ *link.Link, _ wire.None) ([]membership.Member, error) {
+		return k.members(ctx)
+	})
+	wire.Handle(&k.Mesh.Calls, pulseMethod, func(ctx context.Context, _ *link.Link, _ wire.None) (pulse, error) {
+		return k.pulse(ctx), nil
+	})
+	go observe.Loop{Every: 5 * time.Second, Step: k.maintain, Report: k.Board.Reporter(health.Reconcile, "etcd upkeep")}.Run(ctx)
+	go observe.Loop{
+		Inputs: []observe.Source{k.Docs.Roster, k.Mesh}, Every: 2 * time.Second,
+		Step: k.reconcile, Report: k.Board.Reporter(health.Reconcile, "etcd membership"),
+	}.Run(ctx)
+	k.relay(ctx)
+}
+
+func (k *Keeper) members(ctx context.Context, options ...clientv3.OpOption) (members []membership.Member, err error) {
+	ctx, cancel := context.WithTimeout(ctx, quick)
+	defer cancel()
+	response, err := k.Client.MemberList(ctx, options...)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range response.Members {
+		members = append(members, membership.Member{ID: m.ID, URL: m.PeerURLs[0], Learner: m.IsLearner})
+	}
+	return members, nil
+}
+
+// seat records which learner the data on disk belongs to.
+type seat struct {
+	Member uint64 `json:"member"`
+}
+
+// Prepare returns etcd's arguments. A server with no data first waits until it is added as a learner.
+func (k *Keeper) Prepare(ctx context.Context) (args []string, err error) {
+	report := k.Board.Reporter(health.Joining, component.Etcd)
+	defer report(nil)
+	err = observe.Poll(ctx, func(ctx context.Context) error {
+		start, err := k.start(ctx)
+		args = k.Node.EtcdArgs(start)
+		report(err)
+		return err
+	})
+	return args, err
+}
+
+func (k *Keeper) start(ctx context.Context) (start component.EtcdStart, err error) {
+	dir, url := k.Node.DataDir, k.Node.Member.EtcdPeerURL()
+	start.Token = Token(k.Docs.Record.Get())
+	members, askErr := mesh.AskServer(ctx, k.Mesh, membersMethod, wire.None{})
+	var self membership.Member
+	for _, m := range members {
+		if m.URL == url {
+			self = m
+		} else {
+			start.Others = append(start.Others, m.URL)
+		}
+	}
+	if kept, _ := atomicfile.Load[seat](dir.EtcdSeat()); self.Learner && self.ID != kept.Member {
+		// Whatever is here belonged to a learner that was dropped. It never voted, so nothing is lost.
+		if err := atomicfile.Remove(dir.Etcd()); err != nil {
+			return start, err
+		}
+		return start, atomicfile.Save(dir.EtcdSeat(), seat{self.ID})
+	}
+	others := slices.ContainsFunc(k.Docs.Roster.Get().Servers(), func(e cluster.Entry) bool { return e.EtcdPeerURL() != url })
+	switch {
+	case HasData(dir), self.Learner:
+		return start, nil
+	case !others:
+		return start, fmt.Errorf("this server belongs to a cluster, but its datastore, %s, is empty; rove will not found another over it: put that folder back", dir.Etcd())
+	case self.ID != 0:
+		return start, fmt.Errorf("this server votes in etcd, but its data, %s, is gone: stop rove, run rove reset --identity, and join again", dir.Etcd())
+	case askErr != nil:
+		return start, fmt.Errorf("waiting for a server with quorum to add this one to etcd: %w", askErr)
+	}
+	return start, errors.New("waiting for this server's turn to join etcd")
+}
+
+// Token returns etcd's initial cluster token, which differs between clusters and between epochs.
+func Token(r cluster.Record) string { return fmt.Sprintf("rove-%s-%d", r.ID(), r.Epoch) }

@@ -1,0 +1,83 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	core "k8s.io/api/core/v1"
+	discovery "k8s.io/api/discovery/v1"
+	rbac "k8s.io/api/rbac/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	coreapply "k8s.io/client-go/applyconfigurations/core/v1"
+	discoveryapply "k8s.io/client-go/applyconfigurations/discovery/v1"
+	rbacapply "k8s.io/client-go/applyconfigurations/rbac/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"rove/internal/cluster"
+	"rove/internal/credentials"
+	"rove/internal/network"
+)
+
+var asRove = meta.ApplyOptions{FieldManager: "rove", Force: true}
+
+// ApplyBuiltins makes the objects that rove's own services need. They are the same whichever server makes
+// them, and no move changes them: both Services end at the node-local address.
+func ApplyBuiltins(ctx context.Context, client kubernetes.Interface, settings cluster.Settings) error {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	return errors.Join(applyNetworkRole(ctx, client), applyDNS(ctx, client, settings), applyAPIEndpoints(ctx, client))
+}
+
+func applyNetworkRole(ctx context.Context, client kubernetes.Interface) error {
+	_, err := client.RbacV1().ClusterRoles().Apply(ctx, rbacapply.ClusterRole(credentials.NetworkGroup).WithRules(
+		rbacapply.PolicyRule().WithAPIGroups("").WithResources("namespaces").WithVerbs("list", "watch"),
+		rbacapply.PolicyRule().WithAPIGroups("").WithResources("serviceaccounts").WithResourceNames("default").WithVerbs("get"),
+	), asRove)
+	for name, role := range map[string]string{credentials.NetworkGroup: credentials.NetworkGroup, "rove:node-proxier": "system:node-proxier"} {
+		_, bindErr := client.RbacV1().ClusterRoleBindings().Apply(ctx, rbacapply.ClusterRoleBinding(name).
+			WithRoleRef(rbacapply.RoleRef().WithAPIGroup(rbac.GroupName).WithKind("ClusterRole").WithName(role)).
+			WithSubjects(rbacapply.Subject().WithAPIGroup(rbac.GroupName).WithKind(rbac.GroupKind).WithName(credentials.NetworkGroup)), asRove)
+		err = errors.Join(err, bindErr)
+	}
+	return err
+}
+
+func applyDNS(ctx context.Context, client kubernetes.Interface, settings cluster.Settings) error {
+	const name = "kube-dns"
+	spec, slice := coreapply.ServiceSpec().WithClusterIP(settings.DNS[0].String()), nodeLocalSlice(name, meta.NamespaceSystem)
+	for _, port := range []struct {
+		name     string
+		protocol core.Protocol
+	}{{"dns", core.ProtocolUDP}, {"dns-tcp", core.ProtocolTCP}} {
+		spec.WithPorts(coreapply.ServicePort().WithName(port.name).WithProtocol(port.protocol).WithPort(53).WithTargetPort(intstr.FromInt32(network.DNSPort)))
+		slice.WithPorts(discoveryapply.EndpointPort().WithName(port.name).WithProtocol(port.protocol).WithPort(network.DNSPort))
+	}
+	service := coreapply.Service(name, meta.NamespaceSystem).WithLabels(map[string]string{"k8s-app": name, "kubernetes.io/name": "CoreDNS"}).WithSpec(spec)
+	if _, err := client.CoreV1().Services(meta.NamespaceSystem).Apply(ctx, service, asRove); err != nil {
+		return err
+	}
+	_, err := client.DiscoveryV1().EndpointSlices(meta.NamespaceSystem).Apply(ctx, slice, asRove)
+	return err
+}
+
+func applyAPIEndpoints(ctx context.Context, client kubernetes.Interface) error {
+	const name, port = "kubernetes", "https"
+	_, sliceErr := client.DiscoveryV1().EndpointSlices(meta.NamespaceDefault).Apply(ctx, nodeLocalSlice(name, meta.NamespaceDefault).
+		WithPorts(discoveryapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(network.BalancerPort)), asRove)
+	// Monitoring tools still read the older kind.
+	_, err := client.CoreV1().Endpoints(meta.NamespaceDefault).Apply(ctx, coreapply.Endpoints(name, meta.NamespaceDefault).
+		WithLabels(map[string]string{discovery.LabelSkipMirror: "true"}).
+		WithSubsets(coreapply.EndpointSubset().
+			WithAddresses(coreapply.EndpointAddress().WithIP(network.NodeLocal.String())).
+			WithPorts(coreapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(network.BalancerPort))), asRove)
+	return errors.Join(sliceErr, err)
+}
+
+func nodeLocalSlice(service, namespace string) *discoveryapply.EndpointSliceApplyConfiguration {
+	return discoveryapply.EndpointSlice(service, namespace).
+		WithLabels(map[string]string{discovery.LabelServiceName: service, discovery.LabelManagedBy: "rove"}).
+		WithAddressType(discovery.AddressTypeIPv4).
+		WithEndpoints(discoveryapply.Endpoint().WithAddresses(network.NodeLocal.String()).WithConditions(discoveryapply.EndpointConditions().WithReady(true)))
+}

@@ -1,0 +1,86 @@
+// Package kube is rove's own use of the Kubernetes API: its clients, and the objects that every cluster has.
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	core "k8s.io/api/core/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"rove/internal/pki"
+)
+
+// Patience bounds a request, which the balancer would otherwise hold until a server is ready.
+const Patience = 3 * time.Second
+
+// NewClient returns a client that follows the renewals of its bundle. serverName may be empty.
+func NewClient(server netip.AddrPort, serverName string, authority pki.Certificate, bundle string) (kubernetes.Interface, error) {
+	return kubernetes.NewForConfig(&rest.Config{
+		Host:            "https://" + server.String(),
+		TLSClientConfig: rest.TLSClientConfig{ServerName: serverName, CAData: authority.PEM(), CertFile: bundle, KeyFile: bundle},
+		UserAgent:       "rove",
+		WarningHandler:  rest.NoWarnings{},
+		QPS:             100,
+		Burst:           200,
+	})
+}
+
+// Ready returns why the API server that client reaches is not ready.
+func Ready(ctx context.Context, client kubernetes.Interface) error {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	return client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+}
+
+// InternalIP returns the address that a Node shows, if any.
+func InternalIP(node *core.Node) netip.Addr {
+	for _, a := range node.Status.Addresses {
+		if addr, err := netip.ParseAddr(a.Address); err == nil && a.Type == core.NodeInternalIP {
+			return addr
+		}
+	}
+	return netip.Addr{}
+}
+
+// NodeShowing returns a Node, unless it does not show this address yet.
+func NodeShowing(ctx context.Context, client kubernetes.Interface, name string, addr netip.Addr) (*core.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	node, err := client.CoreV1().Nodes().Get(ctx, name, meta.GetOptions{})
+	if err == nil && InternalIP(node) != addr {
+		return nil, fmt.Errorf("the Node does not show %s yet", addr)
+	}
+	return node, err
+}
+
+// Schedulable returns why Kubernetes itself would keep pods off a Node.
+func Schedulable(node *core.Node) error {
+	i := slices.IndexFunc(node.Status.Conditions, func(c core.NodeCondition) bool { return c.Type == core.NodeReady })
+	if i < 0 {
+		return errors.New("the kubelet has not reported yet")
+	}
+	if ready := node.Status.Conditions[i]; ready.Status != core.ConditionTrue {
+		return fmt.Errorf("the Node is not Ready: %s", ready.Message)
+	}
+	for _, taint := range node.Spec.Taints {
+		if slices.Contains([]string{core.TaintNodeNotReady, core.TaintNodeUnreachable, core.TaintNodeDiskPressure}, taint.Key) {
+			return fmt.Errorf("the Node has the taint %s", taint.Key)
+		}
+	}
+	return nil
+}
+
+// AdmitsPods returns why a pod could not be created in the default namespace, as in a cluster's first seconds.
+func AdmitsPods(ctx context.Context, client kubernetes.Interface) error {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	_, err := client.CoreV1().ServiceAccounts(meta.NamespaceDefault).Get(ctx, "default", meta.GetOptions{})
+	return err
+}

@@ -1,0 +1,79 @@
+package preflight
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"rove/internal/cluster"
+	"rove/internal/config"
+	"rove/internal/fault"
+	"rove/internal/network"
+)
+
+// release is how long the children of a rove that was just killed may take to let go of their ports.
+const release = 2 * time.Second
+
+type port struct {
+	protocol string
+	host     string
+	number   uint16
+	purpose  string
+}
+
+func portsOf(c config.Config) []port {
+	local := network.Loopback.String()
+	ports := []port{{"udp", "", network.BeaconPort, "beacons"}, {"tcp", local, network.BalancerPort, "the balancer"}}
+	if c.IsServer() {
+		ports = append(ports,
+			port{"tcp", "", c.APIPort, "the API"},
+			port{"tcp", cluster.Member{}.EtcdPeer().Addr().String(), network.EtcdPeerPort, "etcd"},
+			port{"tcp", local, network.ControllersPort, "the controller manager"},
+			port{"tcp", local, network.SchedulerPort, "the scheduler"})
+	}
+	if c.RunsPods() {
+		ports = append(ports,
+			port{"tcp", "", network.KubeletPort, "the kubelet"},
+			port{"tcp", local, network.KubeletHealthPort, "the kubelet"},
+			port{"tcp", "", network.ProxyHealthPort, "kube-proxy"})
+		// rove's own device holds this one while rove is stopped.
+		if _, err := net.InterfaceByName(network.VXLAN); err != nil {
+			ports = append(ports, port{"udp", "", network.VXLANPort, "pod traffic"})
+		}
+	}
+	return ports
+}
+
+func checkPorts(c config.Config) error {
+	var faults []error
+	deadline := time.Now().Add(release)
+	for _, p := range portsOf(c) {
+		err := p.try()
+		for ; errors.Is(err, syscall.EADDRINUSE) && time.Now().Before(deadline); err = p.try() {
+			time.Sleep(50 * time.Millisecond)
+		}
+		if errors.Is(err, syscall.EADDRINUSE) {
+			faults = append(faults, fault.Errorf("%s port %d, which rove needs for %s, is in use", p.protocol, p.number, p.purpose).
+				Remedy("stop what holds it, often another Kubernetes; this shows what: ss -lnp --%s sport = %d", p.protocol, p.number))
+		} else if err != nil {
+			faults = append(faults, fault.Errorf("cannot listen for %s: %w", p.purpose, err).Remedy("bring the loopback device up; ports below 1024 need root"))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func (p port) try() (err error) {
+	var socket io.Closer
+	if address := net.JoinHostPort(p.host, fmt.Sprint(p.number)); p.protocol == "udp" {
+		socket, err = net.ListenPacket("udp4", address)
+	} else {
+		socket, err = net.Listen("tcp", address)
+	}
+	if err != nil {
+		return err
+	}
+	return socket.Close()
+}

@@ -1,0 +1,133 @@
+// Package preflight finds what would keep a node from running, before anything on the machine is changed.
+package preflight
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"rove/internal/address"
+	"rove/internal/atomicfile"
+	"rove/internal/cluster"
+	"rove/internal/component"
+	"rove/internal/config"
+	"rove/internal/fault"
+)
+
+// Check returns every fault of the machine at once.
+func Check(c config.Config, network address.Snapshot) error {
+	if c.RunsPods() && os.Geteuid() != 0 {
+		remedy := "run it with sudo"
+		if c.IsServer() {
+			remedy += ", or run a control plane alone with --disable-agent, --data-dir and --write-kubeconfig"
+		}
+		return fault.Errorf("rove needs root to run pods").Remedy("%s", remedy)
+	}
+	// A running rove holds the ports too, and that is the thing to say.
+	if err := c.DataDir.Check(); err != nil {
+		return err
+	}
+	faults := []error{checkPorts(c)}
+	if err := (address.Pin{Range: c.NodeIP.Prefix, Card: c.NodeIface}).Contradiction(network); err != nil {
+		faults = append(faults, fault.Usagef("%w", err).Remedy("keep one of the two"))
+	}
+	if c.IsServer() {
+		faults = append(faults, checkWritable(c.Kubeconfig))
+	}
+	if c.RunsPods() {
+		faults = append(faults, checkCgroups(), needs("nft", "nftables"))
+		if Inspect(c).ProxyMode == "iptables" {
+			faults = append(faults, needs("iptables", "iptables"))
+		}
+		if _, err := os.Stat(c.ResolvConf); c.ResolvConf != "" && err != nil {
+			faults = append(faults, fault.Usagef("resolv-conf: %w", err).Remedy("name a file that exists, or leave the setting out"))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// Overlaps returns a message, by setting, for each of the cluster's ranges that a network of the host's overlaps.
+func Overlaps(settings cluster.Settings, network address.Snapshot) map[string]string {
+	messages := map[string]string{}
+	if lan, ok := network.Overlap(settings.PodRange()); ok {
+		messages["cluster-cidr"] = fmt.Sprintf("cluster-cidr %s overlaps this host's network %s", settings.PodRange(), lan)
+	}
+	if lan, ok := network.Overlap(settings.ServiceRange()); ok {
+		messages["service-cidr"] = fmt.Sprintf("service-cidr %s overlaps this host's network %s", settings.ServiceRange(), lan)
+	}
+	return messages
+}
+
+// CheckFounding returns why no cluster should be founded here with these settings.
+func CheckFounding(stated cluster.Settings, network address.Snapshot) error {
+	settings := stated.WithDefaults()
+	if err := settings.Validate(); err != nil {
+		return fault.Usagef("%w", err)
+	}
+	var faults []error
+	for setting, message := range Overlaps(settings, network) {
+		faults = append(faults, fault.Usagef("%s", message).Remedy("choose a free range with --%s; it cannot change after founding", setting))
+	}
+	return errors.Join(faults...)
+}
+
+// Inspect returns what the machine can do, but for its snapshotter.
+func Inspect(c config.Config) component.Host {
+	host := component.Host{Systemd: atomicfile.Exists("/run/systemd/system"), ProxyMode: c.ProxyMode()}
+	var capabilities [2]unix.CapUserData
+	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0]) == nil {
+		host.Confined = capabilities[0].Effective&(1<<unix.CAP_SYS_RESOURCE) == 0
+	}
+	if host.ProxyMode == "" {
+		var name unix.Utsname
+		_ = unix.Uname(&name)
+		host.ProxyMode = proxyModeFor(unix.ByteSliceToString(name.Release[:]))
+	}
+	return host
+}
+
+// proxyModeFor returns nftables, unless the kernel is too old for kube-proxy's use of it.
+func proxyModeFor(release string) string {
+	var major, minor int
+	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err == nil && slices.Compare([]int{major, minor}, []int{5, 13}) < 0 {
+		return "iptables"
+	}
+	return "nftables"
+}
+
+func needs(program, pack string) error {
+	if _, err := exec.LookPath(program); err != nil {
+		return fault.Errorf("the command %s is not on the PATH", program).Remedy("install the package %s", pack)
+	}
+	return nil
+}
+
+func checkCgroups() error {
+	const root = "/sys/fs/cgroup"
+	unified, _ := os.ReadFile(root + "/cgroup.controllers")
+	missing := slices.DeleteFunc([]string{"cpu", "memory", "pids"}, func(controller string) bool {
+		return slices.Contains(strings.Fields(string(unified)), controller) || atomicfile.Exists(filepath.Join(root, controller, "cgroup.procs"))
+	})
+	if len(missing) > 0 {
+		return fault.Errorf("%s lacks the cgroup controllers %s", root, strings.Join(missing, ", ")).
+			Remedy("mount cgroups (v1 or v2) there; on a Raspberry Pi, add cgroup_enable=memory to cmdline.txt and reboot")
+	}
+	return nil
+}
+
+func checkWritable(path string) error {
+	dir := filepath.Dir(path)
+	for !atomicfile.Exists(dir) {
+		dir = filepath.Dir(dir)
+	}
+	if err := unix.Access(dir, unix.W_OK); err != nil {
+		return fault.Errorf("cannot write the admin kubeconfig, %s: %w", path, err).Remedy("run as root, or give a writable --write-kubeconfig")
+	}
+	return nil
+}
