@@ -105,3 +105,17 @@ func (t *Tracker) hold(choice Choice) time.Duration {
 	}
 	return settle
 }
+
+// Leading returns at most limit addresses that may lead to the node, the best first.
+func (s State) Leading(advertised netip.Addr, external []netip.Addr, limit int) (addrs []netip.Addr) {
+	first := []netip.Addr{advertised}
+	if s.Held() {
+		first = append(first, s.Addr)
+	}
+	for _, addr := range slices.Concat(first, external, s.Usable) {
+		if addr.IsValid() && addr != network.NodeLocal && !slices.Contains(addrs, addr) && len(addrs) < limit {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
+}

@@ -114,3 +114,12 @@ func syncDir(dir string) error {
 	}
 	return errors.Join(d.Sync(), d.Close())
 }
+
+// WriteAll writes private files, by path.
+func WriteAll(files map[string][]byte) error {
+	var errs []error
+	for path, data := range files {
+		errs = append(errs, Write(path, data, Private))
+	}
+	return errors.Join(errs...)
+}

@@ -85,3 +85,6 @@ func outdone(used Backend, all []Backend) bool {
 	ready := ranked(all)
 	return len(ready) > 0 && !slices.ContainsFunc(ready, func(b Backend) bool { return b.Life == used.Life })
 }
+
+// Ready reports whether any server is.
+func (b Balancer) Ready() bool { return len(ranked(b.Backends())) > 0 }

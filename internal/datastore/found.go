@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"rove/internal/atomicfile"
@@ -19,17 +18,16 @@ import (
 
 // Propose returns the record that this server offers as a founder. It is on disk, with its token, before
 // the datastore sees it: a record whose token was lost in a crash could never be opened.
-func Propose(dir datadir.Dir, create func() (cluster.Record, error)) (cluster.Record, error) {
+// An earlier proposal is kept if it suits. Nothing was issued from one that does not.
+func Propose(dir datadir.Dir, suits func(cluster.Record) bool, create func() (cluster.Record, error)) (cluster.Record, error) {
 	record, err := atomicfile.Load[cluster.Record](dir.PendingRecord())
-	if errors.Is(err, fs.ErrNotExist) {
-		if record, err = create(); err == nil {
-			err = atomicfile.Save(dir.PendingRecord(), record)
+	if err != nil || record.Validate() != nil || !suits(record) {
+		if record, err = create(); err != nil {
+			return record, err
 		}
-	} else if err == nil {
-		err = record.Validate()
-	}
-	if err != nil {
-		return record, err
+		if err := atomicfile.Save(dir.PendingRecord(), record); err != nil {
+			return record, err
+		}
 	}
 	failpoint.Reach("founding/proposed")
 	return record, WriteTokens(dir, record)

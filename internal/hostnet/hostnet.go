@@ -4,6 +4,7 @@ package hostnet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -103,4 +104,12 @@ func Prefix(n *net.IPNet) netip.Prefix {
 // IPNet converts to the form that netlink uses.
 func IPNet(p netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
+}
+
+// Await is Read, tried again while the network is changing under it.
+func Await(ctx context.Context) (s address.Snapshot, err error) {
+	for s, err = Read(); errors.Is(err, netlink.ErrDumpInterrupted) && ctx.Err() == nil; {
+		s, err = Read()
+	}
+	return s, err
 }

@@ -1,0 +1,73 @@
+# One set of flags for build, vet, lint and test: with a second, Kubernetes is compiled a second time.
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
+GOLANGCI_LINT := v2.15.0
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))) -X $1.gitCommit= -X $1.gitTreeState=clean
+LDFLAGS := -s -w -X rove/internal/version.Rove=$(VERSION) -X rove/internal/version.Kubernetes=$(KUBERNETES) \
+	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
+
+.PHONY: build run test unit lab lint demo bench fuzz clean
+
+build: bin/payload.done
+	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
+
+# The programs that run once for each pod, which are packed into the binary.
+bin/payload.done: go.mod internal/payload/pack/main.go
+	scripts/packages build
+	go mod download k8s.io/kubernetes
+	rm -rf bin/payload
+	go build -ldflags '-s -w' -o bin/payload/ \
+		github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2 sigs.k8s.io/cri-tools/cmd/crictl \
+		$(addprefix github.com/containernetworking/plugins/plugins/,main/bridge main/loopback ipam/host-local meta/portmap)
+	CGO_ENABLED=1 go build -tags 'seccomp netgo osusergo' -ldflags '-s -w -linkmode external -extldflags -static' \
+		-o bin/payload/ github.com/opencontainers/runc
+	gcc -Os -static -s -o bin/payload/pause "$$(go list -m -f '{{.Dir}}' k8s.io/kubernetes)/build/pause/linux/pause.c"
+	go run ./internal/payload/pack bin/payload internal/payload/packed
+	touch $@
+
+run: build
+	scripts/packages run
+	$(SUDO) bin/rove server
+
+test: unit lab
+
+unit:
+	go test ./internal/... ./test/imports
+
+# The lab needs root, so its tests are compiled first and only then run as root. RUN selects some of them.
+in_lab = $(SUDO) env CI='$(CI)' PATH="$$PATH:/usr/sbin:/sbin" ROVE_TEST_BIN='$(CURDIR)/bin' ROVE_TEST_LOGS='$(CURDIR)/lab-logs'
+
+bin/e2e.test: build
+	scripts/packages run test
+	go build -o bin/probe ./test/probe
+	go test -c -o $@ ./test/e2e
+
+lab: bin/e2e.test
+	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(RUN)'
+
+bench: bin/e2e.test
+	$(in_lab) bin/e2e.test -test.timeout 60m -test.run '^$$' -test.bench '$(or $(RUN),.)' -test.benchtime 5x
+
+demo: bin/e2e.test
+	go build -o bin/demo ./test/demo
+	$(in_lab) bin/demo
+
+# Each fuzz target for ten seconds. "make unit" runs only their seeds.
+fuzz:
+	grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime 10s "./$$(dirname $$file)" || exit; done
+
+lint: bin/golangci-lint
+	go vet ./...
+	bin/golangci-lint run
+
+bin/golangci-lint:
+	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
+
+clean:
+	rm -rf bin lab-logs internal/payload/packed/*.zst

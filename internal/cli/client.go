@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"rove/internal/cluster"
+	"rove/internal/config"
+	"rove/internal/datadir"
+	"rove/internal/fault"
+	"rove/internal/wire"
+)
+
+// dataDirFlags declares the flags that say which node a command means.
+func dataDirFlags(cmd *cobra.Command) (locate func() datadir.Dir) {
+	dir := cmd.Flags().StringP("data-dir", "d", "", "the node's data directory, if it is not the running or the configured one")
+	file := cmd.Flags().StringP("config", "c", "", "the node's `FILE` of settings")
+	return func() datadir.Dir { return locateNode(*dir, *file).DataDir }
+}
+
+// locateNode returns the settings as far as they can be read: a mistake in one must not keep a person from
+// the running node. Where they name no data directory, it is that node's.
+func locateNode(dir, file string) config.Config {
+	sources := config.Sources{Role: cluster.Server, Environ: os.Environ(), File: file}
+	if dir != "" {
+		sources.Flags = []config.Flag{{Name: "data-dir", Value: dir}}
+	}
+	resolved, _ := config.Resolve(sources)
+	for _, o := range resolved.Origins {
+		if o.Setting.Name != "data-dir" || o.From != config.FromDefault {
+			continue
+		}
+		if running, err := os.Readlink(datadir.Running); err == nil {
+			resolved.DataDir = datadir.Dir(running)
+		}
+	}
+	return resolved.Config
+}
+
+// controlSocket opens connections to the node in a data directory.
+type controlSocket datadir.Dir
+
+func (s controlSocket) Open(ctx context.Context) (net.Conn, error) {
+	conn, err := wire.Socket(datadir.Dir(s).ControlSocket()).Open(ctx)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fault.Errorf("only its owner may talk to the node in %s", s).Remedy("run the command with sudo")
+	} else if err != nil {
+		return nil, fault.Errorf("rove is not running in %s", s).Remedy("start it with rove server or rove agent, or give its --data-dir")
+	}
+	return conn, nil
+}
+
+// nodeCommand returns a command that talks to the running node.
+func nodeCommand(use, short string, arguments int, run func(cmd *cobra.Command, node wire.Opener, args []string) error) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: takes(arguments)}
+	locate := dataDirFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return run(cmd, located(locate), args) }
+	return cmd
+}
+
+// located finds the node afresh for each connection, since one that is waited for may not have started.
+type located func() datadir.Dir
+
+func (locate located) Open(ctx context.Context) (net.Conn, error) {
+	return controlSocket(locate()).Open(ctx)
+}

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"rove/internal/config"
+	"rove/internal/control"
+	"rove/internal/wire"
+)
+
+func tokenCreateCommand() *cobra.Command {
+	var request control.TokenRequest
+	var asJSON *jsonFlag
+	cmd := nodeCommand("create", "Make a token, and print the command that joins an agent with it", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
+		if request.TTL < 0 {
+			return usage(cmd, errors.New("--ttl cannot be negative"))
+		}
+		created, err := control.CreateToken.Call(cmd.Context(), node, request)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd, created)
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "Token %s expires: %s. On the new machine, run as root:\n", created.ID, expiry(created.TokenEntry))
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "rove agent --server %s --token %s\n", created.Server, created.Token)
+		return err
+	})
+	cmd.Flags().DurationVar(&request.TTL, "ttl", 24*time.Hour, "how long the token admits; 0 is for ever")
+	cmd.Flags().StringVar(&request.Description, "description", "", "what the token is for")
+	asJSON = outputFlag(cmd)
+	return cmd
+}
+
+func expiry(t control.TokenEntry) string {
+	switch {
+	case t.Expires.IsZero():
+		return "never"
+	case t.Expired:
+		return "expired"
+	}
+	return t.Expires.Local().Format(time.RFC3339)
+}
+
+func tokenListCommand() *cobra.Command {
+	var asJSON *jsonFlag
+	cmd := nodeCommand("list", "List the tokens that token create has made", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
+		tokens, err := control.ListTokens.Call(cmd.Context(), node, wire.None{})
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd, tokens)
+		}
+		rows := [][]string{{"ID", "EXPIRES", "DESCRIPTION"}}
+		for _, t := range tokens {
+			rows = append(rows, []string{t.ID, expiry(t), t.Description})
+		}
+		return printTable(cmd.OutOrStdout(), rows)
+	})
+	asJSON = outputFlag(cmd)
+	return cmd
+}
+
+func tokenDeleteCommand() *cobra.Command {
+	return nodeCommand("delete ID", "Delete a token; the nodes that it admitted stay", 1, func(cmd *cobra.Command, node wire.Opener, args []string) error {
+		_, err := control.DeleteToken.Call(cmd.Context(), node, args[0])
+		if err == nil {
+			fmt.Fprintf(cmd.OutOrStdout(), "Token %s is deleted.\n", args[0])
+		}
+		return err
+	})
+}
+
+func nodeRemoveCommand() *cobra.Command {
+	return nodeCommand("remove NAME", "Remove a node for good, and free its name", 1, func(cmd *cobra.Command, node wire.Opener, args []string) error {
+		_, err := control.RemoveNode.Call(cmd.Context(), node, args[0])
+		if err == nil {
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is removed. To use that machine again, run rove reset --identity on it.\n", args[0])
+		}
+		return err
+	})
+}
+
+func peerHintCommand() *cobra.Command {
+	return nodeCommand("hint ADDRESS", "Say where another node of the cluster now is", 1, func(cmd *cobra.Command, node wire.Opener, args []string) error {
+		seed, err := config.ParseSeed(args[0])
+		if err != nil {
+			return usage(cmd, err)
+		}
+		found, err := control.Hint.Call(cmd.Context(), node, seed.Targets()[:1])
+		switch {
+		case err != nil:
+		case found == "":
+			fmt.Fprintln(cmd.OutOrStdout(), "This node has not joined yet, and will try there too.")
+		default:
+			fmt.Fprintf(cmd.OutOrStdout(), "Found %s.\n", found)
+		}
+		return err
+	})
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"rove/internal/console"
+	"rove/internal/control"
+	"rove/internal/observe"
+	"rove/internal/wire"
+)
+
+// statusTimeout is far above what a node takes to answer, unless it is frozen.
+const statusTimeout = 20 * time.Second
+
+func statusCommand() *cobra.Command {
+	var wait time.Duration
+	var asJSON *jsonFlag
+	cmd := nodeCommand("status", "Show this node's address, its peers, and what is wrong", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
+		ask := func() (control.Status, error) {
+			ctx, cancel := context.WithTimeout(cmd.Context(), statusTimeout)
+			defer cancel()
+			return control.GetStatus.Call(ctx, node, wire.None{})
+		}
+		deadline := time.Now().Add(wait)
+		status, err := ask()
+		for !status.Ready && time.Now().Before(deadline) && observe.Sleep(cmd.Context(), 200*time.Millisecond) {
+			status, err = ask()
+		}
+		switch {
+		case err != nil:
+			return err
+		case bool(*asJSON):
+			err = printJSON(cmd, status)
+		default:
+			err = printStatus(cmd.OutOrStdout(), status)
+		}
+		if err == nil && !status.Ready {
+			return errReported
+		}
+		return err
+	})
+	cmd.Flags().DurationVar(&wait, "wait", 0, "wait up to this long for the node to be able to run a pod")
+	asJSON = outputFlag(cmd)
+	return cmd
+}
+
+func printStatus(out io.Writer, s control.Status) error {
+	verdict := "not ready"
+	if s.Ready {
+		verdict = "ready"
+	}
+	rows := [][]string{
+		{"Node", fmt.Sprintf("%s, %s %s: %s", cmp.Or(s.Node.Name, "(unnamed)"), s.Node.Role, s.Node.ID.Short(), verdict)},
+		{"Cluster", cmp.Or(string(s.Cluster), "none yet")},
+	}
+	if a := s.Address; a.Addr.IsValid() {
+		rows = append(rows, []string{"Address", fmt.Sprintf("%s on %s: %s", a.Addr, a.Card, a.Reason)})
+	}
+	tables := [][][]string{nil}
+	if len(s.Peers) > 0 {
+		peers := [][]string{{"PEER", "ROLE", "ADDRESS", "STATE"}}
+		for _, p := range s.Peers {
+			state := string(p.State)
+			if p.Via.IsValid() && p.Via != p.Address {
+				state += " through " + p.Via.String()
+			}
+			peers = append(peers, []string{p.Name, string(p.Role), p.Address.String(), state})
+		}
+		tables = append(tables, peers)
+	}
+	if d := s.Datastore; d != nil {
+		rows, tables = append(rows, []string{"Datastore", describeDatastore(*d)}), append(tables, memberRows(*d))
+	}
+	tables[0] = rows
+	for i, table := range tables {
+		if i > 0 {
+			fmt.Fprintln(out)
+		}
+		if err := printTable(out, table); err != nil {
+			return err
+		}
+	}
+	for i, c := range s.Conditions {
+		if i == 0 {
+			fmt.Fprintln(out)
+		}
+		fmt.Fprintln(out, console.Describe(c))
+	}
+	return nil
+}
+
+func describeDatastore(d control.Datastore) string {
+	switch {
+	case !d.Quorum:
+		return d.Kind + ", with no quorum"
+	case d.Tolerates == 0:
+		return fmt.Sprintf("%s, led by %s; it can take no failure", d.Kind, d.Leader)
+	case d.Tolerates == 1:
+		return fmt.Sprintf("%s, led by %s; it can take 1 failure", d.Kind, d.Leader)
+	}
+	return fmt.Sprintf("%s, led by %s; it can take %d failures", d.Kind, d.Leader, d.Tolerates)
+}
+
+func memberRows(d control.Datastore) [][]string {
+	rows := [][]string{{"MEMBER", "ID", "STATE"}}
+	for _, m := range d.Members {
+		state := string(m.State)
+		if m.Name == d.Leader {
+			state += ", leader"
+		}
+		if !m.Reachable {
+			state += ", unreachable"
+		}
+		rows = append(rows, []string{m.Name, m.ID, state})
+	}
+	return rows
+}

@@ -1,0 +1,101 @@
+package enrol
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"rove/internal/cluster"
+	"rove/internal/datastore"
+	"rove/internal/identity"
+	"rove/internal/join"
+	"rove/internal/mesh"
+)
+
+// silent is how long a server must have been out of reach before a newcomer may take its name.
+const silent = 10 * time.Second
+
+// Host admits nodes to the cluster of the server that it runs on. It implements join.Host.
+type Host struct {
+	Own  cluster.Membership
+	Docs datastore.Docs
+	Mesh *mesh.Mesh
+	// Dismiss starts the removal of a member.
+	Dismiss func(context.Context, identity.ID) error
+
+	mu sync.Mutex
+	// contested holds when each pair of holder and newcomer was first seen.
+	contested map[[2]identity.ID]time.Time
+}
+
+// Membership implements join.Host.
+func (h *Host) Membership() cluster.Membership { return h.Own }
+
+// Record implements join.Host.
+func (h *Host) Record() cluster.Record { return h.Docs.Record.Get() }
+
+// Tickets implements join.Host.
+func (h *Host) Tickets(ctx context.Context) ([]cluster.Ticket, error) {
+	roster, err := h.Docs.Roster.Fetch(ctx)
+	return roster.Tickets, unavailable(err)
+}
+
+// Admit implements join.Host.
+func (h *Host) Admit(ctx context.Context, a cluster.Applicant) (w join.Welcome, err error) {
+	record := h.Record()
+	roster, err := h.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Admit(a, record.Settings) })
+	if holder, taken := roster.ByName(a.Name); taken && err != nil && cluster.AsRefusal(err).Reason == cluster.NameTaken {
+		return w, h.contest(ctx, holder, a, err)
+	} else if err != nil {
+		return w, unavailable(err)
+	}
+	entry, _ := roster.ByID(a.Key.ID())
+	if entry.IsServer() {
+		w.Record, w.Roster = &record, &roster
+	}
+	w.Membership, err = record.Membership(entry.Member)
+	return w, err
+}
+
+// contest lets a wiped server take its name back, by removing its former self. Only a holder of the server
+// token can, who could remove any node anyway.
+func (h *Host) contest(ctx context.Context, holder cluster.Entry, a cluster.Applicant, taken error) error {
+	leaving := cluster.Refuse(cluster.Busy, "the former %s is being removed, to free its name", holder.Name)
+	if holder.Leaving {
+		return leaving
+	}
+	if a.Role != cluster.Server || !holder.IsServer() || holder.ID() == h.Mesh.Self.Key.ID() {
+		return taken
+	}
+	if l, linked := h.Mesh.To(holder.ID()); linked && l.Answers() {
+		return taken
+	}
+	if h.Mesh.Seen(holder.ID()) || h.since(holder.ID(), a.Key.ID()) < silent {
+		return cluster.Refuse(cluster.Busy, "the name %s is that of a server that does not answer; it will be freed if that lasts", holder.Name)
+	}
+	if err := h.Dismiss(ctx, holder.ID()); err != nil {
+		return unavailable(err)
+	}
+	return leaving
+}
+
+func (h *Host) since(holder, newcomer identity.ID) time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	pair := [2]identity.ID{holder, newcomer}
+	if h.contested == nil {
+		h.contested = map[[2]identity.ID]time.Time{}
+	}
+	if h.contested[pair].IsZero() {
+		h.contested[pair] = time.Now()
+	}
+	return time.Since(h.contested[pair])
+}
+
+func unavailable(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return cluster.Refuse(cluster.Busy, "its datastore does not answer; etcd needs most of its servers")
+	}
+	return err
+}

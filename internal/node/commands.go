@@ -1,0 +1,119 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"rove/internal/cluster"
+	"rove/internal/control"
+	"rove/internal/fault"
+	"rove/internal/network"
+	"rove/internal/observe"
+	"rove/internal/token"
+	"rove/internal/wire"
+)
+
+// serveCommands answers rove's commands on the control socket.
+func (n *node) serveCommands() error {
+	wire.Handle(&n.commands, control.GetStatus, func(ctx context.Context, _, _ wire.None) (control.Status, error) {
+		return n.status(ctx), nil
+	})
+	wire.Handle(&n.commands, control.Hint, func(ctx context.Context, _ wire.None, targets []string) (string, error) {
+		if m := n.member.Load(); m != nil && len(targets) > 0 {
+			return m.mesh.Hint(m.life, targets)
+		}
+		n.hints.Set(targets)
+		return "", nil
+	})
+	onServer(n, control.RemoveNode, (*controlPlane).removeNode)
+	onServer(n, control.CreateToken, (*controlPlane).createToken)
+	onServer(n, control.ListTokens, (*controlPlane).listTokens)
+	onServer(n, control.DeleteToken, (*controlPlane).deleteToken)
+
+	listener, err := wire.ListenUnix("unix", n.config.DataDir.ControlSocket())
+	if err == nil {
+		n.spawn(func(ctx context.Context) {
+			wire.Serve(ctx, listener, func(conn net.Conn) { n.commands.Serve(ctx, wire.None{}, conn) })
+		})
+	}
+	return err
+}
+
+func onServer[Request, Response any](n *node, method wire.Method[Request, Response], answer func(*controlPlane, context.Context, Request) (Response, error)) {
+	wire.Handle(&n.commands, method, func(ctx context.Context, _ wire.None, request Request) (response Response, err error) {
+		switch m := n.member.Load(); {
+		case !n.config.IsServer():
+			return response, fault.Errorf("this node is an agent").Remedy("run the command on a server")
+		case m == nil:
+			return response, fault.Errorf("this server has no cluster yet").Remedy("rove status shows what it is waiting for")
+		default:
+			response, err = answer(m.plane, ctx, request)
+			return response, explain(err)
+		}
+	})
+}
+
+func (p *controlPlane) removeNode(ctx context.Context, name string) (wire.None, error) {
+	roster, err := p.docs.Roster.Fetch(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fault.Errorf("etcd has no quorum, so nothing can be removed").
+			Remedy("start more of its servers; if they are gone for good, stop rove here and run rove server --cluster-reset")
+	}
+	if err != nil {
+		return wire.None{}, err
+	}
+	entry, listed := roster.ByName(name)
+	if !listed {
+		return wire.None{}, fault.Errorf("the cluster has no node %q", name).Remedy("rove status lists them")
+	}
+	if err := p.keeper.Dismiss(ctx, entry.ID()); err != nil || entry.ID() == p.self.Key.ID() {
+		return wire.None{}, err // a server that removes itself does not live to see it done
+	}
+	if observe.Until(ctx, func() bool { return slices.Contains(p.docs.Roster.Get().Removed, entry.ID()) }, p.docs.Roster) != nil {
+		return wire.None{}, fault.Errorf("%s is marked as leaving, but etcd has not let go of it yet", name).Remedy("it goes once that is safe; rove status shows the members")
+	}
+	return wire.None{}, nil
+}
+
+func (p *controlPlane) createToken(ctx context.Context, r control.TokenRequest) (control.NewToken, error) {
+	secret, now := token.NewSecret(), time.Now()
+	ticket := cluster.Ticket{Key: token.Derive(secret), Description: r.Description}
+	if r.TTL > 0 {
+		ticket.Expires = now.Add(r.TTL).UTC()
+	}
+	_, err := p.docs.Roster.Update(ctx, func(roster cluster.Roster) (cluster.Roster, error) { return roster.WithTicket(ticket, now), nil })
+	addr := append(slices.Clone(p.book.Own().Addresses), network.Loopback)[0]
+	return control.NewToken{
+		TokenEntry: describeTicket(ticket),
+		Token:      p.docs.Record.Get().Token(secret).Format(token.ForAgent),
+		Server:     "https://" + netip.AddrPortFrom(addr, p.config.APIPort).String(),
+	}, err
+}
+
+func (p *controlPlane) listTokens(ctx context.Context, _ wire.None) ([]control.TokenEntry, error) {
+	roster, err := p.docs.Roster.Fetch(ctx)
+	entries := []control.TokenEntry{}
+	for _, ticket := range roster.Tickets {
+		entries = append(entries, describeTicket(ticket))
+	}
+	return entries, err
+}
+
+func describeTicket(t cluster.Ticket) control.TokenEntry {
+	return control.TokenEntry{ID: t.ID(), Description: t.Description, Expires: t.Expires, Expired: t.Expired(time.Now())}
+}
+
+func (p *controlPlane) deleteToken(ctx context.Context, id string) (wire.None, error) {
+	_, err := p.docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
+		r, found := r.WithoutTicket(id)
+		if !found {
+			return r, fault.Errorf("there is no token with that ID").Remedy("rove token list shows the IDs")
+		}
+		return r, nil
+	})
+	return wire.None{}, err
+}

@@ -1,0 +1,224 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"rove/internal/apihooks"
+	"rove/internal/atomicfile"
+	"rove/internal/cluster"
+	"rove/internal/component"
+	"rove/internal/credentials"
+	"rove/internal/datastore"
+	"rove/internal/enrol"
+	"rove/internal/etcd"
+	"rove/internal/front"
+	"rove/internal/handoff"
+	"rove/internal/health"
+	"rove/internal/kube"
+	"rove/internal/network"
+	"rove/internal/nodes"
+	"rove/internal/observe"
+	"rove/internal/supervisor"
+	"rove/internal/tunnel"
+	"rove/internal/wire"
+)
+
+// controlPlane is what a server adds to an agent.
+type controlPlane struct {
+	*member
+	docs   datastore.Docs
+	keeper *etcd.Keeper
+	// admin reaches whichever API server is ready.
+	admin kubernetes.Interface
+}
+
+func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err error) {
+	p = &controlPlane{member: m}
+	p.docs = datastore.NewDocs(datastore.Etcd{Client: m.door.store}, m.config.DataDir, m.disk.Record, m.disk.Roster)
+	if err := errors.Join(p.writeFiles(ctx), p.followRoster(ctx)); err != nil {
+		return nil, err
+	}
+	m.reconcile("the control plane's files", observe.Loop{Inputs: on(p.docs.Record, p.docs.Roster, m.book), Every: time.Hour, Step: p.writeFiles})
+	m.reconcile("removed nodes", observe.Loop{Inputs: on(p.docs.Roster, m.book), Step: p.followRoster})
+	if p.admin, err = kube.NewClient(network.Balancer, "", m.trust().Authority, m.spec.ClientBundle(component.Admin)); err != nil {
+		return nil, err
+	}
+	if err := p.startDatastore(); err != nil {
+		return nil, err
+	}
+	if err := p.startAPI(); err != nil {
+		return nil, err
+	}
+	p.startControllers()
+
+	credentials.Serve(m.mesh, m.disk.Record, p.apiHosts)
+	m.door.gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: p.docs, Mesh: m.mesh, Dismiss: p.keeper.Dismiss})
+	if announce := m.arrival.Announce; announce != nil {
+		m.spawn(func(ctx context.Context) {
+			announce(ctx, func() bool { return int(p.docs.Roster.Get().LastSeat) >= m.config.BootstrapExpect })
+		})
+	}
+	return p, nil
+}
+
+func (p *controlPlane) apiHosts() []string {
+	return credentials.APIHosts(p.spec.Settings, p.docs.Roster.Get().WithTLSNames(p.config.TLSNames), p.book.Pages())
+}
+
+// writeFiles derives from the record everything that the control plane and its administrator read.
+func (p *controlPlane) writeFiles(ctx context.Context) error {
+	record := p.docs.Record.Get()
+	errs := []error{
+		datastore.WriteTokens(p.config.DataDir, record),
+		writeEtcdFiles(ctx, p.spec, record),
+		atomicfile.WriteAll(p.spec.ControlPlaneFiles(record)),
+		credentials.Ensure(ctx, p.spec.ControlPlaneBundles(record, p.apiHosts())...),
+	}
+	for _, user := range []string{component.ControllerManager, component.Scheduler, component.Admin} {
+		k := credentials.Kubeconfig{Server: network.Balancer, Authority: p.trust().Authority, Bundle: p.spec.ClientBundle(user)}
+		errs = append(errs, k.Write(p.spec.ServerKubeconfig(user), atomicfile.Private))
+	}
+	admin := credentials.Kubeconfig{
+		Server: network.Local(p.config.APIPort), Authority: p.trust().Authority, Bundle: p.spec.ClientBundle(component.Admin), Portable: true,
+	}
+	return errors.Join(append(errs, admin.Write(p.config.Kubeconfig, fs.FileMode(p.config.KubeconfigMode)))...)
+}
+
+// followRoster bars removed nodes from links and from the API.
+func (p *controlPlane) followRoster(context.Context) error {
+	p.book.Remove(p.docs.Roster.Get().Removed)
+	return apihooks.WriteRemoved(p.config.DataDir.Removed(), p.book.Removed())
+}
+
+func (p *controlPlane) startDatastore() error {
+	agentSecret, err := enrol.AgentSecret(p.config)
+	if err != nil {
+		return err
+	}
+	p.keeper = &etcd.Keeper{Node: p.spec, Client: p.door.store, Docs: p.docs, Mesh: p.mesh, Board: p.board, Log: p.log}
+	child := p.door.runEtcd(p.keeper.Prepare)
+	p.keeper.Running = func() bool { return child.State.Get().Phase == supervisor.Running }
+	p.spawn(p.keeper.Run)
+
+	report := p.board.Reporter(health.Datastore, "")
+	report(errors.New("waiting for the datastore"))
+	p.spawn(func(ctx context.Context) { p.docs.Roster.Follow(ctx, func(err error) { report(explain(err)) }) })
+	p.spawn(func(ctx context.Context) { p.docs.Record.Follow(ctx, func(error) {}) })
+	p.spawn(func(ctx context.Context) {
+		if observe.Poll(ctx, func(ctx context.Context) error { return p.state(ctx, agentSecret) }) == nil {
+			p.console.Done("The datastore answers")
+		}
+	})
+	return nil
+}
+
+// state writes the cluster-wide settings that this server was started with.
+func (p *controlPlane) state(ctx context.Context, agentSecret string) error {
+	_, err := p.docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.WithTLSNames(p.config.TLSNames), nil })
+	if err == nil && agentSecret != "" {
+		_, err = p.docs.Record.Update(ctx, func(r cluster.Record) (cluster.Record, error) {
+			r.AgentSecret = agentSecret
+			return r, nil
+		})
+	}
+	return err
+}
+
+func (p *controlPlane) startAPI() error {
+	egress, err := wire.ListenUnix("unix", p.config.DataDir.EgressSocket())
+	if err != nil {
+		return err
+	}
+	p.spawn(func(ctx context.Context) {
+		wire.Serve(ctx, egress, func(conn net.Conn) { tunnel.Connect(ctx, p.mesh, conn) })
+	})
+	own, err := kube.NewClient(network.Local(p.config.APIPort), credentials.ProbeName, p.trust().Authority, p.spec.ClientBundle(component.Admin))
+	if err != nil {
+		return err
+	}
+	p.door.front.HandleAPI(p.route)
+	child := p.supervise(component.APIServer, p.spec.APIServerArgs(), func(ctx context.Context) error {
+		_, err := p.docs.Roster.Fetch(ctx)
+		return err
+	})
+	p.spawn(func(ctx context.Context) { p.probe(ctx, own, child) })
+	return nil
+}
+
+// route gives a connection to this server's API server or, while that is not ready, to another's: a load
+// balancer that checks only the port then never sends a client to a dead end.
+func (p *controlPlane) route(ctx context.Context, call front.Call) {
+	local := call.ServerName == credentials.ProbeName || call.ServerName == credentials.LoopbackName
+	if local || p.serving.Get() {
+		if handoff.Give(p.config.DataDir.HandoffSocket(), call.Conn, call.Consumed) == nil || local {
+			return
+		}
+		p.serving.Set(false)
+	}
+	p.balancer.Relay(ctx, &wire.Replayed{Conn: call.Conn, Consumed: call.Consumed})
+}
+
+// probe keeps serving true while this server's own API server is ready.
+func (p *controlPlane) probe(ctx context.Context, own kubernetes.Interface, child *supervisor.Child) {
+	changed, unsubscribe := observe.Wake(&child.State)
+	defer unsubscribe()
+	for announced := false; ; {
+		err := errors.New("it is not running")
+		if child.State.Get().Phase == supervisor.Running {
+			err = kube.Ready(ctx, own)
+		}
+		p.serving.Set(err == nil)
+		pause := time.Second
+		if err != nil {
+			pause = 100 * time.Millisecond
+			p.log.Debug("the API server is not ready", "error", err)
+			p.board.Raise(health.API, "", "this server's API server is not ready")
+		} else if p.board.Clear(health.API, ""); !announced {
+			announced = true
+			p.console.Done("The API is served on port %d", p.config.APIPort)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (p *controlPlane) startControllers() {
+	p.supervise(component.ControllerManager, p.spec.ControllerManagerArgs(), p.awaitAPI)
+	p.supervise(component.Scheduler, p.spec.SchedulerArgs(), p.awaitAPI)
+	p.reconcile("built-in objects", observe.Loop{Every: time.Minute, Step: func(ctx context.Context) error {
+		if err := p.awaitAPI(ctx); err != nil {
+			return err
+		}
+		return kube.ApplyBuiltins(ctx, p.admin, p.spec.Settings)
+	}})
+	p.spawn(func(ctx context.Context) {
+		if p.awaitAPI(ctx) == nil {
+			r := nodes.Reconciler{Client: p.admin, Roster: p.docs.Roster, Mesh: p.mesh, Dismiss: p.keeper.Dismiss, Log: p.log}
+			r.Run(ctx, p.board.Reporter(health.Reconcile, "Nodes"))
+		}
+	})
+}
+
+// awaitAPI returns once some API server is ready.
+func (m *member) awaitAPI(ctx context.Context) error {
+	return observe.Until(ctx, m.balancer.Ready, m.balancer.Inputs...)
+}
+
+// ready returns why the control plane could not place a pod.
+func (p *controlPlane) ready(ctx context.Context) error {
+	if err := kube.AdmitsPods(ctx, p.admin); err != nil {
+		return fmt.Errorf("waiting for the controller manager: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,221 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"rove/internal/address"
+	"rove/internal/atomicfile"
+	"rove/internal/balancer"
+	"rove/internal/book"
+	"rove/internal/cluster"
+	"rove/internal/component"
+	"rove/internal/datastore"
+	"rove/internal/enrol"
+	"rove/internal/fault"
+	"rove/internal/health"
+	"rove/internal/hostnet"
+	"rove/internal/identity"
+	"rove/internal/link"
+	"rove/internal/mesh"
+	"rove/internal/network"
+	"rove/internal/nodespec"
+	"rove/internal/observe"
+	"rove/internal/preflight"
+	"rove/internal/wire"
+)
+
+// member is a node that knows its cluster.
+type member struct {
+	*node
+	// disk has a record and a roster only on a server.
+	disk    datastore.Disk
+	spec    component.Node
+	arrival enrol.Outcome
+
+	host     *hostnet.Follower
+	book     *book.Book
+	mesh     *mesh.Mesh
+	balancer balancer.Balancer
+	// serving is whether this node's own API server is ready.
+	serving observe.Value[bool]
+
+	plane *controlPlane // nil on an agent
+	pods  *workloads    // nil with disable-agent
+}
+
+func (n *node) enrol(ctx context.Context) (m *member, err error) {
+	var arrival enrol.Outcome
+	if !enrol.Joined(n.config.DataDir) {
+		e := enrol.Enrolment{Config: n.config, Key: n.self.Key, Found: n.found, Hints: n.hints.Get, Board: n.board, Console: n.console}
+		if n.door != nil {
+			e.Gate = n.door.gate
+		}
+		if arrival, err = e.Run(ctx); err != nil {
+			return nil, err
+		}
+	} else {
+		defer func() {
+			if err == nil {
+				n.console.Done("This is the %s %s of cluster %s", m.spec.Role, m.spec.Member.Name, m.trust().ID())
+			}
+		}()
+	}
+	if m, err = n.load(); err == nil {
+		m.arrival = arrival
+	}
+	return m, err
+}
+
+// load reads a joined disk.
+func (n *node) load() (m *member, err error) {
+	m = &member{node: n}
+	dir, id := n.config.DataDir, n.self.Key.ID()
+	if n.config.IsServer() {
+		if m.disk, err = datastore.Load(dir, id); err != nil {
+			return nil, err
+		}
+	} else {
+		m.disk.Membership, _ = atomicfile.Load[cluster.Membership](dir.Membership())
+	}
+	claim, err := m.disk.Membership.Open(id)
+	if err != nil {
+		return nil, fault.Errorf("%s is damaged: %w", dir.Membership(), err).
+			Remedy("delete that file and start with --server and --token: the cluster still knows this node's key")
+	}
+	m.spec = component.Node{Config: n.config, Member: claim.Member, Settings: m.trust().Settings, Host: preflight.Inspect(n.config)}
+	return m, nil
+}
+
+func (m *member) trust() cluster.Trust { return m.disk.Membership.Trust }
+
+// connect follows the host's address, and links the node to its cluster.
+func (m *member) connect(ctx context.Context) (err error) {
+	c := m.config
+	m.host = hostnet.NewFollower(c.DataDir.Address(), address.Pin{Range: c.NodeIP.Prefix, Card: c.NodeIface})
+	if m.arrival.Welcome != nil {
+		m.host.Evidence.Set([]netip.Addr{m.arrival.Local.Addr()})
+	}
+	follow, err := m.host.Start(m.life)
+	if err != nil {
+		return err
+	}
+	m.reconcile("the host's network", follow)
+	m.reconcile("the address", observe.Loop{Inputs: on(&m.host.Address, &m.host.Network), Step: m.addressReporter()})
+
+	// All of the book can be learnt again, so a damaged one is no error.
+	stored, _ := atomicfile.Load[book.Stored](c.DataDir.Book())
+	if m.book, err = book.New(m.self, m.disk.Membership, stored); err != nil {
+		return err
+	}
+	m.book.Remove(m.disk.Roster.Removed)
+	former := m.book.Own().Card
+	if err := m.publish(ctx); err != nil {
+		return err
+	}
+	m.reconcile("this node's card", observe.Loop{Inputs: on(&m.host.Address), Every: time.Minute, Step: m.publish})
+	m.reconcile("the address book", observe.Loop{Inputs: on(m.book), Step: func(context.Context) error {
+		return atomicfile.Save(c.DataDir.Book(), m.book.Stored())
+	}})
+	if err := m.startMesh(former); err != nil {
+		return err
+	}
+	m.balancer = balancer.Balancer{Backends: m.backends, Inputs: on(m.mesh, &m.serving)}
+	return m.balance(network.Balancer)
+}
+
+func (m *member) startMesh(former book.Card) error {
+	beacons, err := net.ListenUDP("udp4", &net.UDPAddr{Port: network.BeaconPort})
+	if err != nil {
+		return err
+	}
+	m.mesh, err = mesh.New(mesh.Options{
+		Self: m.self, Book: m.book, Beacons: beacons, BeaconKey: m.trust().BeaconKey,
+		Network: &m.host.Network, Evidence: &m.host.Evidence, Serving: &m.serving,
+		Expel: func(reason error) { m.fail(errors.Join(reason, identity.Fence(m.config.DataDir.Node(), reason))) },
+		Board: m.board, Log: m.log,
+	})
+	if err != nil {
+		return err
+	}
+	if m.arrival.Welcome != nil {
+		m.mesh.Suggest(m.arrival.Remote.String())
+	}
+	if m.door != nil {
+		m.door.front.Handle(link.ALPN, m.mesh.Accept)
+		m.spawn(func(ctx context.Context) { m.mesh.SeekOriginal(ctx, former) })
+	}
+	m.spawn(m.mesh.Run)
+	return nil
+}
+
+// publish tells the cluster what this node is and where.
+func (m *member) publish(context.Context) error {
+	c, state := m.config, m.host.Address.Get()
+	seeds := c.SeedTargets()
+	card := book.Card{
+		Address:   state.Addr,
+		Addresses: state.Leading(c.AdvertiseAddress, c.ExternalIPs, book.MaxAddresses),
+		External:  c.ExternalIPs[:min(len(c.ExternalIPs), book.MaxAddresses)],
+		Seeds:     slices.Clip(seeds[:min(len(seeds), book.MaxSeeds)]),
+	}
+	if c.IsServer() {
+		host, _ := os.Hostname()
+		card.Port, card.HostName = c.APIPort, strings.ToLower(host)
+	}
+	if c.RunsPods() {
+		card.Node = &nodespec.Spec{Arch: runtime.GOARCH, Labels: c.Labels, Taints: c.Taints}
+	}
+	return m.book.Publish(card)
+}
+
+// addressReporter returns a step that shows each move, and what is wrong with the host's network.
+func (m *member) addressReporter() func(context.Context) error {
+	var last address.Choice
+	return func(context.Context) error {
+		state := m.host.Address.Get()
+		switch {
+		case state.Addr == last.Addr:
+		case last.Addr.IsValid():
+			m.log.Info("moved", "from", last.Addr, "to", state.Addr, "card", state.Card, "reason", state.Reason)
+			m.console.Done("Moved from %s to %s on %s: %s", last.Addr, state.Addr, state.Card, state.Reason)
+		default:
+			m.log.Info("chose an address", "address", state.Addr, "card", state.Card, "reason", state.Reason)
+			m.console.Done("Address %s on %s: %s", state.Addr, state.Card, state.Reason)
+		}
+		last = state.Choice
+		if state.Waiting != "" {
+			m.board.Raise(health.NoAddress, "", state.Waiting)
+		} else {
+			m.board.Clear(health.NoAddress, "")
+		}
+		m.board.Replace(health.RangeOverlap, preflight.Overlaps(m.spec.Settings, m.host.Network.Get()))
+		return nil
+	}
+}
+
+func (m *member) backends() []balancer.Backend {
+	backends := []balancer.Backend{{Addr: network.Local(m.config.APIPort), Ready: m.serving.Get(), Local: true, Life: m.life}}
+	for _, server := range m.mesh.Servers() {
+		backends = append(backends, balancer.Backend{Addr: server.Remote, Ready: server.Serving, Life: server.Life()})
+	}
+	return backends
+}
+
+// balance serves the API at one of the node's fixed addresses.
+func (m *member) balance(at netip.AddrPort) error {
+	listener, err := net.Listen("tcp", at.String())
+	if err == nil {
+		m.spawn(func(ctx context.Context) {
+			wire.Serve(ctx, listener, func(client net.Conn) { m.balancer.Relay(ctx, client) })
+		})
+	}
+	return err
+}

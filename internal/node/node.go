@@ -1,0 +1,181 @@
+// Package node wires a node together. Both roles start here: a server is an agent plus a control plane.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/klog/v2"
+
+	"rove/internal/component"
+	"rove/internal/config"
+	"rove/internal/console"
+	"rove/internal/enrol"
+	"rove/internal/health"
+	"rove/internal/hostnet"
+	"rove/internal/identity"
+	"rove/internal/observe"
+	"rove/internal/preflight"
+	"rove/internal/supervisor"
+	"rove/internal/version"
+	"rove/internal/wire"
+)
+
+// node is what exists from the start, before it is known which cluster this is.
+type node struct {
+	config   config.Config
+	self     identity.Self
+	board    *health.Board
+	log      *slog.Logger
+	console  *console.Console
+	children *supervisor.Supervisor
+	commands wire.Mux[wire.None]
+
+	// life outlasts the children, which need the links and the balancer in order to stop well.
+	life context.Context
+	// fail ends the node with an error.
+	fail    context.CancelCauseFunc
+	workers sync.WaitGroup
+
+	// door is nil on an agent.
+	door *door
+	// hints are what a person has suggested to a node that has not joined yet.
+	hints  observe.Value[[]string]
+	member atomic.Pointer[member]
+}
+
+// Run runs a node until ctx ends, or the cluster will not have it.
+func Run(ctx context.Context, c config.Config, out *console.Console) error {
+	if err := check(ctx, c); err != nil {
+		return err
+	}
+	lock, err := c.DataDir.Open()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	self, err := identity.Start(c.DataDir.Node())
+	if err != nil {
+		return err
+	}
+	logFile := supervisor.OpenLog(c.DataDir.Logs(), "rove")
+	defer logFile.Close()
+
+	n := &node{config: c, self: self, board: &health.Board{}, log: newLogger(logFile, c.Debug), console: out}
+	n.children = &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: c.DataDir.Logs(), Board: n.board, Log: n.log}
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	running, fail := context.WithCancelCause(ctx)
+	n.life, n.fail = life, fail
+	out.Say("rove %s, Kubernetes %s; logs are in %s", version.Rove, version.Kubernetes, c.DataDir.Logs())
+
+	if err := n.start(running); err != nil {
+		fail(err)
+	}
+	<-running.Done()
+	n.children.Stop()
+	end()
+	n.workers.Wait()
+
+	if err := context.Cause(running); ctx.Err() == nil && !errors.Is(err, errFinished) {
+		n.log.Error("stopped", "error", err)
+		return err
+	}
+	return nil
+}
+
+// errFinished ends a node that had only one thing to do.
+var errFinished = errors.New("finished")
+
+func check(ctx context.Context, c config.Config) error {
+	network, err := hostnet.Await(ctx)
+	if err != nil {
+		return err
+	}
+	if err := preflight.Check(c, network); err != nil {
+		return err
+	}
+	if err := enrol.Check(c); err != nil {
+		return err
+	}
+	if mayFound := len(c.Servers) == 0 || c.ClusterInit || c.BootstrapExpect > 0; mayFound && !enrol.Joined(c.DataDir) {
+		return preflight.CheckFounding(c.Cluster, network)
+	}
+	return nil
+}
+
+func newLogger(file io.Writer, debug bool) *slog.Logger {
+	options := &slog.HandlerOptions{}
+	if debug {
+		file, options.Level = io.MultiWriter(file, os.Stderr), slog.LevelDebug
+	}
+	log := slog.New(slog.NewTextHandler(file, options))
+	klog.SetSlogLogger(log)
+	return log
+}
+
+func (n *node) start(ctx context.Context) (err error) {
+	if err := n.serveCommands(); err != nil {
+		return err
+	}
+	n.spawn(n.narrate)
+	if n.config.ClusterReset {
+		return n.resetCluster(ctx)
+	}
+	if n.config.IsServer() {
+		if n.door, err = n.openDoor(); err != nil {
+			return err
+		}
+	}
+	m, err := n.enrol(ctx)
+	if err != nil {
+		return err
+	}
+	if err := m.connect(ctx); err != nil {
+		return err
+	}
+	if n.config.IsServer() {
+		if m.plane, err = m.startControlPlane(ctx); err != nil {
+			return err
+		}
+	}
+	if n.config.RunsPods() {
+		if m.pods, err = m.startWorkloads(); err != nil {
+			return err
+		}
+	}
+	n.member.Store(m)
+	return nil
+}
+
+// spawn runs work for the node's whole life.
+func (n *node) spawn(work func(context.Context)) { n.workers.Go(func() { work(n.life) }) }
+
+// reconcile runs a loop for the node's whole life, and shows its failures under this subject.
+func (n *node) reconcile(subject string, loop observe.Loop) {
+	report := n.board.Reporter(health.Reconcile, subject)
+	loop.Report = func(err error) {
+		if err != nil {
+			err = fmt.Errorf("%s: %w", subject, err)
+			n.log.Debug("will try again", "error", err)
+		}
+		report(err)
+	}
+	n.spawn(loop.Run)
+}
+
+// supervise runs a component. Before each start, needs must succeed.
+func (n *node) supervise(program string, args []string, needs func(context.Context) error) *supervisor.Child {
+	return n.children.Start(supervisor.Spec{
+		Name: program, Env: component.Environ(program, os.Environ()),
+		Prepare: func(ctx context.Context) ([]string, error) { return args, observe.Poll(ctx, needs) },
+	})
+}
+
+// on lists a loop's inputs.
+func on(inputs ...observe.Source) []observe.Source { return inputs }

@@ -1,0 +1,178 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"time"
+
+	"rove/internal/control"
+	"rove/internal/health"
+	"rove/internal/kube"
+	"rove/internal/network"
+	"rove/internal/observe"
+	"rove/internal/supervisor"
+	"rove/internal/version"
+)
+
+// status describes the node. It needs no API server, and no quorum.
+func (n *node) status(ctx context.Context) control.Status {
+	conditions := n.conditions(ctx)
+	s := control.Status{
+		Ready: health.Ready(conditions), Version: version.Rove,
+		Node:  control.Node{Name: n.config.NodeName, ID: n.self.Key.ID(), Role: n.config.Role},
+		Peers: []control.Peer{}, Components: n.children.States(), Conditions: health.Causes(conditions),
+	}
+	m := n.member.Load()
+	if m == nil {
+		return s
+	}
+	s.Cluster, s.Node.Name, s.Address = m.trust().ID(), m.spec.Member.Name, m.host.Address.Get().Choice
+	for _, p := range m.book.Peers() {
+		peer := control.Peer{Node: control.Node{Name: p.Name, ID: p.ID(), Role: p.Role}, Address: p.Address, State: control.Lost}
+		if l, linked := m.mesh.To(p.ID()); linked {
+			peer.State, peer.Via = control.Linked, l.Remote.Addr()
+		} else if m.mesh.Seen(p.ID()) {
+			peer.State = control.Seen
+		}
+		s.Peers = append(s.Peers, peer)
+	}
+	if m.plane != nil {
+		s.Datastore = m.plane.keeper.Describe(ctx)
+	}
+	return s
+}
+
+// conditions returns those on the board and, unless one of them blocks, tries whether a pod would work.
+// That is done on demand, so that an idle node spends nothing on it.
+func (n *node) conditions(ctx context.Context) []health.Condition {
+	conditions := n.board.Conditions()
+	if !health.Ready(conditions) {
+		return conditions
+	}
+	err := errors.New("starting")
+	if m := n.member.Load(); m != nil {
+		err = m.ready(ctx)
+	}
+	if err != nil {
+		conditions = append(conditions, health.New(health.NotReady, "", err.Error()))
+	}
+	return conditions
+}
+
+func (m *member) ready(ctx context.Context) error {
+	if m.pods != nil {
+		if err := m.pods.ready(ctx); err != nil {
+			return err
+		}
+	} else if err := m.plane.ready(ctx); err != nil {
+		return err
+	}
+	return m.allRunning()
+}
+
+func (m *member) allRunning() error {
+	for _, child := range m.children.States() {
+		if child.Phase != supervisor.Running {
+			return fmt.Errorf("waiting for %s to start", child.Name)
+		}
+	}
+	return nil
+}
+
+func (w *workloads) ready(ctx context.Context) error {
+	node, err := w.ownNode(ctx)
+	if err != nil {
+		return err
+	}
+	if !w.wired.Get() {
+		return errors.New("waiting for the pod network")
+	}
+	if err := errors.Join(w.allRunning(), kube.Schedulable(node)); err != nil {
+		return err
+	}
+	if err := kube.AdmitsPods(ctx, *w.client.Load()); err != nil {
+		return fmt.Errorf("waiting for the controller manager: %w", err)
+	}
+	// The Node says Ready for a while after its kubelet has gone, as after a reboot.
+	if err := healthy(ctx, network.Local(network.KubeletHealthPort)); err != nil {
+		return fmt.Errorf("waiting for the kubelet: %w", err)
+	}
+	return w.resolves(ctx)
+}
+
+func healthy(ctx context.Context, at netip.AddrPort) error {
+	ctx, cancel := context.WithTimeout(ctx, kube.Patience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+at.String()+"/healthz", nil)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return errors.New("it does not answer")
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return errors.New(response.Status)
+	}
+	return nil
+}
+
+// resolves asks cluster DNS through its Service, which tries kube-proxy's rules too.
+func (w *workloads) resolves(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+	defer cancel()
+	settings := w.spec.Settings
+	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, protocol, _ string) (net.Conn, error) {
+		return (&net.Dialer{}).DialContext(ctx, protocol, netip.AddrPortFrom(settings.DNS[0], 53).String())
+	}}
+	addrs, _ := resolver.LookupNetIP(ctx, "ip4", "kubernetes.default.svc."+settings.Domain+".")
+	if !slices.ContainsFunc(addrs, func(a netip.Addr) bool { return a.Unmap() == settings.APIService() }) {
+		return fmt.Errorf("waiting for Services and DNS: %s does not answer", settings.DNS[0])
+	}
+	return nil
+}
+
+// narrate keeps the console up to date, and says what to type once the node is ready.
+func (n *node) narrate(ctx context.Context) {
+	for began := time.Now(); !n.config.ClusterReset; {
+		conditions := n.conditions(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if n.console.Show(time.Now(), conditions); health.Ready(conditions) {
+			n.console.Done("Ready, after %.1f s", time.Since(began).Seconds())
+			n.suggest()
+			break
+		}
+		observe.Sleep(ctx, min(200*time.Millisecond+time.Since(began)/100, 2*time.Second))
+	}
+	observe.Loop{Inputs: on(n.board), Every: time.Second, Step: func(context.Context) error {
+		n.console.Show(time.Now(), n.board.Conditions())
+		return nil
+	}}.Run(ctx)
+}
+
+func (n *node) suggest() {
+	rove, dir := os.Args[0], ""
+	if !n.config.RunsPods() {
+		dir = " --data-dir " + string(n.config.DataDir)
+	}
+	if os.Getenv("SUDO_USER") != "" {
+		rove = "sudo " + rove
+	}
+	switch {
+	case !n.config.IsServer():
+		n.console.Say("\nNext:\n  %s status", rove)
+	case n.config.RunsPods():
+		n.console.Say("\nNext:\n  %s kubectl get nodes\n  %[1]s token create    # prints the command that joins another machine", rove)
+	default:
+		n.console.Say("\nNext:\n  %s kubectl --kubeconfig %s get namespaces\n  %[1]s token create%[3]s", rove, n.config.Kubeconfig, dir)
+	}
+}

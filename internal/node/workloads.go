@@ -1,0 +1,157 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"rove/internal/atomicfile"
+	"rove/internal/component"
+	"rove/internal/credentials"
+	"rove/internal/cri"
+	"rove/internal/datadir"
+	"rove/internal/dns"
+	"rove/internal/health"
+	"rove/internal/kube"
+	"rove/internal/network"
+	"rove/internal/observe"
+	"rove/internal/payload"
+	"rove/internal/pki"
+	"rove/internal/podnet"
+	"rove/internal/tunnel"
+)
+
+// workloads is the part of a node that runs pods.
+type workloads struct {
+	*member
+	runtime *cri.Runtime
+	// client has the identity of kube-proxy and DNS. It is nil until that has a certificate.
+	client atomic.Pointer[kubernetes.Interface]
+	// imported and wired are whether the images, and the pod network, have been seen to once.
+	imported, wired observe.Value[bool]
+}
+
+func (m *member) startWorkloads() (w *workloads, err error) {
+	w = &workloads{member: m}
+	if err := w.prepareHost(); err != nil {
+		return nil, err
+	}
+	if w.runtime, err = cri.Connect(m.spec.Host.Snapshotter); err != nil {
+		return nil, err
+	}
+	if err := m.balance(netip.AddrPortFrom(network.NodeLocal, network.BalancerPort)); err != nil {
+		return nil, err
+	}
+	tunnel.Offer(m.mesh)
+	m.reconcile("this node's certificates", observe.Loop{Inputs: on(m.book, m.mesh), Every: time.Hour, Step: w.renew})
+	m.reconcile("the pod network", observe.Loop{Inputs: on(m.book, &m.host.Address), Every: 30 * time.Second, Step: w.wire})
+	m.reconcile("DNS", observe.Loop{Inputs: on(&m.host.Network), Every: time.Second, Step: w.configureDNS})
+
+	m.supervise(component.Containerd, m.spec.ContainerdArgs(), func(context.Context) error { return nil })
+	m.spawn(w.importImages)
+	w.startKubelet()
+	w.startProxy()
+	m.supervise(component.CoreDNS, m.spec.CoreDNSArgs(), func(ctx context.Context) error {
+		_, err := w.ownNode(ctx)
+		return err
+	})
+	return w, nil
+}
+
+func (w *workloads) prepareHost() (err error) {
+	dir := w.config.DataDir
+	if w.spec.Host.Snapshotter, err = cri.Snapshotter(component.ContainerdRoot(dir)); err != nil {
+		return err
+	}
+	files, err := w.spec.AgentFiles(w.trust())
+	if err != nil {
+		return err
+	}
+	errs := []error{
+		atomicfile.WriteAll(files), atomicfile.MakeDir(dir.Images(), 0o755), payload.Unpack(dir.Bin(), payload.ForPods...),
+		podnet.AddNodeLocal(), w.configureDNS(w.life),
+		os.MkdirAll(datadir.Runtime, 0o711), os.RemoveAll(datadir.Running), os.Symlink(string(dir), datadir.Running),
+	}
+	for path, kind := range map[string]credentials.Kind{
+		w.spec.KubeletKubeconfig(): credentials.KubeletClient, w.spec.NetworkKubeconfig(): credentials.NetworkClient,
+	} {
+		k := credentials.Kubeconfig{Server: network.Balancer, Authority: w.trust().Authority, Bundle: w.spec.NodeBundle(kind)}
+		errs = append(errs, k.Write(path, atomicfile.Private))
+	}
+	return errors.Join(errs...)
+}
+
+func (w *workloads) bundles() (bundles []credentials.Bundle) {
+	for _, kind := range []credentials.Kind{credentials.KubeletClient, credentials.KubeletServing, credentials.NetworkClient} {
+		leaf, _ := kind.Leaf(w.book.Own())
+		b := credentials.Bundle{Path: w.spec.NodeBundle(kind), Leaf: leaf, Authority: w.trust().ClientAuthority, Issue: credentials.FromServers(w.mesh, kind)}
+		if w.config.IsServer() {
+			b = credentials.Local(b.Path, kind.Authority(w.disk.Record.Authorities), leaf)
+		} else if kind == credentials.KubeletServing {
+			b.Authority = w.trust().Authority
+		}
+		bundles = append(bundles, b)
+	}
+	return bundles
+}
+
+// renew keeps the node's certificates current. An outdated one serves until a server can be asked.
+func (w *workloads) renew(ctx context.Context) error {
+	bundles := w.bundles()
+	err := credentials.Ensure(ctx, bundles...)
+	if w.client.Load() != nil || slices.ContainsFunc(bundles, func(b credentials.Bundle) bool { return b.Standing() == pki.Unusable }) {
+		return err
+	}
+	client, clientErr := kube.NewClient(network.Balancer, "", w.trust().Authority, w.spec.NodeBundle(credentials.NetworkClient))
+	if clientErr == nil {
+		w.client.Store(&client)
+	}
+	return errors.Join(err, clientErr)
+}
+
+func (w *workloads) wire(ctx context.Context) error {
+	err := podnet.NewPlan(w.spec.Settings, w.book.Pages(), w.host.Address.Get().MTU).Apply(ctx, w.spec.Host.ProxyMode)
+	w.wired.Set(err == nil)
+	return err
+}
+
+// configureDNS follows the host's resolv.conf. It polls, since the file is often a link to one that is
+// replaced, and one that is missing is as one that is empty.
+func (w *workloads) configureDNS(context.Context) error {
+	text, _ := os.ReadFile(cmp.Or(w.config.ResolvConf, "/etc/resolv.conf"))
+	resolver := dns.Parse(string(text))
+	return atomicfile.WriteAll(map[string][]byte{
+		w.spec.Corefile():      []byte(resolver.Corefile(w.spec.Settings, w.spec.NetworkKubeconfig())),
+		w.spec.PodResolvConf(): []byte(resolver.ForPods(w.spec.Settings)),
+	})
+}
+
+func (w *workloads) importImages(ctx context.Context) {
+	report := w.board.Reporter(health.Reconcile, "the sandbox image")
+	if observe.Poll(ctx, func(ctx context.Context) error {
+		if err := w.runtime.Answers(ctx); err != nil {
+			return err
+		}
+		err := w.runtime.ImportPause(ctx, w.config.DataDir.Bin())
+		report(err)
+		return err
+	}) != nil {
+		return
+	}
+	folder := cri.Folder{Path: w.config.DataDir.Images(), Runtime: w.runtime}
+	observe.Loop{Every: time.Second, Step: func(ctx context.Context) error {
+		w.board.Replace(health.ImageImport, folder.Scan(ctx))
+		if !w.imported.Get() {
+			w.imported.Set(true)
+			w.console.Done("The container runtime is up")
+		}
+		return nil
+	}}.Run(ctx)
+}
