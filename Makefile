@@ -44,7 +44,7 @@ in_lab = $(SUDO) env CI='$(CI)' PATH="$$PATH:/usr/sbin:/sbin" ROVE_TEST_BIN='$(C
 
 bin/e2e.test: build
 	scripts/packages run test
-	go build -o bin/probe ./test/probe
+	go build -ldflags "-s -w" -o bin/ ./test/probe k8s.io/kubernetes/cmd/kubectl
 	go test -c -o $@ ./test/e2e
 
 lab: bin/e2e.test

@@ -1,0 +1,95 @@
+package lab
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net"
+	"net/netip"
+	"os/exec"
+	"strconv"
+	"strings"
+)
+
+// onFabric runs ip in the fabric's network, while seeing the machine's PIDs.
+func (l *Lab) onFabric(args ...string) error {
+	line := append([]string{"--target", strconv.Itoa(l.fabric.init.Process.Pid), "--net", "ip"}, args...)
+	if output, err := exec.Command("nsenter", line...).CombinedOutput(); err != nil {
+		return fmt.Errorf("ip %s: %w: %s", strings.Join(args, " "), err, output)
+	}
+	return nil
+}
+
+// Plug gives the host a card on a switch, which is made if need be. The address may be empty.
+func (h *Host) Plug(card, lan, address string) *Host {
+	h.Helper()
+	if h.onFabric("link", "show", lan) != nil {
+		h.Must(h.onFabric("link", "add", lan, "up", "type", "bridge", "mcast_snooping", "0"))
+	}
+	h.ports++
+	port := fmt.Sprint("port", h.ports)
+	// A card keeps its hardware address over a reboot, as a real one does.
+	mac := sha256.Sum256([]byte(h.Name + card))
+	h.Must(h.onFabric("link", "add", port, "master", lan, "up", "type", "veth", "peer", "name", card,
+		"address", net.HardwareAddr(append([]byte{2}, mac[:5]...)).String(), "netns", strconv.Itoa(h.init.Process.Pid)))
+	h.cards[card] = port
+	h.Run("ip", "link", "set", card, "up")
+	if address != "" {
+		h.Renumber(card, address, "")
+	}
+	return h
+}
+
+// Unplug takes a card away.
+func (h *Host) Unplug(card string) {
+	if h.fabric.init != nil {
+		_ = h.onFabric("link", "del", h.cards[card])
+	}
+	delete(h.cards, card)
+}
+
+// Patch moves a card's cable to another switch. With none, the card keeps its carrier and reaches nothing.
+func (h *Host) Patch(card, lan string) {
+	h.Helper()
+	if lan == "" {
+		h.Must(h.onFabric("link", "set", h.cards[card], "nomaster"))
+	} else {
+		h.Must(h.onFabric("link", "set", h.cards[card], "master", lan))
+	}
+}
+
+// Renumber replaces a card's address, and its default route if a gateway is given.
+func (h *Host) Renumber(card, address, gateway string) {
+	h.Helper()
+	script := fmt.Sprintf("address flush dev %s\naddress add %s broadcast + dev %[1]s\n", card, address)
+	if gateway != "" {
+		script += "route replace default via " + gateway + "\n"
+	}
+	_, err := h.Feed(script, "ip", "-4", "-batch", "-")
+	h.Must(err)
+}
+
+// Gateway returns the first address of the subnet that an address such as 10.1.0.7/24 is in.
+func Gateway(address string) string {
+	return netip.MustParsePrefix(address).Masked().Addr().Next().String()
+}
+
+// Router boots a host that routes between switches. Its card on each is named for the switch.
+func (l *Lab) Router(name string, addresses map[string]string) *Host {
+	l.Helper()
+	h := l.Host(name)
+	for lan, address := range addresses {
+		h.Plug(lan, lan, address)
+	}
+	h.Run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward")
+	return h
+}
+
+// NAT makes a router hide everything else behind its address on one switch, and let nothing new in from there.
+func (h *Host) NAT(outside string) {
+	h.Helper()
+	_, err := h.Feed(fmt.Sprintf(`table ip nat {
+	chain out { type nat hook postrouting priority srcnat; oifname %q masquerade; }
+	chain in { type filter hook forward priority filter; iifname %[1]q ct state new drop; }
+}`, outside), "nft", "-f", "-")
+	h.Must(err)
+}

@@ -1,0 +1,115 @@
+// Probe is the program in the lab's pods. It serves what it sees of the cluster over HTTP.
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+)
+
+const timeout = time.Second
+
+func main() {
+	switch args := os.Args[1:]; {
+	case len(args) == 2 && args[0] == "serve":
+		fmt.Println("serving on", args[1])
+		log.Fatal(http.ListenAndServe(args[1], plain()))
+	case len(args) == 1 && args[0] == "extend":
+		log.Fatal(extend())
+	case len(args) == 1 && args[0] == "name":
+		fmt.Println(os.Getenv("NODE"))
+	default:
+		log.Fatal("usage: probe serve ADDRESS | extend | name")
+	}
+}
+
+func plain() http.Handler {
+	mux := http.NewServeMux()
+	answer := func(pattern string, f func(*http.Request) (string, error)) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if text, err := f(r); err != nil {
+				http.Error(w, err.Error(), http.StatusBadGateway)
+			} else {
+				fmt.Fprint(w, text)
+			}
+		})
+	}
+	answer("/", func(*http.Request) (string, error) { return os.Getenv("NODE"), nil })
+	answer("/caller", func(r *http.Request) (string, error) {
+		host, _, err := net.SplitHostPort(r.RemoteAddr)
+		return host, err
+	})
+	answer("/bulk", func(*http.Request) (string, error) { return strings.Repeat("x", 1<<20), nil })
+	answer("/get", func(r *http.Request) (string, error) { return get(r.FormValue("url"), "", nil) })
+	answer("/lookup", func(r *http.Request) (string, error) {
+		ctx, cancel := context.WithTimeout(r.Context(), timeout)
+		defer cancel()
+		addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip4", r.FormValue("name"))
+		if err != nil {
+			return "", err
+		}
+		return addrs[0].Unmap().String(), nil
+	})
+	answer("/api", func(*http.Request) (string, error) {
+		const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
+		token, _ := os.ReadFile(account + "token")
+		authority, _ := os.ReadFile(account + "ca.crt")
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(authority)
+		return get("https://"+os.Getenv("KUBERNETES_SERVICE_HOST")+"/api/v1/namespaces/default/services/kubernetes", string(token), roots)
+	})
+	return mux
+}
+
+func get(url, token string, roots *x509.CertPool) (string, error) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	client := http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	response, err := client.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s: %s", response.Status, body)
+	}
+	return string(body), err
+}
+
+// extend serves an admission webhook that refuses everything, and an aggregated API that says who called.
+func extend() error {
+	certificate, err := tls.X509KeyPair([]byte(os.Getenv("BUNDLE")), []byte(os.Getenv("BUNDLE")))
+	if err != nil {
+		return err
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("/refuse", func(w http.ResponseWriter, r *http.Request) {
+		var review struct{ Request struct{ UID string } }
+		_ = json.NewDecoder(r.Body).Decode(&review)
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
+			"response": {"uid": %q, "allowed": false, "status": {"message": "refused on %s"}}}`, review.Request.UID, os.Getenv("NODE"))
+	})
+	mux.HandleFunc("/apis/lab.test/v1", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": "lab.test/v1", "resources": []}`)
+	})
+	mux.HandleFunc("/apis/lab.test/v1/caller", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Header.Get("X-Remote-User"), " through ", r.TLS.PeerCertificates[0].Subject.CommonName)
+	})
+	server := http.Server{Addr: ":8443", Handler: mux, TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}, ClientAuth: tls.RequestClientCert}}
+	return server.ListenAndServeTLS("", "")
+}
