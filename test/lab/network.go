@@ -19,12 +19,17 @@ func (l *Lab) onFabric(args ...string) error {
 	return nil
 }
 
+func (l *Lab) ensureSwitch(lan string) {
+	l.Helper()
+	if l.onFabric("link", "show", lan) != nil {
+		l.Must(l.onFabric("link", "add", lan, "up", "type", "bridge", "mcast_snooping", "0"))
+	}
+}
+
 // Plug gives the host a card on a switch, which is made if need be. The address may be empty.
 func (h *Host) Plug(card, lan, address string) *Host {
 	h.Helper()
-	if h.onFabric("link", "show", lan) != nil {
-		h.Must(h.onFabric("link", "add", lan, "up", "type", "bridge", "mcast_snooping", "0"))
-	}
+	h.ensureSwitch(lan)
 	h.ports++
 	port := fmt.Sprint("port", h.ports)
 	// A card keeps its hardware address over a reboot, as a real one does.
@@ -53,6 +58,7 @@ func (h *Host) Patch(card, lan string) {
 	if lan == "" {
 		h.Must(h.onFabric("link", "set", h.cards[card], "nomaster"))
 	} else {
+		h.ensureSwitch(lan)
 		h.Must(h.onFabric("link", "set", h.cards[card], "master", lan))
 	}
 }

@@ -23,12 +23,18 @@ func main() {
 	case len(args) == 2 && args[0] == "serve":
 		fmt.Println("serving on", args[1])
 		log.Fatal(http.ListenAndServe(args[1], plain()))
+	case len(args) == 2 && args[0] == "proxy":
+		// It only shows what it is asked.
+		log.Fatal(http.ListenAndServe(args[1], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			fmt.Println(r.Method, r.Host)
+			w.WriteHeader(http.StatusForbidden)
+		})))
 	case len(args) == 1 && args[0] == "extend":
 		log.Fatal(extend())
 	case len(args) == 1 && args[0] == "name":
 		fmt.Println(os.Getenv("NODE"))
 	default:
-		log.Fatal("usage: probe serve ADDRESS | extend | name")
+		log.Fatal("usage: probe serve ADDRESS | proxy ADDRESS | extend | name")
 	}
 }
 

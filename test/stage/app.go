@@ -130,10 +130,19 @@ func (a *App) Get(n *Node, page string) (string, error) {
 }
 
 func (a *App) each(check func(*Node) error) error {
-	errs := make([]error, len(a.Nodes))
+	var checks []func() error
+	for _, n := range a.Nodes {
+		checks = append(checks, func() error { return check(n) })
+	}
+	return All(checks...)
+}
+
+// All runs checks side by side.
+func All(checks ...func() error) error {
+	errs := make([]error, len(checks))
 	var wg sync.WaitGroup
-	for i, n := range a.Nodes {
-		wg.Go(func() { errs[i] = check(n) })
+	for i, check := range checks {
+		wg.Go(func() { errs[i] = check() })
 	}
 	wg.Wait()
 	return errors.Join(errs...)

@@ -1,0 +1,202 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	core "k8s.io/api/core/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"rove/internal/control"
+	"rove/internal/failpoint"
+	"rove/internal/health"
+	"rove/test/lab"
+	"rove/test/stage"
+)
+
+func oneCluster(t *testing.T, servers []*stage.Node) {
+	t.Helper()
+	allReady(servers)
+	founders := 0
+	for _, s := range servers {
+		same(t, s.Name+"'s token", s.Token(), servers[0].Token())
+		founders += strings.Count(s.Process.Output(), "Founded cluster")
+	}
+	same(t, "founders", founders, 1)
+}
+
+func TestBootstrapExpect(t *testing.T) {
+	line := []string{"server", "--token", "a-secret-of-my-own-choosing", "--bootstrap-expect", "3", "--server", "10.1.0.11,10.1.0.12,10.1.0.13"}
+	t.Run("together", func(t *testing.T) {
+		servers := blankServers(lab.New(t))
+		for _, s := range servers {
+			s.Start(line...)
+		}
+		oneCluster(t, servers)
+	})
+	// Whichever server gets that far is killed, and comes back at an address that no command line names.
+	for _, point := range []string{"election/voted", "election/won", "founding/inserted"} {
+		t.Run(point, func(t *testing.T) {
+			l := lab.New(t)
+			servers := blankServers(l)
+			for i, s := range servers {
+				if point != "election/voted" || i == 1 {
+					s.Env = []string{failpoint.Variable + "=" + point}
+				}
+				s.Start(line...)
+			}
+			var dead *stage.Node
+			l.Eventually("a server to be killed", func() error {
+				if i := slices.IndexFunc(servers, func(s *stage.Node) bool { return s.Process.Exited() }); i >= 0 {
+					dead = servers[i]
+					return nil
+				}
+				return os.ErrNotExist
+			})
+			dead.Crash()
+			dead.Env = nil
+			dead.PowerOn("lan", "10.1.0.99")
+			oneCluster(t, servers)
+		})
+	}
+}
+
+func TestClusterInit(t *testing.T) {
+	servers := blankServers(lab.New(t))
+	line := []string{"server", "--token", "a-secret-of-my-own-choosing", "--server", "10.1.0.11,10.1.0.12,10.1.0.13"}
+	servers[2].Start(line...).Reports(health.Joining, "waiting for a server")
+	servers[0].Start(append(line, "--cluster-init", "--cluster-domain", "inherited.test")...).Ready()
+	servers[1].Start(append(line, "--cluster-init")...)
+	oneCluster(t, servers)
+	has(t, servers[0].Process.Output(), "--bootstrap-expect is safer")
+	has(t, servers[1].Read(stage.DataDir+"/agent/Corefile"), "inherited.test")
+}
+
+func TestCopiedServerDisks(t *testing.T) {
+	l := lab.New(t)
+	servers := threeServers(l)
+	unchanged, verify := sameMembers(servers), stage.KeepWriting(servers[:2]...)
+	steady := stage.Steady(servers[:2], "etcd")
+	silent := func(n *stage.Node) {
+		log, _ := os.ReadFile(n.Disk(stage.DataDir + "/logs/etcd.log"))
+		if strings.Contains(string(log), "peer became active") {
+			t.Fatalf("%s's etcd reached a peer", n.Name)
+		}
+	}
+	clone, backup := stage.NewNode(l, "clone", "10.1.0.40"), stage.NewNode(l, "backup", "")
+	cloneDisk(servers[2], clone)
+	cloneDisk(servers[2], backup)
+	clone.Start(servers[2].Args...).Fails(1, "this disk is a clone of s3")
+	silent(clone)
+	unchanged()
+
+	// It restarts, and is then put back to before that.
+	servers[2].Stop()
+	servers[2].Start().Ready()
+	unchanged()
+	servers[2].Stop()
+	cloneDisk(backup, servers[2])
+	servers[2].Run("rm", stage.DataDir+"/logs/etcd.log")
+	servers[2].Start().Fails(1, "this disk of s3 was rolled back")
+	silent(servers[2])
+	servers[2].Start().Fails(1, "rolled back")
+
+	// Wiped, it takes its name back.
+	old := servers[0].Kubectl("get", "node", "s3", "-o", "jsonpath={.metadata.uid}")
+	servers[2].Run("rove", "reset", "--identity")
+	servers[2].Start()
+	allReady(servers)
+	if servers[0].Kubectl("get", "node", "s3", "-o", "jsonpath={.metadata.uid}") == old {
+		t.Fatal("the wiped server kept its old Node")
+	}
+	steady()
+	verify(servers[2])
+}
+
+func TestRemoveAndReset(t *testing.T) {
+	l := lab.New(t)
+	servers := blankServers(l)
+	s1, s2, s3 := servers[0], servers[1], servers[2]
+	s1.Start("server").Ready()
+
+	// A learner whose etcd cannot start does not hold up the next for long.
+	stuck := stage.NewNode(l, "stuck", "10.1.0.14").Join("server", s1, "--etcd-arg", "no-such-flag=1")
+	stuck.Reports(health.ComponentFailed, "no-such-flag")
+	s2.Join("server", s1).Ready()
+	s1.Run("rove", "node", "remove", "stuck")
+	stuck.Fails(1, "removed from the cluster")
+	s3.Join("server", s1)
+	allReady(servers)
+
+	s3.Crash()
+	s1.Until("to miss s3", func(s control.Status) bool {
+		return s.Datastore != nil && s.Datastore.Quorum && s.Datastore.Tolerates == 0
+	})
+	refused(t, errorOf(s1.Try("rove", "node", "remove", "s2")), "would lose quorum")
+	s3.PowerOn("lan", s3.Address)
+	allReady(servers)
+
+	// The leader is removed.
+	leader := s1.Until("to know the leader", func(s control.Status) bool { return s.Datastore != nil && s.Datastore.Leader != "" }).Datastore.Leader
+	gone := servers[slices.Index(serverNames, leader)]
+	rest := without(servers, gone)
+	survivor, fenced := rest[0], rest[1]
+	survivor.Run("rove", "node", "remove", gone.Name)
+	gone.Fails(1, "removed from the cluster")
+	survivor.Voters(survivor.Name, fenced.Name)
+	agent := stage.NewNode(l, "agent", "10.1.0.20").Join("agent", fenced).Ready()
+
+	kept, err := stage.Write(survivor.API())
+	l.Must(err)
+	revision := func() int {
+		list, err := survivor.API().CoreV1().ConfigMaps("default").List(context.Background(), meta.ListOptions{})
+		l.Must(err)
+		n, err := strconv.Atoi(list.ResourceVersion)
+		l.Must(err)
+		return n
+	}
+	before := revision()
+	fenced.Crash()
+	survivor.Reports(health.Datastore, "etcd needs most of its servers")
+	refused(t, errorOf(survivor.Try("rove", "node", "remove", fenced.Name)), "--cluster-reset")
+	survivor.Stop()
+	for _, point := range []string{"reset/alone", "reset/swapping"} {
+		refused(t, errorOf(survivor.Try(failpoint.Variable+"="+point, "rove", "server", "--cluster-reset")), "killed")
+		survivor.Start().Fails(1, "not finished")
+	}
+	has(t, survivor.Run("rove", "server", "--cluster-reset"), "is now the only server")
+	survivor.Start().Ready().Voters(survivor.Name)
+	survivor.Kubectl("get", "configmap", kept)
+	if after := revision(); after < before+1e9 {
+		t.Fatalf("the revision went from %d to %d", before, after)
+	}
+	fenced.PowerOn("lan", fenced.Address).Fails(1, "removed from the cluster")
+	fenced.Run("rove", "reset", "--identity")
+	fenced.Join("server", survivor).Ready().Voters(survivor.Name, fenced.Name)
+	stage.Deploy(survivor, fenced, agent.Ready())
+}
+
+func TestSpaceAlarm(t *testing.T) {
+	n := stage.NewNode(lab.New(t), "solo", "10.1.0.10").Start("server", "--etcd-arg", fmt.Sprint("quota-backend-bytes=", 16<<20)).Ready()
+	maps := n.API().CoreV1().ConfigMaps("default")
+	ballast := &core.ConfigMap{
+		ObjectMeta: meta.ObjectMeta{GenerateName: "ballast-", Labels: map[string]string{"ballast": "yes"}},
+		Data:       map[string]string{"a": strings.Repeat("x", 900<<10)},
+	}
+	n.Eventually("etcd to fill", says("database space exceeded", func() (string, error) {
+		return fmt.Sprint(errorOf(maps.Create(context.Background(), ballast, meta.CreateOptions{}))), nil
+	}))
+	n.Reports(health.DatastoreFull, "16 MiB")
+	n.Kubectl("delete", "configmaps", "-l", "ballast")
+	n.Eventually("a write", stage.Writes(n.API()))
+	n.Until("to be well", func(s control.Status) bool { return s.Ready && len(s.Conditions) == 0 })
+	info, err := os.Stat(n.Disk(stage.DataDir + "/server/etcd/member/snap/db"))
+	if n.Must(err); info.Size() > 8<<20 {
+		t.Fatalf("the database still takes %d bytes", info.Size())
+	}
+}
