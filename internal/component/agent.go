@@ -66,7 +66,6 @@ func (n Node) containerdConfig() object {
 				"cni":                    object{"bin_dirs": []string{n.DataDir.Bin(), datadir.CNIPlugins}, "conf_dir": datadir.CNIConfig},
 				"containerd": object{"runtimes": object{"runc": object{
 					"runtime_type": "io.containerd.runc.v2",
-					"runtime_path": filepath.Join(n.DataDir.Bin(), payload.Shim),
 					"options":      object{"BinaryName": filepath.Join(n.DataDir.Bin(), payload.Runc), "SystemdCgroup": n.Host.Systemd},
 				}}},
 			},

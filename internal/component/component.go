@@ -10,6 +10,7 @@ import (
 
 	"rove/internal/cluster"
 	"rove/internal/config"
+	"rove/internal/datadir"
 )
 
 // The programs inside rove. A process whose argv[0] is one of these is that program.
@@ -67,8 +68,19 @@ func (f flags) with(users []config.Arg) (args []string) {
 
 // Environ returns a program's environment. Only containerd, which pulls images, keeps the proxy
 // variables: cluster traffic must never go through a proxy. rove's own, which hold secrets, reach none.
-func Environ(program string, environ []string) []string {
-	return slices.DeleteFunc(slices.Clone(environ), func(pair string) bool {
+func Environ(program string, dir datadir.Dir, environ []string) []string {
+	environ = slices.Clone(environ)
+	if program == Containerd {
+		// It finds the shims of running containers again only through the PATH.
+		path := "/usr/sbin:/usr/bin:/sbin:/bin"
+		for _, pair := range environ {
+			if given, ok := strings.CutPrefix(pair, "PATH="); ok {
+				path = given
+			}
+		}
+		environ = append(environ, "PATH="+dir.Bin()+":"+path)
+	}
+	return slices.DeleteFunc(environ, func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		if strings.HasSuffix(strings.ToUpper(name), "_PROXY") {
 			return program != Containerd

@@ -121,6 +121,8 @@ func (n Node) APIServerArgs() []string {
 func (n Node) ControllerManagerArgs() []string {
 	f := n.elected(ControllerManager, network.ControllersPort)
 	f["use-service-account-credentials"] = "true"
+	// At upstream's 20 requests a second, making the controllers' accounts takes half of a first start.
+	f["kube-api-qps"], f["kube-api-burst"] = "100", "200"
 	f["service-account-private-key-file"] = n.tls("service-account.key")
 	f["root-ca-file"] = n.tls("serving-ca.crt")
 	f["flex-volume-plugin-dir"] = n.DataDir.Server("flex-volumes")

@@ -27,9 +27,9 @@ func (d Dir) Check() error {
 		return fault.Usagef("the data directory's path, %s, is too long for the sockets inside it", d).
 			Remedy("choose a --data-dir that is %d characters shorter", excess)
 	}
-	if strings.ContainsAny(string(d), `,%?#"\{`) {
+	if strings.ContainsAny(string(d), `,:%?#"\{`) {
 		return fault.Usagef("the data directory's path, %s, has a character that components would misread", d).
-			Remedy(`choose a --data-dir with none of , %% ? # " \ {`)
+			Remedy(`choose a --data-dir with none of , : %% ? # " \ {`)
 	}
 	if lock, err := os.Open(d.join("lock")); err == nil {
 		defer lock.Close()

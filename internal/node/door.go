@@ -53,7 +53,7 @@ func (n *node) openDoor() (d *door, err error) {
 
 	d.etcd = sync.OnceValue(func() *supervisor.Child {
 		return n.children.Start(supervisor.Spec{
-			Name: component.Etcd, Env: component.Environ(component.Etcd, os.Environ()),
+			Name: component.Etcd, Env: component.Environ(component.Etcd, n.config.DataDir, os.Environ()),
 			Prepare: func(ctx context.Context) ([]string, error) {
 				d.mu.Lock()
 				prepare := d.prepare

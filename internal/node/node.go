@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"google.golang.org/grpc/grpclog"
 	"k8s.io/klog/v2"
 
 	"rove/internal/component"
@@ -116,6 +117,8 @@ func newLogger(file io.Writer, debug bool) *slog.Logger {
 	}
 	log := slog.New(slog.NewTextHandler(file, options))
 	klog.SetSlogLogger(log)
+	// gRPC would log every try at a socket that is not there yet.
+	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, file))
 	return log
 }
 
@@ -172,7 +175,7 @@ func (n *node) reconcile(subject string, loop observe.Loop) {
 // supervise runs a component. Before each start, needs must succeed.
 func (n *node) supervise(program string, args []string, needs func(context.Context) error) *supervisor.Child {
 	return n.children.Start(supervisor.Spec{
-		Name: program, Env: component.Environ(program, os.Environ()),
+		Name: program, Env: component.Environ(program, n.config.DataDir, os.Environ()),
 		Prepare: func(ctx context.Context) ([]string, error) { return args, observe.Poll(ctx, needs) },
 	})
 }

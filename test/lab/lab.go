@@ -103,7 +103,7 @@ func Usable() error {
 }
 
 // patience is far above what anything takes, even on a busy machine.
-const patience = 3 * time.Minute
+const patience = 2 * time.Minute
 
 // Eventually waits until try succeeds, and returns how long that took.
 func (l *Lab) Eventually(what string, try func() error) time.Duration {

@@ -1,0 +1,157 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"rove/internal/cluster"
+	"rove/internal/fault"
+)
+
+func write(t testing.TB, path, text string) string {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func file(t testing.TB, text string) string {
+	t.Helper()
+	return write(t, filepath.Join(t.TempDir(), "config.yaml"), text)
+}
+
+func origin(t *testing.T, src Sources, name string) Origin {
+	t.Helper()
+	resolved, err := Resolve(src)
+	if err != nil && !strings.Contains(err.Error(), "bootstrap-expect needs server") {
+		t.Fatal(err)
+	}
+	return resolved.Origins[slices.IndexFunc(resolved.Origins, func(o Origin) bool { return o.Setting.Name == name })]
+}
+
+// examples has a value for each placeholder in the table.
+var examples = map[string]string{
+	"": "true", "URL": "https://a.example:6443", "SECRET": "012345", "PATH": "/a b/c", "NAME": "one", "KEY=VALUE": "a=b",
+	"KEY=VALUE:EFFECT": "a=b:NoSchedule", "ADDRESS|RANGE": "10.1.0.0/16", "CARD": "eth1", "ADDRESS": "10.43.0.53", "FLAG=VALUE": "a=b,c=d",
+	"N": "3", "PORT": "7443", "MODE": "0640", "RANGE": "10.9.0.0/16", "DOMAIN": "a.example", "FIRST-LAST": "100-200",
+}
+
+func TestEverySettingIsAlikeFromEverySource(t *testing.T) {
+	empty := file(t, "")
+	for _, s := range Table {
+		for _, role := range []cluster.Role{cluster.Server, cluster.Agent} {
+			if !s.For(role) {
+				continue
+			}
+			text := examples[s.Placeholder]
+			sources := []Sources{
+				{File: empty, Flags: []Flag{{s.Name, text}}},
+				{File: empty, Environ: []string{s.Variable() + "=" + text}},
+				{File: file(t, s.Name+": "+text)},
+			}
+			if s.K3s != "" {
+				sources = append(sources, Sources{File: empty, Environ: []string{s.K3s + "=" + text}})
+			}
+			want := text
+			if s.Shape == Hidden {
+				want = Secret{text: text}.String()
+				sources = append(sources, Sources{File: empty, Flags: []Flag{{s.Name + "-file", file(t, "\ufeff"+text+"\r\n")}}})
+			}
+			for _, src := range sources {
+				src.Role = role
+				if got := origin(t, src, s.Name); !slices.Equal(got.Values, []string{want}) {
+					t.Errorf("%s of a %s from %s: got %q, want %q", s.Name, role, got.From, got.Values, want)
+				}
+			}
+		}
+	}
+}
+
+func TestOrder(t *testing.T) {
+	src := Sources{Role: cluster.Server, File: file(t, "node-name: main\ntls-san: [a, b]\nnode-label: a=1"), Environ: []string{"K3S_NODE_NAME=k3s"}}
+	write(t, src.File+".d/1.yml", "tls-san+: c\nnode-label: b=2")
+	check := func(name, want string) {
+		t.Helper()
+		if got := strings.Join(origin(t, src, name).Values, " "); got != want {
+			t.Errorf("%s: got %q, want %q", name, got, want)
+		}
+	}
+	check("node-name", "main")
+	check("node-label", "b=2")
+	src.Environ = append(src.Environ, "ROVE_NODE_NAME=variable")
+	check("node-name", "variable")
+	src.Flags = []Flag{{"node-name", "flag"}, {"tls-san", "d,e"}}
+	check("node-name", "flag")
+	check("tls-san", "a b c d e")
+}
+
+func TestEditorsChangeNothing(t *testing.T) {
+	const text = "# a comment\nnode-name: one\n"
+	wide := "\xff\xfe"
+	for _, unit := range utf16.Encode([]rune(text)) {
+		wide += string([]byte{byte(unit), byte(unit >> 8)})
+	}
+	for _, saved := range []string{"\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), wide} {
+		if got := origin(t, Sources{Role: cluster.Agent, File: file(t, saved)}, "node-name"); got.Values[0] != "one" || !strings.HasSuffix(got.From, ":2") {
+			t.Errorf("%q: got %+v", saved, got)
+		}
+	}
+}
+
+func TestAllFaultsAtOnce(t *testing.T) {
+	_, err := Resolve(Sources{Role: cluster.Agent, File: file(t, `node-nam: a
+node-ip: 10.1.0.999
+token: one
+token: hunter2
+tls-san: a
+kubelet-arg: --node-ip=10.1.0.5
+server: https://user:hunter2@host
+`)})
+	for _, want := range []string{
+		`:1: rove has no setting "node-nam"; the nearest is node-name`, `:2: node-ip "10.1.0.999"`, ":4: token is also set on line 3",
+		":5: tls-san is a setting of servers", ":6: kubelet-arg: rove sets node-ip itself: use the setting node-ip", ":7: server: write",
+	} {
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("want %q in:\n%v", want, err)
+		}
+	}
+	if fault.ExitStatus(err) != 2 || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("want a usage error with no secret, got: %v", err)
+	}
+}
+
+func FuzzEntries(f *testing.F) {
+	for _, seed := range []string{"a: b", "a: &x [1, 2]\nb: *x", "---\n---\na: null", "- a", "a: {b: c}", "a: &x [*x]"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		entries, _ := parseEntries(text)
+		for _, e := range entries {
+			if len(e.texts) > maxItems || e.line < 1 {
+				t.Fatalf("%+v", e)
+			}
+		}
+	})
+}
+
+func FuzzSeed(f *testing.F) {
+	for _, seed := range []string{"host", "host:1", "https://[fd00::1]:6443/", "10.1.0.1", "http://x", "fd00::1"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if seed, err := ParseSeed(text); err == nil {
+			if again, err := ParseSeed(seed.String()); err != nil || again != seed {
+				t.Fatalf("%q is shown as %q, which reads as %v, %v", text, seed, again, err)
+			}
+		}
+	})
+}

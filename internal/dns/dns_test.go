@@ -1,0 +1,35 @@
+package dns
+
+import (
+	"strings"
+	"testing"
+
+	"rove/internal/cluster"
+)
+
+var settings = cluster.Settings{}.WithDefaults()
+
+func TestUpstreams(t *testing.T) {
+	for _, row := range []struct{ host, forward, pods string }{
+		{"", "", "nameserver 10.43.0.10\n"},
+		{"nameserver 127.0.0.53\noptions edns0\n", "127.0.0.53:53", "nameserver 10.43.0.10\noptions edns0\n"},
+		{"nameserver 10.43.0.10\r\nnameserver 10.1.0.1 # router\r\nsearch . lan\r\n", "10.1.0.1:53", "nameserver 10.43.0.10\nnameserver 10.1.0.1\nsearch lan\n"},
+		{"nameserver fe80::1%eth0\nnameserver }\n", "[fe80::1%eth0]:53", "nameserver 10.43.0.10\n"},
+	} {
+		r := Parse(row.host)
+		_, rest, _ := strings.Cut(r.Corefile(settings, "/k"), "forward . ")
+		if forward, _, _ := strings.Cut(rest, "\n"); forward != row.forward || r.ForPods(settings) != row.pods {
+			t.Errorf("%q: forwards to %q, and pods get %q", row.host, forward, r.ForPods(settings))
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add("nameserver fe80::1%}\nsearch a {\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		corefile := Parse(text).Corefile(settings, "/k")
+		if strings.Count(corefile, "{") != 3 || strings.Count(corefile, "}") != 3 || strings.Count(corefile, `"`) != 2 {
+			t.Fatalf("the host's text changed the Corefile's structure:\n%s", corefile)
+		}
+	})
+}
