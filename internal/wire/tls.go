@@ -52,6 +52,11 @@ func (e Endpoint) Dial(ctx context.Context, to netip.AddrPort) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	return e.Call(ctx, raw)
+}
+
+// Call is the dialling side of a connection.
+func (e Endpoint) Call(ctx context.Context, raw net.Conn) (*Conn, error) {
 	return e.shake(ctx, tls.Client(raw, e.config))
 }
 

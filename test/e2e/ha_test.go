@@ -7,7 +7,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"rove/internal/control"
 	"rove/internal/health"
@@ -111,7 +110,7 @@ func useDirectory(nodes ...*stage.Node) {
 
 func TestThreeServersBehindHAProxy(t *testing.T) {
 	l := lab.New(t)
-	d := newDirectory(routed(l))
+	d := newDirectory(stage.Routed(l))
 	servers, client := blankServers(l), stage.NewNode(l, "client", "10.1.0.50")
 	useDirectory(append(slices.Clone(servers), client)...)
 	haproxy := d.balance(servers)
@@ -150,62 +149,67 @@ func TestThreeServersBehindHAProxy(t *testing.T) {
 	app := stage.Deploy(append(slices.Clone(servers), agent)...)
 	steady, verify := stage.Steady(app.Nodes, "etcd", "kube-apiserver"), stage.KeepWriting(servers...)
 	heals := func(thread string) {
-		began := time.Now()
-		app.Heal()
-		t.Logf("through %s: %.1f s", thread, time.Since(began).Seconds())
+		t.Logf("through %s: %+v", thread, app.Recover(servers...))
 		unchanged()
 		steady()
 	}
 
-	moves{servers[0]: "10.2.0.11", servers[1]: "10.3.0.12", servers[2]: "10.4.0.13", agent: "10.5.0.20"}.running()
+	stage.Moves{servers[0]: "10.2.0.11", servers[1]: "10.3.0.12", servers[2]: "10.4.0.13", agent: "10.5.0.20"}.Running()
 	d.publish(".backend.test", servers...)
 	heals("the load balancer")
 
 	haproxy.End(syscall.SIGKILL)
-	moves{servers[0]: "10.6.0.11", servers[1]: "10.7.0.12", servers[2]: "10.8.0.13", agent: "10.9.0.20"}.running()
+	stage.Moves{servers[0]: "10.6.0.11", servers[1]: "10.7.0.12", servers[2]: "10.8.0.13", agent: "10.9.0.20"}.Running()
 	d.publish("", servers...)
 	heals("DNS names")
 
 	d.dnsmasq.End(syscall.SIGKILL)
-	moves{servers[0]: "10.2.0.21", servers[1]: "10.3.0.22", servers[2]: "10.4.0.23"}.running()
+	stage.Moves{servers[0]: "10.2.0.21", servers[1]: "10.3.0.22", servers[2]: "10.4.0.23"}.Running()
 	heals("an agent that stayed put")
 	t.Logf("%d acknowledged writes are all there", verify(servers[0]))
 }
 
 // renumbered moves every node to the next one's address, and the last to a new one.
-func renumbered(nodes []*stage.Node, fresh string) moves {
-	m := moves{nodes[len(nodes)-1]: fresh}
+func renumbered(nodes []*stage.Node, fresh string) stage.Moves {
+	m := stage.Moves{nodes[len(nodes)-1]: fresh}
 	for i, n := range nodes[:len(nodes)-1] {
 		m[n] = nodes[i+1].Address
 	}
 	return m
 }
 
-func TestEverythingMoves(t *testing.T) {
-	l := lab.New(t)
+// fourNodes deploys the application on three servers and an agent, which is the last of its nodes.
+func fourNodes(l *lab.Lab) (*stage.App, []*stage.Node) {
 	servers := threeServers(l)
 	agent := stage.NewNode(l, "agent", "10.1.0.20").Join("agent", servers[0]).Ready()
-	app := stage.Deploy(append(slices.Clone(servers), agent)...)
+	return stage.Deploy(append(slices.Clone(servers), agent)...), servers
+}
+
+func leaderOf(servers []*stage.Node) *stage.Node {
+	s := servers[0].Until("to know the leader", func(s control.Status) bool { return s.Datastore != nil && s.Datastore.Leader != "" })
+	return servers[slices.Index(serverNames, s.Datastore.Leader)]
+}
+
+func TestEverythingMoves(t *testing.T) {
+	app, servers := fourNodes(lab.New(t))
+	agent := app.Nodes[3]
 	unchanged, steady, verify := sameMembers(servers), stage.Steady(app.Nodes, "etcd", "kube-apiserver"), stage.KeepWriting(servers...)
 
-	for _, plan := range []func() moves{
-		func() moves { return renumbered(app.Nodes, "10.1.0.30") },
-		func() moves {
-			return moves{servers[0]: "10.2.0.11", servers[1]: "10.2.0.12", servers[2]: "10.2.0.13", agent: "10.2.0.20"}
+	for _, plan := range []func() stage.Moves{
+		func() stage.Moves { return renumbered(app.Nodes, "10.1.0.30") },
+		func() stage.Moves {
+			return stage.Moves{servers[0]: "10.2.0.11", servers[1]: "10.2.0.12", servers[2]: "10.2.0.13", agent: "10.2.0.20"}
 		},
 	} {
-		plan().running()
-		for _, s := range servers {
-			l.Eventually("a write", stage.Writes(s.API()))
-		}
-		app.Heal()
+		plan().Running()
+		t.Logf("%+v", app.Recover(servers...))
 		unchanged()
 		steady()
 	}
 
-	moves{servers[0]: "10.1.0.43", servers[1]: "10.1.0.41", servers[2]: "10.1.0.42", agent: "10.1.0.11"}.switchedOff()
+	stage.Moves{servers[0]: "10.1.0.43", servers[1]: "10.1.0.41", servers[2]: "10.1.0.42", agent: "10.1.0.11"}.SwitchedOff()
 	app.Await()
-	app.Heal()
+	app.Recover(servers...)
 	unchanged()
 	t.Logf("%d acknowledged writes are all there", verify(servers[0]))
 

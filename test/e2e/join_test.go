@@ -57,7 +57,7 @@ func TestSecondCard(t *testing.T) {
 	for _, agent := range nodes[1:] {
 		agent.Start("agent", "--server", virtual, "--token", server.Token())
 	}
-	stage.Deploy(nodes...).Heal()
+	stage.Deploy(nodes...).Recover()
 
 	for _, n := range nodes {
 		n.Eventually("the kubelet's certificate", says("["+n.Address+"]", certified(n, "10250")))

@@ -142,8 +142,7 @@ func TestRemoveAndReset(t *testing.T) {
 	allReady(servers)
 
 	// The leader is removed.
-	leader := s1.Until("to know the leader", func(s control.Status) bool { return s.Datastore != nil && s.Datastore.Leader != "" }).Datastore.Leader
-	gone := servers[slices.Index(serverNames, leader)]
+	gone := leaderOf(servers)
 	rest := without(servers, gone)
 	survivor, fenced := rest[0], rest[1]
 	survivor.Run("rove", "node", "remove", gone.Name)

@@ -13,70 +13,25 @@ import (
 	"rove/test/stage"
 )
 
-// routed joins "lan" and the switches net2 to net9, which hold 10.1.0.0/24 to 10.9.0.0/24.
-func routed(l *lab.Lab) *lab.Host {
-	lans := map[string]string{"lan": "10.1.0.1/24"}
-	for i := 2; i <= 9; i++ {
-		lans[fmt.Sprint("net", i)] = fmt.Sprintf("10.%d.0.1/24", i)
-	}
-	return l.Router("router", lans)
-}
-
-// lanOf returns the switch of routed that an address belongs on.
-func lanOf(address string) string {
-	if subnet := strings.Split(address, ".")[1]; subnet != "1" {
-		return "net" + subnet
-	}
-	return "lan"
-}
-
-// moves gives nodes new addresses.
-type moves map[*stage.Node]string
-
-// running moves all the nodes at once: each is out of reach before any has its new address.
-func (m moves) running() {
-	for n := range m {
-		n.Patch("eth0", "")
-	}
-	for n, address := range m {
-		n.Move(address)
-	}
-	for n, address := range m {
-		n.Patch("eth0", lanOf(address))
-	}
-}
-
-// switchedOff moves the nodes with a power cut.
-func (m moves) switchedOff() {
-	for n := range m {
-		n.Crash()
-	}
-	for n, address := range m {
-		n.PowerOn(lanOf(address), address)
-	}
-}
-
 func TestMoves(t *testing.T) {
 	l := lab.New(t)
-	routed(l)
+	stage.Routed(l)
 	server, agent := pair(l)
 	app := stage.Deploy(server, agent)
 	steady := stage.Steady(app.Nodes, "etcd", "kube-apiserver")
 	for _, c := range []struct {
 		name string
-		moves
+		stage.Moves
 	}{
-		{"the agent, on its LAN", moves{agent: "10.1.0.21"}},
-		{"the server, on its LAN", moves{server: "10.1.0.11"}},
-		{"the two swap", moves{server: "10.1.0.21", agent: "10.1.0.11"}},
-		{"the agent, to another subnet", moves{agent: "10.2.0.20"}},
-		{"the server, to another subnet", moves{server: "10.3.0.10"}},
-		{"both, to one other subnet", moves{server: "10.4.0.10", agent: "10.4.0.20"}},
+		{"the agent, on its LAN", stage.Moves{agent: "10.1.0.21"}},
+		{"the server, on its LAN", stage.Moves{server: "10.1.0.11"}},
+		{"the two swap", stage.Moves{server: "10.1.0.21", agent: "10.1.0.11"}},
+		{"the agent, to another subnet", stage.Moves{agent: "10.2.0.20"}},
+		{"the server, to another subnet", stage.Moves{server: "10.3.0.10"}},
+		{"both, to one other subnet", stage.Moves{server: "10.4.0.10", agent: "10.4.0.20"}},
 	} {
-		began := time.Now()
-		c.running()
-		app.Heal()
-		t.Logf("%s: %.1f s", c.name, time.Since(began).Seconds())
+		c.Running()
+		t.Logf("%s: %+v", c.name, app.Recover(server))
 		steady()
 	}
 	has(t, server.Kubectl("get", "events", "--field-selector", "reason=Moved"), "Node agent moved from 10.1.0.20 to 10.1.0.21")
@@ -86,39 +41,39 @@ func TestMoves(t *testing.T) {
 
 	// With nothing left to follow, a hint on either side is enough.
 	for _, c := range []struct {
-		moves
+		stage.Moves
 		told, of *stage.Node
 	}{
-		{moves{server: "10.5.0.10", agent: "10.6.0.20"}, agent, server},
-		{moves{server: "10.7.0.10", agent: "10.8.0.20"}, server, agent},
+		{stage.Moves{server: "10.5.0.10", agent: "10.6.0.20"}, agent, server},
+		{stage.Moves{server: "10.7.0.10", agent: "10.8.0.20"}, server, agent},
 	} {
-		c.running()
+		c.Running()
 		agent.Reports(health.NoServer, "rove peer hint")
 		server.Reports(health.PeerLost, "rove peer hint")
 		has(t, c.told.Run("rove", "peer", "hint", c.of.Address), "Found "+c.of.Name)
-		app.Heal()
+		app.Recover()
 		steady()
 	}
 
-	for _, m := range []moves{{agent: "10.7.0.20"}, {server: "10.9.0.10"}, {server: "10.1.0.12", agent: "10.1.0.22"}} {
-		m.switchedOff()
+	for _, m := range []stage.Moves{{agent: "10.7.0.20"}, {server: "10.9.0.10"}, {server: "10.1.0.12", agent: "10.1.0.22"}} {
+		m.SwitchedOff()
 		app.Await()
-		app.Heal()
+		app.Recover()
 	}
 }
 
 func TestDHCP(t *testing.T) {
 	l := lab.New(t)
-	router := routed(l)
+	router := stage.Routed(l)
 	server, agent := stage.NewNode(l, "server", ""), stage.NewNode(l, "agent", "")
-	lease := func(m moves) (dnsmasq *lab.Process) {
+	lease := func(m stage.Moves) (dnsmasq *lab.Process) {
 		args := []string{"--port=0", "--interface=lan", "--dhcp-range=10.1.0.0,static,255.255.255.0,2m", "--dhcp-authoritative", "--leasefile-ro"}
 		for n, address := range m {
 			n.Address, args = address, append(args, "--dhcp-host="+n.Name+","+address)
 		}
 		return startDNS(router, args...)
 	}
-	dnsmasq := lease(moves{server: "10.1.0.10", agent: "10.1.0.20"})
+	dnsmasq := lease(stage.Moves{server: "10.1.0.10", agent: "10.1.0.20"})
 	clients := map[*stage.Node]*lab.Process{}
 	for _, n := range []*stage.Node{server, agent} {
 		n.Plug("eth0", "lan", "")
@@ -136,12 +91,12 @@ esac`)
 
 	// The DHCP server forgets its leases, and refuses each renewal.
 	dnsmasq.End(syscall.SIGTERM)
-	dnsmasq = lease(moves{server: "10.1.0.110", agent: "10.1.0.120"})
+	dnsmasq = lease(stage.Moves{server: "10.1.0.110", agent: "10.1.0.120"})
 	l.Eventually("dnsmasq", says("static leases only", func() (string, error) { return dnsmasq.Output(), nil }))
 	for n, client := range clients {
 		n.Signal(client.PID(), syscall.SIGUSR1)
 	}
-	app.Heal()
+	app.Recover()
 	has(t, dnsmasq.Output(), "DHCPNAK")
 	steady()
 }
@@ -162,7 +117,7 @@ func TestNoiseAndFlapping(t *testing.T) {
 		}
 		time.Sleep(500 * time.Millisecond) // twice what a move takes to be believed
 	}
-	app.Heal()
+	app.Recover()
 	steady()
 
 	steady = stage.Steady(app.Nodes, "etcd", "kube-apiserver")
@@ -171,7 +126,7 @@ func TestNoiseAndFlapping(t *testing.T) {
 		agent.Move([]string{"10.1.0.21", "10.1.0.20"}[i%2])
 		time.Sleep(2 * time.Second)
 	}
-	app.Heal()
+	app.Recover()
 	steady()
 	if acted := strings.Count(agent.Read(stage.DataDir+"/logs/rove.log"), "msg=moved"); acted > flaps/2 {
 		t.Fatalf("rove acted on %d of %d flaps", acted, flaps)
@@ -185,6 +140,6 @@ func TestNoiseAndFlapping(t *testing.T) {
 	agent.Must(app.Shown())
 	agent.Move("10.1.0.21")
 	agent.Ready()
-	app.Heal()
+	app.Recover()
 	steady()
 }

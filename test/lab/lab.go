@@ -105,16 +105,21 @@ func Usable() error {
 // patience is far above what anything takes, even on a busy machine.
 const patience = 2 * time.Minute
 
-// Eventually waits until try succeeds, and returns how long that took.
-func (l *Lab) Eventually(what string, try func() error) time.Duration {
-	l.Helper()
+// Await waits until try succeeds, and returns how long that took.
+func Await(try func() error) (time.Duration, error) {
 	for began := time.Now(); ; time.Sleep(min(50*time.Millisecond+time.Since(began)/100, time.Second)) {
-		err := try()
-		if err == nil {
-			return time.Since(began)
-		}
-		if time.Since(began) > patience {
-			l.Fatalf("after %s, still waiting for %s: %v", patience, what, err)
+		if err := try(); err == nil || time.Since(began) > patience {
+			return time.Since(began), err
 		}
 	}
+}
+
+// Eventually is Await for something that has to happen.
+func (l *Lab) Eventually(what string, try func() error) time.Duration {
+	l.Helper()
+	took, err := Await(try)
+	if err != nil {
+		l.Fatalf("after %s, still waiting for %s: %v", patience, what, err)
+	}
+	return took
 }

@@ -21,8 +21,8 @@ func (l *Lab) onFabric(args ...string) error {
 
 func (l *Lab) ensureSwitch(lan string) {
 	l.Helper()
-	if l.onFabric("link", "show", lan) != nil {
-		l.Must(l.onFabric("link", "add", lan, "up", "type", "bridge", "mcast_snooping", "0"))
+	if l.onFabric("link", "show", "dev", lan) != nil {
+		l.Must(l.onFabric("link", "add", "name", lan, "up", "type", "bridge", "mcast_snooping", "0"))
 	}
 }
 
@@ -37,7 +37,7 @@ func (h *Host) Plug(card, lan, address string) *Host {
 	h.Must(h.onFabric("link", "add", port, "master", lan, "up", "type", "veth", "peer", "name", card,
 		"address", net.HardwareAddr(append([]byte{2}, mac[:5]...)).String(), "netns", strconv.Itoa(h.init.Process.Pid)))
 	h.cards[card] = port
-	h.Run("ip", "link", "set", card, "up")
+	h.Run("ip", "link", "set", "dev", card, "up")
 	if address != "" {
 		h.Renumber(card, address, "")
 	}

@@ -209,14 +209,6 @@ func (a *App) Settled() error {
 	return err
 }
 
-// Heal waits until everything works after a move.
-func (a *App) Heal() {
-	a.Admin.Helper()
-	a.Admin.Eventually("pod traffic", a.Traffic)
-	a.Admin.Eventually("Nodes, DNS, exec and the API", a.Works)
-	a.Admin.Eventually("host-network pods", a.Settled)
-}
-
 // Steady notes the PIDs of the nodes' containers, and of these programs. The function that it returns fails
 // if any has changed.
 func Steady(nodes []*Node, programs ...string) (check func()) {

@@ -1,0 +1,47 @@
+package mesh
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+
+	"rove/internal/address"
+	"rove/internal/book"
+	"rove/internal/cluster"
+	"rove/internal/identity"
+)
+
+func page(name string, role cluster.Role, at string) book.Page {
+	addr := netip.MustParseAddr(at)
+	return book.Page{
+		Claim: cluster.Claim{Member: cluster.Member{Key: identity.NewKey().PublicKey(), Name: name, Role: role}},
+		Card:  book.Card{Address: addr, Addresses: []netip.Addr{addr}, Port: 6443},
+	}
+}
+
+func TestPlans(t *testing.T) {
+	server, agent, other := page("s", cluster.Server, "10.0.0.1"), page("a", cluster.Agent, "10.0.0.2"), page("b", cluster.Agent, "10.9.0.3")
+	other.Seeds = []string{"lb:6443"}
+	peers := []book.Peer{{Page: server}, {Page: other}}
+	host := address.Snapshot{Cards: []address.Card{{Name: "eth0", Up: true, Addrs: []address.Addr{{Prefix: netip.MustParsePrefix("10.0.0.2/24")}}}}}
+	type set = map[identity.ID]bool
+	for name, row := range map[string]struct {
+		situation
+		dials, beacons string
+	}{
+		"a healthy agent":        {situation{agent, peers, set{server.ID(): true}, set{server.ID(): true}}, "map[]", "[]"},
+		"one through a balancer": {situation{agent, peers, set{server.ID(): false}, set{server.ID(): true}}, "map[10.0.0.1:6443:1s]", "[]"},
+		"one that lost its server": {
+			situation{own: agent, peers: peers}, "map[10.0.0.1:6443:100ms lb:6443:400ms s:6443:400ms]", "[10.0.0.1 10.0.0.255 10.9.0.3]",
+		},
+		"a server with no peers":      {situation{own: server}, "map[]", "[]"},
+		"a server whose agent is off": {situation{own: server, peers: []book.Peer{{Page: other, Notes: book.Notes{Knows: server.Address}}}}, "map[]", "[]"},
+		"and that has moved since": {
+			situation{own: server, peers: []book.Peer{{Page: other, Notes: book.Notes{Knows: agent.Address}}}}, "map[]", "[10.0.0.255 10.9.0.3]",
+		},
+	} {
+		if dials, beacons := fmt.Sprint(row.targets(nil)), fmt.Sprint(row.beaconTargets(host)); dials != row.dials || beacons != row.beacons {
+			t.Errorf("%s dials %s, and sends beacons to %s", name, dials, beacons)
+		}
+	}
+}
