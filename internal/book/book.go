@@ -26,6 +26,8 @@ type Notes struct {
 	Worked netip.AddrPort `json:"worked,omitzero"`
 	// Knows is the address that this node had when they were last linked.
 	Knows netip.Addr `json:"knows,omitzero"`
+	// Met is the start that it was in at the last handshake. Unlike its card, no gossip can replace this.
+	Met identity.Boot `json:"met,omitzero"`
 }
 
 // Book holds this node's own card, and the newest of every other member.

@@ -80,3 +80,13 @@ func FuzzOpen(f *testing.F) {
 		}
 	})
 }
+
+func TestNoAddressInDisguise(t *testing.T) {
+	c := clustertest.New(t)
+	b := open(t, c.Add("agent", cluster.Agent), Stored{})
+	for _, address := range []string{"::ffff:10.43.0.1", "::1%x"} {
+		if _, err := at(t, b, address).Signed.Open(b.Authority()); err == nil {
+			t.Errorf("%s passes", address)
+		}
+	}
+}

@@ -80,6 +80,10 @@ func (s Signed) Open(authority pki.Certificate) (Page, error) {
 	if len(s.Card) > maxCardBytes || len(page.Addresses) > MaxAddresses || len(page.External) > MaxAddresses || len(page.Seeds) > MaxSeeds {
 		return Page{}, errors.New("the card is too large")
 	}
+	// A certificate would turn ::ffff:10.43.0.1 into 10.43.0.1, after it had passed for another address.
+	if slices.ContainsFunc(slices.Concat(page.Addresses, page.External, []netip.Addr{page.Address}), func(a netip.Addr) bool { return a.Is4In6() || a.Zone() != "" }) {
+		return Page{}, errors.New("the card has an address in disguise")
+	}
 	return page, nil
 }
 

@@ -72,7 +72,7 @@ func (d Dir) Removed() string { return d.Server("removed") }
 // Etcd is etcd's own data directory.
 func (d Dir) Etcd() string { return d.Server("etcd") }
 
-// EtcdSeat records which member of etcd this server is.
+// EtcdSeat exists while this server is a learner in etcd.
 func (d Dir) EtcdSeat() string { return d.Server("etcd-seat.json") }
 
 // ResetMarker exists while a cluster reset is unfinished.

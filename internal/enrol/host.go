@@ -25,9 +25,11 @@ type Host struct {
 	Dismiss func(context.Context, identity.ID) error
 
 	mu sync.Mutex
-	// contested holds when each pair of holder and newcomer was first seen.
-	contested map[[2]identity.ID]time.Time
+	// contested is by holder and newcomer.
+	contested map[[2]identity.ID]contest
 }
+
+type contest struct{ first, last time.Time }
 
 // Membership implements join.Host.
 func (h *Host) Membership() cluster.Membership { return h.Own }
@@ -68,10 +70,11 @@ func (h *Host) contest(ctx context.Context, holder cluster.Entry, a cluster.Appl
 	if a.Role != cluster.Server || !holder.IsServer() || holder.ID() == h.Mesh.Self.Key.ID() {
 		return taken
 	}
+	silence := h.silence(holder.ID(), a.Key.ID(), h.Mesh.Seen(holder.ID()))
 	if l, linked := h.Mesh.To(holder.ID()); linked && l.Answers() {
 		return taken
 	}
-	if h.Mesh.Seen(holder.ID()) || h.since(holder.ID(), a.Key.ID()) < silent {
+	if silence < silent {
 		return cluster.Refuse(cluster.Busy, "the name %s is that of a server that does not answer; it will be freed if that lasts", holder.Name)
 	}
 	if err := h.Dismiss(ctx, holder.ID()); err != nil {
@@ -80,17 +83,20 @@ func (h *Host) contest(ctx context.Context, holder cluster.Entry, a cluster.Appl
 	return leaving
 }
 
-func (h *Host) since(holder, newcomer identity.ID) time.Duration {
+// silence returns for how long a newcomer has been asking, with no pause, and never found the holder there.
+func (h *Host) silence(holder, newcomer identity.ID, there bool) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	pair := [2]identity.ID{holder, newcomer}
-	if h.contested == nil {
-		h.contested = map[[2]identity.ID]time.Time{}
+	pair, now := [2]identity.ID{holder, newcomer}, time.Now()
+	c := h.contested[pair]
+	if there || now.Sub(c.last) > silent/2 {
+		c.first = now
 	}
-	if h.contested[pair].IsZero() {
-		h.contested[pair] = time.Now()
+	if c.last = now; h.contested == nil {
+		h.contested = map[[2]identity.ID]contest{}
 	}
-	return time.Since(h.contested[pair])
+	h.contested[pair] = c
+	return now.Sub(c.first)
 }
 
 func unavailable(err error) error {

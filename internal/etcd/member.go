@@ -4,11 +4,9 @@ package etcd
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
-	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -16,7 +14,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 
-	"rove/internal/atomicfile"
 	"rove/internal/cluster"
 	"rove/internal/component"
 	"rove/internal/datadir"
@@ -26,6 +23,7 @@ import (
 	"rove/internal/membership"
 	"rove/internal/mesh"
 	"rove/internal/observe"
+	"rove/internal/supervisor"
 	"rove/internal/wire"
 )
 
@@ -57,8 +55,8 @@ type Keeper struct {
 	Client *clientv3.Client
 	Docs   datastore.Docs
 	Mesh   *mesh.Mesh
-	// Running reports whether etcd's process is there.
-	Running func() bool
+	// Process is set once it has been started with Prepare.
+	Process *supervisor.Child
 	Board   *health.Board
 	Log     *slog.Logger
 
@@ -86,6 +84,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		Inputs: []observe.Source{k.Docs.Roster, k.Mesh}, Every: 2 * time.Second,
 		Step: k.reconcile, Report: k.Board.Reporter(health.Reconcile, "etcd membership"),
 	}.Run(ctx)
+	go observe.Loop{Every: time.Second, Step: k.watchSeat, Report: k.Board.Reporter(health.Reconcile, "etcd seat")}.Run(ctx)
 	k.relay(ctx)
 }
 
@@ -100,57 +99,6 @@ func (k *Keeper) members(ctx context.Context, options ...clientv3.OpOption) (mem
 		members = append(members, membership.Member{ID: m.ID, URL: m.PeerURLs[0], Learner: m.IsLearner})
 	}
 	return members, nil
-}
-
-// seat records which learner the data on disk belongs to.
-type seat struct {
-	Member uint64 `json:"member"`
-}
-
-// Prepare returns etcd's arguments. A server with no data first waits until it is added as a learner.
-func (k *Keeper) Prepare(ctx context.Context) (args []string, err error) {
-	report := k.Board.Reporter(health.Joining, component.Etcd)
-	defer report(nil)
-	err = observe.Poll(ctx, func(ctx context.Context) error {
-		start, err := k.start(ctx)
-		args = k.Node.EtcdArgs(start)
-		report(err)
-		return err
-	})
-	return args, err
-}
-
-func (k *Keeper) start(ctx context.Context) (start component.EtcdStart, err error) {
-	dir, url := k.Node.DataDir, k.Node.Member.EtcdPeerURL()
-	start.Token = Token(k.Docs.Record.Get())
-	members, askErr := mesh.AskServer(ctx, k.Mesh, membersMethod, wire.None{})
-	var self membership.Member
-	for _, m := range members {
-		if m.URL == url {
-			self = m
-		} else {
-			start.Others = append(start.Others, m.URL)
-		}
-	}
-	if kept, _ := atomicfile.Load[seat](dir.EtcdSeat()); self.Learner && self.ID != kept.Member {
-		// Whatever is here belonged to a learner that was dropped. It never voted, so nothing is lost.
-		if err := atomicfile.Remove(dir.Etcd()); err != nil {
-			return start, err
-		}
-		return start, atomicfile.Save(dir.EtcdSeat(), seat{self.ID})
-	}
-	others := slices.ContainsFunc(k.Docs.Roster.Get().Servers(), func(e cluster.Entry) bool { return e.EtcdPeerURL() != url })
-	switch {
-	case HasData(dir), self.Learner:
-		return start, nil
-	case !others:
-		return start, fmt.Errorf("this server belongs to a cluster, but its datastore, %s, is empty; rove will not found another over it: put that folder back", dir.Etcd())
-	case self.ID != 0:
-		return start, fmt.Errorf("this server votes in etcd, but its data, %s, is gone: stop rove, run rove reset --identity, and join again", dir.Etcd())
-	case askErr != nil:
-		return start, fmt.Errorf("waiting for a server with quorum to add this one to etcd: %w", askErr)
-	}
-	return start, errors.New("waiting for this server's turn to join etcd")
 }
 
 // Token returns etcd's initial cluster token, which differs between clusters and between epochs.

@@ -31,11 +31,14 @@ func (k *Keeper) reconcile(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		action := k.reconciler.Next(time.Now(), k.view(ctx, members, roster))
+		view := k.view(ctx, members, roster)
+		action := k.reconciler.Next(time.Now(), view)
 		if action.Verb == membership.Wait {
 			return nil
 		}
 		switch err := k.apply(ctx, action); {
+		case errors.Is(err, rpctypes.ErrUnhealthy) && len(view.Down()) > 0:
+			return fmt.Errorf("etcd will not %s a member while %s is down: start it, or run rove node remove", action.Verb, view.Down()[0])
 		case errors.Is(err, rpctypes.ErrMemberLearnerNotReady), errors.Is(err, rpctypes.ErrUnhealthy):
 			// The learner is catching up, or etcd wants 5 s of steady peers first.
 			if !observe.Sleep(ctx, 250*time.Millisecond) {

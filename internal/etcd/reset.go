@@ -10,9 +10,9 @@ import (
 	"rove/internal/atomicfile"
 	"rove/internal/cluster"
 	"rove/internal/component"
-	"rove/internal/datastore"
 	"rove/internal/failpoint"
 	"rove/internal/fault"
+	"rove/internal/health"
 	"rove/internal/observe"
 	"rove/internal/supervisor"
 )
@@ -20,21 +20,21 @@ import (
 // Reset makes this server the only one, with the data that it has. The others are removed and the epoch
 // raised, which fences them, and the revision jumps past anything that they may have served.
 // It can be repeated after a crash at any point; until it has finished, the marker bars an ordinary start.
-func Reset(ctx context.Context, n component.Node, docs datastore.Docs, children *supervisor.Supervisor) error {
-	dir := n.DataDir
+func (k *Keeper) Reset(ctx context.Context, children *supervisor.Supervisor) error {
+	n, docs, dir := k.Node, k.Docs, k.Node.DataDir
 	rebuilt, old := dir.Etcd()+".new", dir.Etcd()+".old"
 	if !HasData(dir) && atomicfile.Exists(dir.ResetMarker()) && atomicfile.Exists(old) {
 		if err := atomicfile.Rename(old, dir.Etcd()); err != nil {
 			return err
 		}
 	}
-	if !HasData(dir) {
-		return fault.Errorf("this server has no copy of the cluster's data in %s", dir.Etcd()).Remedy("run the reset on a server that has")
+	if !HasData(dir) || learnerOf(dir) != 0 {
+		return fault.Errorf("this server has no whole copy of the cluster's data in %s", dir.Etcd()).Remedy("run the reset on a server that has")
 	}
 	if err := atomicfile.Write(dir.ResetMarker(), nil, atomicfile.Private); err != nil {
 		return err
 	}
-	if err := standAlone(ctx, n, docs, children); err != nil {
+	if err := k.standAlone(ctx, children); err != nil {
 		return err
 	}
 	failpoint.Reach("reset/alone")
@@ -65,18 +65,23 @@ func Reset(ctx context.Context, n component.Node, docs datastore.Docs, children 
 }
 
 // standAlone runs etcd with no peers, so that it applies its whole log, and rewrites record and roster.
-func standAlone(ctx context.Context, n component.Node, docs datastore.Docs, children *supervisor.Supervisor) error {
+func (k *Keeper) standAlone(ctx context.Context, children *supervisor.Supervisor) error {
 	defer children.Start(supervisor.Spec{
 		Name: component.Etcd,
 		Prepare: func(context.Context) ([]string, error) {
-			return n.EtcdArgs(component.EtcdStart{Token: Token(docs.Record.Get()), Alone: true}), nil
+			return k.Node.EtcdArgs(component.EtcdStart{Token: Token(k.Docs.Record.Get()), Alone: true}), nil
 		},
 	}).Stop()
-	return observe.Poll(ctx, func(ctx context.Context) error {
-		if _, err := docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Alone(n.Member.ID()), nil }); err != nil {
+	report := k.Board.Reporter(health.Reconcile, "the reset")
+	return observe.Poll(ctx, func(ctx context.Context) (err error) {
+		defer func() { report(err) }()
+		if err := k.maintain(ctx); err != nil { // under a space alarm nothing could be written
 			return err
 		}
-		_, err := docs.Record.Update(ctx, func(r cluster.Record) (cluster.Record, error) {
+		if _, err := k.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Alone(k.Node.Member.ID()), nil }); err != nil {
+			return err
+		}
+		_, err = k.Docs.Record.Update(ctx, func(r cluster.Record) (cluster.Record, error) {
 			r.Epoch++
 			return r, nil
 		})

@@ -11,12 +11,15 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/control"
 	"rove/internal/membership"
+	"rove/internal/supervisor"
 	"rove/internal/wire"
 )
 
 // pulse is how one server's etcd is doing.
 type pulse struct {
 	Running bool `json:"running"`
+	// Blank means that it has no data, and so may be added.
+	Blank bool `json:"blank"`
 	// Member is zero unless etcd answers, and Leader unless it knows of one.
 	Member uint64 `json:"member,omitempty"`
 	Leader uint64 `json:"leader,omitempty"`
@@ -28,9 +31,12 @@ func (k *Keeper) status(ctx context.Context) (*clientv3.StatusResponse, error) {
 	return clientv3.NewMaintenanceFromMaintenanceClient(clientv3.RetryMaintenanceClient(k.Client, k.Client.ActiveConnection()), k.Client).Status(ctx, "")
 }
 
+func (k *Keeper) running() bool { return k.Process.State.Get().Phase == supervisor.Running }
+
 func (k *Keeper) pulse(ctx context.Context) pulse {
-	p := pulse{Running: k.Running()}
+	p := pulse{Running: k.running()}
 	if !p.Running {
+		p.Blank = !HasData(k.Node.DataDir)
 		return p
 	}
 	if status, err := k.status(ctx); err == nil {
@@ -64,7 +70,7 @@ func (k *Keeper) reachable(ctx context.Context, server cluster.Entry, members []
 	}
 	switch i := slices.IndexFunc(members, func(m membership.Member) bool { return m.URL == server.EtcdPeerURL() }); {
 	case i < 0:
-		return k.Mesh.Reaches(server.ID())
+		return p.Blank
 	case members[i].Learner:
 		return p.Running // it answers nothing while it takes a snapshot
 	default:

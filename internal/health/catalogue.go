@@ -50,7 +50,7 @@ var catalogue = map[Code]kind{
 		remedy: "delete objects, or raise the limit with --etcd-arg quota-backend-bytes=N; rove then frees the space and clears the alarm",
 	},
 	API:             {blocks: true, causes: []Code{Joining, NoServer, Datastore, ComponentFailed}},
-	ComponentFailed: {blocks: true, causes: []Code{NoServer, Datastore}},
+	ComponentFailed: {blocks: true},
 	Reconcile:       {causes: []Code{NoServer, Datastore, API}},
 	NotReady:        {blocks: true, causes: []Code{Joining, NoAddress, NoServer, Datastore, API, ComponentFailed}},
 	RangeOverlap: {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -110,5 +111,21 @@ func TestServerHasToProveTheTokenToo(t *testing.T) {
 	}
 	if _, err := a.petition(connect(t, a.Key, echo), nil); err == nil || err.Error() != "it does not know the token" {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestNoElectionBesideACluster(t *testing.T) {
+	for _, sawCluster := range []bool{false, true} {
+		v, err := NewVoter("a", nil, filepath.Join(t.TempDir(), "ballot"), 1, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if v.began = v.began.Add(-foundAfter); sawCluster {
+			v.abstain()
+		}
+		_, _, _ = v.step()
+		if own, _, err := v.step(); err != nil || own.Ballot.Won == sawCluster {
+			t.Errorf("with a cluster seen being %t: %+v, %v", sawCluster, own, err)
+		}
 	}
 }

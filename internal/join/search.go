@@ -15,7 +15,7 @@ import (
 	"rove/internal/wire"
 )
 
-// foundAfter is how long a server with cluster-init looks for a cluster before it founds one.
+// foundAfter is how long a server looks for a cluster before it founds one, or votes for a founder.
 const foundAfter = 3 * time.Second
 
 // Search is a blank node's hunt for its cluster.
@@ -102,6 +102,9 @@ func (s Search) round(ctx context.Context, poll *Poll) (attempts []attempt) {
 	var wg sync.WaitGroup
 	var mu sync.Mutex
 	record := func(a attempt) {
+		if a.Founded && s.Voter != nil {
+			s.Voter.abstain()
+		}
 		if a.Poll != nil {
 			_, a.err = s.Voter.hear(a.Server, *a.Poll, a.Remote)
 		}

@@ -28,6 +28,9 @@ type Voter struct {
 	mu    sync.Mutex
 	own   Poll
 	heard map[identity.ID]hearsay
+	// The ballot stands still until the server has looked for a cluster, and for good once it has seen one.
+	began      time.Time
+	sawCluster bool
 }
 
 type hearsay struct {
@@ -42,7 +45,7 @@ func NewVoter(self identity.ID, key token.Key, path string, expect int, port uin
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fault.Errorf("this server's vote for a founder: %w", err).Remedy("run rove reset --identity on each blank server")
 	}
-	return &Voter{self: self, key: key, path: path, own: Poll{expect, ballot, port}, heard: map[identity.ID]hearsay{}}, nil
+	return &Voter{self: self, key: key, path: path, own: Poll{expect, ballot, port}, heard: map[identity.ID]hearsay{}, began: time.Now()}, nil
 }
 
 // hear takes another server's poll, and returns this one's after it.
@@ -70,6 +73,9 @@ func (v *Voter) step() (own Poll, present int, err error) {
 			ballots[id] = h.ballot
 		}
 	}
+	if v.sawCluster || time.Since(v.began) < foundAfter {
+		return v.own, len(ballots) + 1, nil
+	}
 	if next := v.own.Ballot.Step(v.self, v.own.Expect, ballots); next != v.own.Ballot {
 		if err := atomicfile.Save(v.path, next); err != nil {
 			return v.own, 0, err
@@ -80,6 +86,12 @@ func (v *Voter) step() (own Poll, present int, err error) {
 		failpoint.Reach("election/voted")
 	}
 	return v.own, len(ballots) + 1, nil
+}
+
+func (v *Voter) abstain() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.sawCluster = true
 }
 
 // addresses returns where the other servers were last heard from, which for one that has moved is news.

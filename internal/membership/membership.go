@@ -3,6 +3,7 @@
 package membership
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -140,7 +141,7 @@ func (v View) CanLose(url string) error {
 	}
 	switch voters, live := v.count(gone...); {
 	case voters == 0:
-		return fmt.Errorf("it is the last server that holds the cluster's data")
+		return errors.New("it is the last server that holds the cluster's data")
 	case live < quorum(voters):
 		return fmt.Errorf("etcd would lose quorum: of the %d voters left it needs %d, and %d can be reached", voters, quorum(voters), live)
 	}
@@ -151,6 +152,16 @@ func (v View) CanLose(url string) error {
 func (v View) Tolerance() int {
 	voters, live := v.count()
 	return live - quorum(voters)
+}
+
+// Down returns the names of the voters that cannot be reached.
+func (v View) Down() (names []string) {
+	for _, s := range v.Servers {
+		if m, member := v.member(s.URL); member && !m.Learner && !s.Reachable {
+			names = append(names, s.Name)
+		}
+	}
+	return names
 }
 
 func (v View) quorateWithout(url string) bool {

@@ -57,18 +57,25 @@ func (m *Mesh) sendBeacon(to netip.AddrPort, reply bool) {
 
 func (m *Mesh) hearBeacons(ctx context.Context) {
 	defer context.AfterFunc(ctx, func() { m.Beacons.Close() })()
-	limit := rate.NewLimiter(100, 200)
+	limit, twins := rate.NewLimiter(100, 200), rate.Sometimes{Interval: time.Second}
 	for packet := make([]byte, beacon.MaxSize+1); ctx.Err() == nil; {
 		n, from, err := m.Beacons.ReadFromUDPAddrPort(packet)
 		if err != nil {
 			continue
 		}
 		b, err := beacon.Open(packet[:n], m.BeaconKey)
-		if err != nil || b.From == m.Self.Key.ID() || !limit.Allow() {
+		if err != nil || !limit.Allow() {
+			continue
+		}
+		sender := netip.AddrPortFrom(from.Addr().Unmap(), b.Port)
+		if b.From == m.Self.Key.ID() {
+			if _, own := m.Network.Get().Find(sender.Addr()); !own && b.Port != 0 {
+				twins.Do(func() { go m.seekTwin(ctx, sender) })
+			}
 			continue
 		}
 		if _, has := newest(m.Servers(), b.From); b.Port != 0 && !has {
-			m.Suggest(netip.AddrPortFrom(from.Addr().Unmap(), b.Port).String())
+			m.Suggest(sender.String())
 		}
 		for _, server := range b.Servers {
 			m.Suggest(server.String())

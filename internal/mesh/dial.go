@@ -119,16 +119,22 @@ func (m *Mesh) dial(ctx, wanted context.Context, addr netip.AddrPort) (server st
 // final are the refusals that no waiting will mend.
 var final = []cluster.Reason{cluster.Removed, cluster.Clone, cluster.RolledBack}
 
-// SeekOriginal asks at this disk's former addresses whether it is running there too. No other server
-// may be there to notice a clone of the only one.
+// SeekOriginal asks at this disk's former addresses whether it is running there too, and again whenever the
+// network changes, until ctx ends. No other server may be there to notice a clone of the only one.
 func (m *Mesh) SeekOriginal(ctx context.Context, former book.Card) {
-	var wg sync.WaitGroup
-	for _, addr := range former.Addresses {
-		if !m.Book.Own().Owns(addr) {
-			wg.Go(func() { _, _ = m.dial(ctx, ctx, netip.AddrPortFrom(addr, former.Port)) })
+	observe.Loop{Inputs: []observe.Source{m.Network}, Step: func(context.Context) error {
+		for _, addr := range former.Addresses {
+			go m.seekTwin(ctx, netip.AddrPortFrom(addr, former.Port))
 		}
+		return nil
+	}}.Run(ctx)
+}
+
+// seekTwin dials where a copy of this server may be. The handshake then ends the younger of the two.
+func (m *Mesh) seekTwin(ctx context.Context, at netip.AddrPort) {
+	if _, own := m.Network.Get().Find(at.Addr()); !own {
+		_, _ = m.dial(ctx, ctx, at)
 	}
-	wg.Wait()
 }
 
 const (

@@ -36,10 +36,11 @@ type rumour struct {
 // gossip counts l among the live links, and exchanges books on stream, until l dies.
 func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 	defer l.Close()
-	m.Book.Add(l.Peer.Page)
 	if !m.adopt(l) {
 		return
 	}
+	m.Book.Add(l.Peer.Page)
+	m.Book.Note(l.Peer.ID(), func(n *book.Notes) { n.Met = l.Peer.Boot })
 	m.Log.Info("link up", "peer", l.Peer.Name, "local", l.Local, "remote", l.Remote)
 	defer m.Log.Info("link down", "peer", l.Peer.Name, "remote", l.Remote)
 	defer m.change(func() {
@@ -61,7 +62,13 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 func (m *Mesh) adopt(l *link.Link) (adopted bool) {
 	m.change(func() {
 		for i, old := range m.links {
-			if !l.Outbound || !old.Outbound || old.Peer.ID() != l.Peer.ID() {
+			if old.Peer.ID() != l.Peer.ID() || old.Life().Err() != nil {
+				continue
+			}
+			if !l.Outbound && old.Peer.Boot != l.Peer.Boot {
+				return // two copies were judged at the same moment; this one calls again, and meets the other
+			}
+			if !l.Outbound || !old.Outbound {
 				continue
 			}
 			if old.Peer.Boot == l.Peer.Boot && (m.direct(old.Link) || !m.direct(l)) {
@@ -78,7 +85,10 @@ func (m *Mesh) adopt(l *link.Link) (adopted bool) {
 
 // direct reports whether an outbound link ends at one of its server's own addresses.
 func (m *Mesh) direct(l *link.Link) bool {
-	peer, _ := m.Book.Peer(l.Peer.ID())
+	peer := l.Peer.Page
+	if known, _ := m.Book.Peer(peer.ID()); known.Serial > peer.Serial {
+		peer = known.Page
+	}
 	return l.Remote.Addr().IsLoopback() || peer.Owns(l.Remote.Addr()) && peer.Port == l.Remote.Port()
 }
 

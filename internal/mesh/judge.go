@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"rove/internal/cluster"
+	"rove/internal/identity"
 	"rove/internal/link"
 )
 
@@ -20,7 +21,7 @@ func (m *Mesh) judge(peer link.Peer, purpose link.Purpose) *cluster.Refusal {
 	case purpose != link.Control:
 		return cluster.Refuse(cluster.Protocol, "unknown purpose %.20q", purpose)
 	case !own.IsServer():
-		return nil
+		return nil // an agent has no part in raft, and follows a lone server that was put back from a backup
 	}
 	for _, l := range m.Links() {
 		if l.Peer.ID() != peer.ID() || l.Peer.Boot == peer.Boot {
@@ -31,8 +32,11 @@ func (m *Mesh) judge(peer link.Peer, purpose link.Purpose) *cluster.Refusal {
 		}
 		l.Close()
 	}
-	if known, ok := m.Book.Peer(peer.ID()); ok && !peer.Lineage.Follows(known.Boot) {
-		return cluster.Refuse(cluster.RolledBack, "this disk of %s was rolled back: it has not been through start %d, which the cluster saw", peer.Name, known.Boot.Count)
+	known, _ := m.Book.Peer(peer.ID())
+	for _, seen := range []identity.Boot{known.Met, known.Boot} {
+		if !peer.Lineage.Follows(seen) {
+			return cluster.Refuse(cluster.RolledBack, "this disk of %s was rolled back: it has not been through start %d, which the cluster saw", peer.Name, seen.Count)
+		}
 	}
 	return nil
 }

@@ -137,7 +137,7 @@ func (m *Mesh) serve(l *link.Link) {
 	defer l.Close()
 	for {
 		stream, err := l.Accept()
-		if err != nil {
+		if err != nil || m.Book.Bars(l.Peer.Claim) {
 			return
 		}
 		go m.Calls.Serve(l.Life(), l, stream)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"reflect"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -58,6 +59,7 @@ func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err er
 	}
 	p.startControllers()
 
+	m.reconcile("the roster", observe.Loop{Inputs: on(p.docs.Roster, m.book), Step: p.accountForPeers})
 	credentials.Serve(m.mesh, m.disk.Record, p.apiHosts)
 	m.door.gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: p.docs, Mesh: m.mesh, Dismiss: p.keeper.Dismiss})
 	if announce := m.arrival.Announce; announce != nil {
@@ -97,14 +99,26 @@ func (p *controlPlane) followRoster(context.Context) error {
 	return apihooks.WriteRemoved(p.config.DataDir.Removed(), p.book.Removed())
 }
 
+// accountForPeers enters the members that the roster has lost, as by a reset from a server that was behind.
+func (p *controlPlane) accountForPeers(ctx context.Context) error {
+	var members []cluster.Member
+	for _, peer := range p.book.Peers() {
+		members = append(members, peer.Member)
+	}
+	if roster := p.docs.Roster.Get(); reflect.DeepEqual(roster, roster.Accounting(members)) {
+		return nil
+	}
+	_, err := p.docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Accounting(members), nil })
+	return err
+}
+
 func (p *controlPlane) startDatastore() error {
 	agentSecret, err := enrol.AgentSecret(p.config)
 	if err != nil {
 		return err
 	}
 	p.keeper = &etcd.Keeper{Node: p.spec, Client: p.door.store, Docs: p.docs, Mesh: p.mesh, Board: p.board, Log: p.log}
-	child := p.door.runEtcd(p.keeper.Prepare)
-	p.keeper.Running = func() bool { return child.State.Get().Phase == supervisor.Running }
+	p.keeper.Process = p.door.runEtcd(p.keeper.Prepare)
 	p.spawn(p.keeper.Run)
 
 	report := p.board.Reporter(health.Datastore, "")

@@ -119,7 +119,8 @@ func (n *node) resetCluster(ctx context.Context) error {
 		return err
 	}
 	docs := datastore.NewDocs(datastore.Etcd{Client: store}, n.config.DataDir, m.disk.Record, m.disk.Roster)
-	if err := etcd.Reset(ctx, m.spec, docs, n.children); err != nil {
+	keeper := etcd.Keeper{Node: m.spec, Client: store, Docs: docs, Board: n.board, Log: n.log}
+	if err := keeper.Reset(ctx, n.children); err != nil {
 		return err
 	}
 	n.console.Done("%s is now the only server of cluster %s", m.spec.Member.Name, m.disk.Record.ID())

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"gopkg.in/natefinch/lumberjack.v2"
@@ -43,6 +44,10 @@ func (t *tail) quote(path string) string {
 	lines := strings.FieldsFunc(string(t.text), func(r rune) bool { return r == '\n' })
 	if len(lines) == 0 {
 		return ""
+	}
+	// A program that rejects a flag says why, and then prints a page of usage.
+	if usage := slices.Index(lines, "Usage:"); usage > 0 {
+		lines = lines[:usage]
 	}
 	quote := "; " + path + " ends:"
 	for _, line := range lines[max(0, len(lines)-tailLines):] {

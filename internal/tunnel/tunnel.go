@@ -27,7 +27,7 @@ const dialMethod wire.Method[string, wire.None] = "tunnel"
 // Offer lets servers reach this node and its pods, and nothing else, through it.
 func Offer(m *mesh.Mesh) {
 	wire.HandleStream(&m.Calls, dialMethod, func(ctx context.Context, l *link.Link, target string) (wire.None, func(net.Conn), error) {
-		if _, own := owner(target, []book.Page{m.Book.Own()}); !own || !l.Peer.IsServer() {
+		if len(owners(target, []book.Page{m.Book.Own()})) == 0 || !l.Peer.IsServer() {
 			return wire.None{}, nil, errors.New("the tunnel leads only from a server to this node and its pods")
 		}
 		conn, err := dialHere(ctx, m.Book.Own(), target)
@@ -55,11 +55,15 @@ func Connect(ctx context.Context, m *mesh.Mesh, client net.Conn) {
 func dial(ctx context.Context, m *mesh.Mesh, target string) (life context.Context, conn net.Conn, err error) {
 	limit, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	node, found := owner(target, m.Book.Pages())
-	if !found || node.ID() == m.Self.Key.ID() {
+	nodes := owners(target, m.Book.Pages())
+	if len(nodes) > 1 {
+		return nil, nil, fmt.Errorf("both %s and %s have the address of %s", nodes[0].Name, nodes[1].Name, target)
+	}
+	if len(nodes) == 0 || nodes[0].ID() == m.Self.Key.ID() {
 		conn, err = dialHere(limit, m.Book.Own(), target)
 		return ctx, conn, err
 	}
+	node := nodes[0]
 	l, linked := m.To(node.ID())
 	if !linked {
 		return nil, nil, fmt.Errorf("the node %s has no link to this server", node.Name)
@@ -75,20 +79,18 @@ func dialHere(ctx context.Context, own book.Page, target string) (net.Conn, erro
 	return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", target)
 }
 
-// owner finds the node that host:port is on: by its name, a pod's address, or its own.
-func owner(target string, pages []book.Page) (book.Page, bool) {
+// owners returns the nodes that host:port may be on: by name, by a pod's address, or by their own.
+func owners(target string, pages []book.Page) (found []book.Page) {
 	host, _, _ := net.SplitHostPort(target)
 	addr, _ := netip.ParseAddr(host)
-	// What the roster gave goes before what a node says of itself, so none can draw another's pods' traffic.
-	for _, claims := range []func(book.Page) bool{
-		func(p book.Page) bool { return p.Name == host || p.PodRange().Contains(addr) },
-		func(p book.Page) bool { return addr.IsValid() && p.Address == addr },
-	} {
-		for _, p := range pages {
-			if p.Node != nil && claims(p) {
-				return p, true
-			}
+	for _, p := range pages {
+		switch {
+		case p.Node == nil:
+		case p.Name == host || p.PodRange().Contains(addr):
+			return []book.Page{p} // the roster gave these, so they outrank what a node says of itself
+		case addr.IsValid() && p.Address == addr:
+			found = append(found, p)
 		}
 	}
-	return book.Page{}, false
+	return found
 }

@@ -187,7 +187,10 @@ func TestRefusals(t *testing.T) {
 	steady := stage.Steady([]*stage.Node{agent}, "kubelet")
 	clone.Start(agent.Args...).Fails(1, "this disk is a clone of agent, which is running at 10.1.0.20", "rove reset --identity")
 	cloneDisk(server, clone)
-	clone.Start(server.Args...).Fails(1, "this disk is a clone of server")
+	clone.Run("ip", "address", "flush", "dev", "eth0") // its lease comes late
+	clone.Start(server.Args...).Until("to start with no network", func(s control.Status) bool { return s.Address.Card == "lo" })
+	clone.Move(clone.Address)
+	clone.Fails(1, "this disk is a clone of server")
 	steady()
 
 	// The agent's disk, pointed at the other cluster, with only that one to be seen.

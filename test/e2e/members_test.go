@@ -130,8 +130,22 @@ func TestRemoveAndReset(t *testing.T) {
 	s2.Join("server", s1).Ready()
 	s1.Run("rove", "node", "remove", "stuck")
 	stuck.Fails(1, "removed from the cluster")
+
+	// A learner loses power before it has caught up. It comes back with its old data, after it was dropped.
+	steady := stage.Steady(servers[:2], "etcd")
+	_, err := s3.Feed(`table ip lab {
+	chain slow { type filter hook input priority 0; ip daddr 127.77.0.4 drop; }
+}`, "nft", "-f", "-")
+	l.Must(err)
 	s3.Join("server", s1)
+	l.Eventually("the learner's log", func() error { return errorOf(os.Stat(s3.Disk(stage.DataDir + "/server/etcd/member/wal"))) })
+	s3.Crash()
+	s1.Until("to drop the learner", func(s control.Status) bool {
+		return s.Datastore != nil && s.Datastore.Members[2].State == control.Queued
+	})
+	s3.PowerOn("lan", s3.Address)
 	allReady(servers)
+	steady()
 
 	s3.Crash()
 	s1.Until("to miss s3", func(s control.Status) bool {
@@ -194,8 +208,7 @@ func TestSpaceAlarm(t *testing.T) {
 	n.Kubectl("delete", "configmaps", "-l", "ballast")
 	n.Eventually("a write", stage.Writes(n.API()))
 	n.Until("to be well", func(s control.Status) bool { return s.Ready && len(s.Conditions) == 0 })
-	info, err := os.Stat(n.Disk(stage.DataDir + "/server/etcd/member/snap/db"))
-	if n.Must(err); info.Size() > 8<<20 {
-		t.Fatalf("the database still takes %d bytes", info.Size())
+	for range 8 { // half of the limit
+		n.Must(errorOf(maps.Create(context.Background(), ballast, meta.CreateOptions{})))
 	}
 }
