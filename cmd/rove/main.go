@@ -9,6 +9,7 @@ import (
 	"rove/internal/upstream/containerd"
 	"rove/internal/upstream/coredns"
 	"rove/internal/upstream/etcd"
+	"rove/internal/upstream/kine"
 	"rove/internal/upstream/kubernetes"
 )
 
@@ -16,6 +17,7 @@ func main() {
 	os.Exit(cli.Main(cli.Programs{
 		component.Etcd:              etcd.Server,
 		component.EtcdRestore:       etcd.Restore,
+		component.Kine:              kine.Server,
 		component.APIServer:         kubernetes.APIServer,
 		component.ControllerManager: kubernetes.ControllerManager,
 		component.Scheduler:         kubernetes.Scheduler,

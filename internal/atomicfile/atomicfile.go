@@ -50,7 +50,7 @@ func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(to))
+	return syncPath(filepath.Dir(to))
 }
 
 // Remove durably deletes a file or a tree, if it exists.
@@ -61,7 +61,7 @@ func Remove(path string) error {
 	if err := os.RemoveAll(path); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(path))
+	return syncPath(filepath.Dir(path))
 }
 
 // MakeDir is a durable os.MkdirAll.
@@ -76,7 +76,7 @@ func MakeDir(dir string, mode fs.FileMode) error {
 	if err := os.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncDir(parent)
+	return syncPath(parent)
 }
 
 // Exists is false only if path is known to be absent: what cannot be read is not taken for blank.
@@ -107,7 +107,7 @@ func Load[T any](path string) (T, error) {
 	return v, nil
 }
 
-func syncDir(dir string) error {
+func syncPath(dir string) error {
 	d, err := os.Open(dir)
 	if err != nil {
 		return err
@@ -122,4 +122,14 @@ func WriteAll(files map[string][]byte) error {
 		errs = append(errs, Write(path, data, Private))
 	}
 	return errors.Join(errs...)
+}
+
+// SyncTree makes a tree that another program wrote durable.
+func SyncTree(root string) error {
+	return filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return syncPath(path)
+	})
 }

@@ -42,6 +42,8 @@ func locateNode(dir, file string) config.Config {
 	return resolved.Config
 }
 
+var errNotRunning = errors.New("rove is not running")
+
 // controlSocket opens connections to the node in a data directory.
 type controlSocket datadir.Dir
 
@@ -50,7 +52,7 @@ func (s controlSocket) Open(ctx context.Context) (net.Conn, error) {
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, fault.Errorf("only its owner may talk to the node in %s", s).Remedy("run the command with sudo")
 	} else if err != nil {
-		return nil, fault.Errorf("rove is not running in %s", s).Remedy("start it with rove server or rove agent, or give its --data-dir")
+		return nil, fault.Errorf("%w in %s", errNotRunning, s).Remedy("start it with rove server or rove agent, or give its --data-dir")
 	}
 	return conn, nil
 }

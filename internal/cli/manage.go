@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -74,6 +75,27 @@ func tokenDeleteCommand() *cobra.Command {
 		}
 		return err
 	})
+}
+
+func tokenRotateCommand() *cobra.Command {
+	var secret, file string
+	cmd := nodeCommand("rotate", "Replace the server token; no node has to restart", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) (err error) {
+		if file != "" {
+			if secret, err = config.SecretIn(file).Reveal(); err != nil || secret == "" {
+				return usage(cmd, cmp.Or(err, fmt.Errorf("%s is empty", file)))
+			}
+		}
+		r, err := control.RotateToken.Call(cmd.Context(), node, secret)
+		if err == nil {
+			fmt.Fprintf(cmd.OutOrStdout(), "The new server token, with fingerprint %s, is in %s on every server.\n"+
+				"Keep the old one, %s, for as long as you keep snapshots from before now, and save a new snapshot.\n", r.New, r.File, r.Old)
+		}
+		return err
+	})
+	cmd.Flags().StringVar(&secret, "new-token", "", "the new `SECRET` (default: one is made)")
+	cmd.Flags().StringVar(&file, "new-token-file", "", "read the new secret from this `FILE`")
+	cmd.MarkFlagsMutuallyExclusive("new-token", "new-token-file")
+	return cmd
 }
 
 func nodeRemoveCommand() *cobra.Command {

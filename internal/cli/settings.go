@@ -25,24 +25,30 @@ func settingFlags(cmd *cobra.Command, shown cluster.Role) func(cluster.Role) (co
 	flags.StringVarP(&sources.File, "config", "c", "", "read settings from this `FILE` (default "+config.DefaultFile+")")
 	for _, name := range config.Names() {
 		s := name.Setting
-		flag := &pflag.Flag{Name: name.Text, Usage: s.Help, DefValue: s.Default, Hidden: !s.For(shown) || name.Text == s.Alias}
-		value := recorder{name.Text, s.Placeholder, &sources.Flags}
-		if name.IsPath {
-			flag.Usage, value.placeholder = "read "+s.Name+" from this file", "FILE"
-		}
+		flag := settingFlag(name, &sources.Flags)
+		flag.Hidden = !s.For(shown) || name.Text == s.Alias
 		if name.Text == s.Name && (s.Short == "" || flags.ShorthandLookup(s.Short) == nil) {
 			flag.Shorthand = s.Short
 		}
-		if s.Shape == config.Switch {
-			flag.NoOptDefVal, value.placeholder = "true", "bool"
-		}
-		flag.Value = value
 		flags.AddFlag(flag)
 	}
 	return func(role cluster.Role) (config.Resolved, error) {
 		sources.Role, sources.Environ = role, os.Environ()
 		return config.Resolve(sources)
 	}
+}
+
+func settingFlag(name config.Name, into *[]config.Flag) *pflag.Flag {
+	s := name.Setting
+	flag, value := &pflag.Flag{Name: name.Text, Usage: s.Help, DefValue: s.Default}, recorder{name.Text, s.Placeholder, into}
+	if name.IsPath {
+		flag.Usage, value.placeholder = "read "+s.Name+" from this file", "FILE"
+	}
+	if s.Shape == config.Switch {
+		flag.NoOptDefVal, value.placeholder = "true", "bool"
+	}
+	flag.Value = value
+	return flag
 }
 
 // recorder is a flag that only notes what it is given: package config does the parsing.
@@ -59,8 +65,9 @@ func (r recorder) Set(text string) error {
 	return nil
 }
 
-// settingOf returns the setting that an argument such as --token or -t names.
+// settingOf returns the setting that an argument such as --token or -t names, or is a form of.
 func settingOf(arg string) (config.Name, bool) {
+	arg = strings.Replace(strings.Replace(arg, "--s3", "--etcd-s3", 1), "--new-token", "--token", 1)
 	for _, name := range config.Names() {
 		if strings.ReplaceAll(arg, "_", "-") == "--"+name.Text || name.Setting.Short != "" && arg == "-"+name.Setting.Short {
 			return name, true

@@ -75,7 +75,9 @@ func printStatus(out io.Writer, s control.Status) error {
 		tables = append(tables, peers)
 	}
 	if d := s.Datastore; d != nil {
-		rows, tables = append(rows, []string{"Datastore", describeDatastore(*d)}), append(tables, memberRows(*d))
+		if rows = append(rows, []string{"Datastore", describeDatastore(*d)}); len(d.Members) > 0 {
+			tables = append(tables, memberRows(*d))
+		}
 	}
 	tables[0] = rows
 	for i, table := range tables {
@@ -97,6 +99,10 @@ func printStatus(out io.Writer, s control.Status) error {
 
 func describeDatastore(d control.Datastore) string {
 	switch {
+	case d.Location != "" && d.Quorum:
+		return d.Location
+	case d.Location != "":
+		return d.Location + ", which does not answer"
 	case !d.Quorum:
 		return d.Kind + ", with no quorum"
 	case d.Tolerates == 0:

@@ -56,10 +56,10 @@ func TestSealedRecord(t *testing.T) {
 	if err != nil || bytes.Contains(sealed, []byte("PRIVATE")) || bytes.Contains(sealed, []byte(c.ServerSecret)) {
 		t.Fatalf("the record is not sealed: %v", err)
 	}
-	if opened, err := cluster.OpenRecord(sealed, c.ServerSecret); err != nil || opened.Validate() != nil || opened.ID() != c.ID() {
+	if opened, err := cluster.OpenRecord(sealed, c.Token(c.ServerSecret)); err != nil || opened.Validate() != nil || opened.ID() != c.ID() {
 		t.Errorf("the server token does not open it: %v", err)
 	}
-	if _, err := cluster.OpenRecord(sealed, c.AgentSecret); err == nil {
+	if _, err := cluster.OpenRecord(sealed, c.Token(c.AgentSecret)); err == nil {
 		t.Error("the agent token opens it")
 	}
 	if _, err := c.OpenRoster(sealed); err == nil {

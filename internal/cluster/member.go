@@ -55,6 +55,14 @@ type Claim struct {
 	Epoch uint64 `json:"epoch"`
 }
 
+// Barred is what a member is told once the cluster is done with it.
+func (m Member) Barred() *Refusal {
+	if m.IsServer() {
+		return Refuse(Removed, "%s was removed from the cluster, or is from before that was restored or reset", m.Name)
+	}
+	return Refuse(Removed, "%s was removed from the cluster", m.Name)
+}
+
 // Statement is the authority's word that a key belongs to a member. It has no date, so that it holds
 // under any clock; removal is what ends it.
 type Statement struct {

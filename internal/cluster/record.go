@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"time"
 
 	"rove/internal/pki"
 	"rove/internal/token"
@@ -101,6 +102,13 @@ func (r Record) Validate() error {
 		return errors.New("one of its secrets is missing")
 	}
 	return r.Trust().Validate()
+}
+
+// NextEpoch returns an epoch above this one and, by the clock, above that of any rebuild that this record
+// never saw.
+// It counts minutes since 2026, which keeps the revisions that follow from it exact as floating point too.
+func NextEpoch(after uint64, now time.Time) uint64 {
+	return max(after+1, uint64(max(0, now.Sub(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))/time.Minute)))
 }
 
 // ID returns the cluster's ID.

@@ -12,37 +12,41 @@ type Reason string
 
 // The reasons.
 const (
-	Busy         Reason = "busy" // the only one that passes by itself
-	WrongToken   Reason = "wrong-token"
-	ExpiredToken Reason = "expired-token"
-	AgentToken   Reason = "agent-token"
-	OtherCluster Reason = "other-cluster"
-	NameTaken    Reason = "name-taken"
-	BadName      Reason = "bad-name"
-	NoPodRange   Reason = "no-pod-range"
-	Conflict     Reason = "conflict"
-	Removed      Reason = "removed"
-	Clone        Reason = "clone"
-	RolledBack   Reason = "rolled-back"
-	Itself       Reason = "itself"
-	Protocol     Reason = "protocol"
+	Busy           Reason = "busy" // the only one that passes by itself
+	WrongToken     Reason = "wrong-token"
+	ExpiredToken   Reason = "expired-token"
+	AgentToken     Reason = "agent-token"
+	OtherCluster   Reason = "other-cluster"
+	NameTaken      Reason = "name-taken"
+	BadName        Reason = "bad-name"
+	NoPodRange     Reason = "no-pod-range"
+	Conflict       Reason = "conflict"
+	Removed        Reason = "removed"
+	Clone          Reason = "clone"
+	RolledBack     Reason = "rolled-back"
+	Itself         Reason = "itself"
+	Protocol       Reason = "protocol"
+	Foreign        Reason = "foreign"
+	OtherDatastore Reason = "other-datastore"
 )
 
 const rejoin = "run rove reset --identity here, then start rove with --server and --token"
 
 var remedies = map[Reason]string{
-	WrongToken:   "copy the token from server/token or server/agent-token in a server's data directory, or run rove token create there",
-	ExpiredToken: "run rove token create on a server",
-	AgentToken:   "give a server the token in server/token",
-	OtherCluster: "check that --server and --token are of one cluster; to leave a cluster for another, run rove reset --identity",
-	NameTaken:    "choose another --node-name; if the old node is gone for good, run rove node remove NAME on a server",
-	BadName:      "choose another --node-name",
-	NoPodRange:   "free a range with rove node remove NAME on a server; cluster-cidr cannot grow after founding",
-	Conflict:     "leave the setting out, and the cluster's value applies",
-	Removed:      "to join again, " + rejoin,
-	Clone:        "to make this copy a node of its own, " + rejoin + " and another name",
-	RolledBack:   "to join afresh, " + rejoin + " (an agent first needs rove node remove NAME on a server)",
-	Protocol:     "run the same version of rove on both",
+	WrongToken:     "copy the token from server/token or server/agent-token in a server's data directory, or run rove token create there",
+	ExpiredToken:   "run rove token create on a server",
+	AgentToken:     "give a server the token in server/token",
+	OtherCluster:   "check that --server, --token and --datastore-endpoint are of one cluster; to leave a cluster for another, run rove reset --identity",
+	NameTaken:      "choose another --node-name; if the old node is gone for good, run rove node remove NAME on a server",
+	BadName:        "choose another --node-name",
+	NoPodRange:     "free a range with rove node remove NAME on a server; cluster-cidr cannot grow after founding",
+	Conflict:       "leave the setting out, and the cluster's value applies",
+	Removed:        "to join again, " + rejoin + ", or with the cluster's --datastore-endpoint and --token",
+	Clone:          "to make this copy a node of its own, " + rejoin + " and another name",
+	RolledBack:     "to join afresh, " + rejoin + " (an agent first needs rove node remove NAME on a server)",
+	Foreign:        "give rove a database of its own; if a restore into an external etcd was interrupted, empty it and restore again",
+	OtherDatastore: "give this server the same --datastore-endpoint as the others; SQLite serves only one",
+	Protocol:       "run the same version of rove on both",
 }
 
 // Refusal is one node's answer to another that it will not have.
@@ -55,6 +59,9 @@ type Refusal struct {
 func Refuse(reason Reason, format string, args ...any) *Refusal {
 	return &Refusal{Reason: reason, Detail: fmt.Sprintf(format, args...)}
 }
+
+// ErrAgentTokenDiffers refuses a server that states another agent token than the cluster's.
+var ErrAgentTokenDiffers = Refuse(Conflict, "agent-token is one secret here, but another in the cluster")
 
 // AsRefusal returns the refusal in err. Any other error is one that may pass.
 func AsRefusal(err error) *Refusal {

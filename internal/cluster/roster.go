@@ -30,6 +30,8 @@ type Entry struct {
 	Registered bool `json:"registered,omitempty"`
 	// Leaving marks a server that is to go. It stays until etcd has let go of it, which may need its vote.
 	Leaving bool `json:"leaving,omitempty"`
+	// Challenged marks a server whose name a newcomer wants. One that is alive clears it.
+	Challenged bool `json:"challenged,omitempty"`
 }
 
 // Applicant is a node that has proved a token.

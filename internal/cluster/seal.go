@@ -15,8 +15,9 @@ const sealFormat = 1
 
 // envelope is a record or a roster as the datastore holds it.
 type envelope struct {
-	Format  int `json:"format"`
-	Cluster ID  `json:"cluster"`
+	Format  int    `json:"format"`
+	Cluster ID     `json:"cluster"`
+	Epoch   uint64 `json:"epoch"`
 	// WrappedKey, in a record's envelope, is the data key sealed under the server token.
 	WrappedKey []byte `json:"wrappedKey,omitempty"`
 	Sealed     []byte `json:"sealed"`
@@ -31,13 +32,16 @@ func (r Record) Seal() ([]byte, error) {
 	return seal(r, "record", r, wrapped)
 }
 
-// OpenRecord decodes a sealed record with the server token's secret.
-func OpenRecord(sealed []byte, serverSecret string) (Record, error) {
+// OpenRecord decodes a sealed record with the server token.
+func OpenRecord(sealed []byte, t token.Token) (Record, error) {
 	e, err := readEnvelope(sealed)
 	if err != nil {
 		return Record{}, err
 	}
-	dataKey, err := decrypt(wrappingKey(serverSecret), "data key", e.WrappedKey)
+	if t.Pin != "" && IDOf(t.Pin) != e.Cluster {
+		return Record{}, Refuse(OtherCluster, "the datastore holds cluster %s, but the token is for cluster %s", e.Cluster, IDOf(t.Pin))
+	}
+	dataKey, err := decrypt(wrappingKey(t.Secret), "data key", e.WrappedKey)
 	if err != nil {
 		return Record{}, Refuse(WrongToken, "the datastore holds cluster %s, and this token is not its server token", e.Cluster)
 	}
@@ -46,7 +50,7 @@ func OpenRecord(sealed []byte, serverSecret string) (Record, error) {
 
 // OpenRecord decodes another version of this cluster's record.
 func (r Record) OpenRecord(sealed []byte) (Record, error) {
-	return openOwn[Record](r, "record", sealed)
+	return Open[Record](r, "record", sealed)
 }
 
 // SealRoster encodes this cluster's roster for the datastore.
@@ -54,7 +58,7 @@ func (r Record) SealRoster(roster Roster) ([]byte, error) { return seal(r, "rost
 
 // OpenRoster decodes what SealRoster made.
 func (r Record) OpenRoster(sealed []byte) (Roster, error) {
-	return openOwn[Roster](r, "roster", sealed)
+	return Open[Roster](r, "roster", sealed)
 }
 
 func seal[T any](r Record, kind string, v T, wrappedKey []byte) ([]byte, error) {
@@ -66,16 +70,32 @@ func seal[T any](r Record, kind string, v T, wrappedKey []byte) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(envelope{Format: sealFormat, Cluster: r.ID(), WrappedKey: wrappedKey, Sealed: sealed})
+	return json.Marshal(envelope{Format: sealFormat, Cluster: r.ID(), Epoch: r.Epoch, WrappedKey: wrappedKey, Sealed: sealed})
 }
 
-func openOwn[T any](r Record, kind string, sealed []byte) (zero T, err error) {
+// Seal encodes something else of this cluster's.
+func Seal[T any](r Record, kind string, v T) ([]byte, error) { return seal(r, kind, v, nil) }
+
+// Label returns whose a sealed value says that it is, which needs no key.
+func Label(sealed []byte) (ID, uint64, error) {
+	e, err := readEnvelope(sealed)
+	return e.Cluster, e.Epoch, err
+}
+
+// Open decodes what this cluster has sealed, in the record's own epoch.
+func Open[T any](r Record, kind string, sealed []byte) (zero T, err error) {
 	e, err := readEnvelope(sealed)
 	if err != nil {
 		return zero, err
 	}
 	if e.Cluster != r.ID() {
 		return zero, Refuse(OtherCluster, "the datastore holds cluster %s, but this data directory belongs to cluster %s", e.Cluster, r.ID())
+	}
+	if e.Epoch > r.Epoch {
+		return zero, Refuse(Removed, "the datastore holds this cluster, but this server is from before that was restored")
+	}
+	if e.Epoch < r.Epoch {
+		return zero, Refuse(OtherCluster, "the datastore holds cluster %s as it was before a restore, and this data directory is from after it", e.Cluster)
 	}
 	return open[T](r.DataKey, kind, e)
 }

@@ -11,12 +11,14 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/datadir"
+	"rove/internal/endpoint"
 )
 
 // The programs inside rove. A process whose argv[0] is one of these is that program.
 const (
 	Etcd              = "etcd"
 	EtcdRestore       = "etcd-restore"
+	Kine              = "kine"
 	APIServer         = "kube-apiserver"
 	ControllerManager = "kube-controller-manager"
 	Scheduler         = "kube-scheduler"
@@ -33,6 +35,7 @@ type Node struct {
 	config.Config
 	Member   cluster.Member
 	Settings cluster.Settings
+	Store    endpoint.Endpoint
 	Host     Host
 }
 
@@ -85,7 +88,7 @@ func Environ(program string, dir datadir.Dir, environ []string) []string {
 		if strings.HasSuffix(strings.ToUpper(name), "_PROXY") {
 			return program != Containerd
 		}
-		return name == "NOTIFY_SOCKET" || slices.ContainsFunc([]string{"ROVE_", "K3S_", "ETCD_"}, func(prefix string) bool {
+		return name == "NOTIFY_SOCKET" || slices.ContainsFunc([]string{"ROVE_", "K3S_", "ETCD_", "KINE_"}, func(prefix string) bool {
 			return strings.HasPrefix(name, prefix)
 		})
 	})

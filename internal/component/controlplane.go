@@ -2,10 +2,12 @@ package component
 
 import (
 	"fmt"
+	"strings"
 
 	"rove/internal/apihooks"
 	"rove/internal/cluster"
 	"rove/internal/credentials"
+	"rove/internal/endpoint"
 	"rove/internal/network"
 	"rove/internal/pki"
 )
@@ -31,7 +33,6 @@ func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string) []credent
 	}
 	own := cluster.Group(n.Member.ID())
 	return []credentials.Bundle{
-		n.EtcdBundle(r),
 		credentials.Local(n.tls("api.pem"), a.Serving, pki.Leaf{Name: APIServer, Hosts: apiHosts}),
 		credentials.Local(n.tls("api-to-kubelet.pem"), a.Client, client(APIServer, "system:masters", own)),
 		credentials.Local(n.tls("front-proxy.pem"), a.FrontProxy, client(frontProxyUser)),
@@ -72,7 +73,7 @@ func (n Node) ControlPlaneFiles(r cluster.Record) map[string][]byte {
 
 // APIServerArgs returns the API server's arguments. None holds an address of the machine, so no move restarts it.
 func (n Node) APIServerArgs() []string {
-	return flags{
+	f := flags{
 		apihooks.HandoffFlag:       n.DataDir.HandoffSocket(),
 		apihooks.RemovedFlag:       n.DataDir.Removed(),
 		"secure-port":              fmt.Sprint(n.APIPort),
@@ -114,7 +115,12 @@ func (n Node) APIServerArgs() []string {
 		// Otherwise open watches hold up a stop for a minute.
 		"shutdown-watch-termination-grace-period": "1s",
 		"shutdown-send-retry-after":               "true",
-	}.with(n.Config.APIServerArgs)
+	}
+	if n.Store.Kind == endpoint.Etcd {
+		f["etcd-servers"] = strings.Join(n.Store.URLs, ",")
+		f["etcd-cafile"], f["etcd-certfile"], f["etcd-keyfile"] = n.Store.TLS.CA, n.Store.TLS.Cert, n.Store.TLS.Key
+	}
+	return f.with(n.Config.APIServerArgs)
 }
 
 // ControllerManagerArgs returns the controller manager's arguments.

@@ -13,9 +13,6 @@ import (
 	"rove/internal/pki"
 )
 
-// revisionBump takes a rebuilt datastore past any revision that a watcher has seen of the old one.
-const revisionBump = 1_000_000_000
-
 // EtcdEndpoint is where etcd serves clients: a socket in a folder that only its owner can enter.
 func EtcdEndpoint(dir datadir.Dir) string {
 	return (&url.URL{Scheme: "unix", Path: dir.EtcdSocket()}).String()
@@ -72,9 +69,9 @@ func (n Node) EtcdArgs(start EtcdStart) []string {
 }
 
 // EtcdRestoreArgs returns the arguments that copy a database into a new cluster of one, in the folder to.
-func (n Node) EtcdRestoreArgs(token, database, to string) []string {
+func (n Node) EtcdRestoreArgs(token, database, to string, bump int64) []string {
 	f := n.etcdIdentity(EtcdStart{Token: token})
-	f["database"], f["data-dir"], f["bump-revision"] = database, to, fmt.Sprint(revisionBump)
+	f["database"], f["data-dir"], f["bump-revision"] = database, to, fmt.Sprint(bump)
 	return f.with(nil)
 }
 

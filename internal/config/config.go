@@ -11,6 +11,7 @@ import (
 
 	"rove/internal/cluster"
 	"rove/internal/datadir"
+	"rove/internal/endpoint"
 	"rove/internal/nodespec"
 )
 
@@ -49,6 +50,12 @@ type Config struct {
 	AdvertiseAddress netip.Addr
 	Kubeconfig       string
 	KubeconfigMode   Mode
+
+	DatastoreEndpoint Secret
+	DatastoreTLS      endpoint.TLS
+	RestorePath       string
+	Snapshots         Snapshots
+	S3                S3
 
 	EtcdArgs       []Arg
 	APIServerArgs  []Arg
@@ -96,5 +103,5 @@ func (c Config) contradictions() (faults []error) {
 	if c.DisableAgent && len(c.Labels)+len(c.Taints)+len(c.KubeletArgs)+len(c.KubeProxyArgs)+len(c.ResolvConf) > 0 {
 		faults = append(faults, errors.New("disable-agent leaves no Node for node-label, node-taint, resolv-conf, kubelet-arg or kube-proxy-arg to act on: drop one or the other"))
 	}
-	return faults
+	return append(faults, c.storageContradictions()...)
 }

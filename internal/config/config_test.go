@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -32,7 +33,8 @@ func file(t testing.TB, text string) string {
 func origin(t *testing.T, src Sources, name string) Origin {
 	t.Helper()
 	resolved, err := Resolve(src)
-	if err != nil && !strings.Contains(err.Error(), "bootstrap-expect needs server") {
+	// One setting alone may well lack another that it needs.
+	if err != nil && err.Error() != fmt.Sprint(errors.Join(resolved.contradictions()...)) {
 		t.Fatal(err)
 	}
 	return resolved.Origins[slices.IndexFunc(resolved.Origins, func(o Origin) bool { return o.Setting.Name == name })]
@@ -42,7 +44,7 @@ func origin(t *testing.T, src Sources, name string) Origin {
 var examples = map[string]string{
 	"": "true", "URL": "https://a.example:6443", "SECRET": "012345", "PATH": "/a b/c", "NAME": "one", "KEY=VALUE": "a=b",
 	"KEY=VALUE:EFFECT": "a=b:NoSchedule", "ADDRESS|RANGE": "10.1.0.0/16", "CARD": "eth1", "ADDRESS": "10.43.0.53", "FLAG=VALUE": "a=b,c=d",
-	"N": "3", "PORT": "7443", "MODE": "0640", "RANGE": "10.9.0.0/16", "DOMAIN": "a.example", "FIRST-LAST": "100-200",
+	"TEXT": "a/b", "CRON": "0 3 * * *", "DURATION": "1m0s", "N": "3", "PORT": "7443", "MODE": "0640", "RANGE": "10.9.0.0/16", "DOMAIN": "a.example", "FIRST-LAST": "100-200",
 }
 
 func TestEverySettingIsAlikeFromEverySource(t *testing.T) {

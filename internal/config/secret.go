@@ -1,7 +1,6 @@
 package config
 
 import (
-	"encoding/hex"
 	"strings"
 
 	"rove/internal/token"
@@ -13,6 +12,9 @@ type Secret struct {
 	text string
 	path string
 }
+
+// SecretIn returns the secret that a file holds.
+func SecretIn(path string) Secret { return Secret{path: path} }
 
 // IsSet reports whether the setting was given.
 func (s Secret) IsSet() bool { return s != Secret{} }
@@ -32,7 +34,7 @@ func (s Secret) String() string {
 	if err != nil {
 		return "(unread: " + err.Error() + ")"
 	}
-	return "digest:" + hex.EncodeToString(token.Derive(text).Prove([]byte("display"))[:4])
+	return "digest:" + token.Fingerprint(text)
 }
 
 // GoString keeps the secret out of %#v too.

@@ -38,7 +38,9 @@ const DefaultFile = "/etc/rove/config.yaml"
 var founding = cluster.Settings{}.WithDefaults()
 
 // Table declares every setting.
-var Table = []Setting{
+var Table = append(nodeSettings, forServers(storageSettings)...)
+
+var nodeSettings = []Setting{
 	{
 		Name: "server", Short: "s", K3s: "K3S_URL",
 		Help:  "a server of the cluster to join, or a name or load balancer for several",

@@ -7,6 +7,7 @@ import (
 
 	"rove/internal/address"
 	"rove/internal/cluster"
+	"rove/internal/config"
 	"rove/internal/health"
 	"rove/internal/identity"
 	"rove/internal/supervisor"
@@ -25,6 +26,16 @@ const (
 	CreateToken wire.Method[TokenRequest, NewToken]  = "create-token"
 	ListTokens  wire.Method[wire.None, []TokenEntry] = "list-tokens"
 	DeleteToken wire.Method[string, wire.None]       = "delete-token"
+	// RotateToken takes the new secret, or nothing to have one made.
+	RotateToken wire.Method[string, Rotation] = "rotate-token"
+
+	// These return locations.
+
+	SaveSnapshot   wire.Method[SnapshotRequest, []string] = "save-snapshot"
+	PruneSnapshots wire.Method[SnapshotRequest, []string] = "prune-snapshots"
+	DeleteSnapshot wire.Method[SnapshotRequest, []string] = "delete-snapshot"
+
+	ListSnapshots wire.Method[SnapshotRequest, []Snapshot] = "list-snapshots"
 )
 
 // Status is what "rove status -o json" prints. Fields are only ever added.
@@ -70,9 +81,11 @@ const (
 
 // Datastore describes the datastore.
 type Datastore struct {
-	Kind   string `json:"kind"`
-	Quorum bool   `json:"quorum"`
-	Leader string `json:"leader,omitempty"`
+	Kind string `json:"kind"`
+	// Location is set for an external one, of which Quorum says only whether it answers.
+	Location string `json:"location,omitempty"`
+	Quorum   bool   `json:"quorum"`
+	Leader   string `json:"leader,omitempty"`
 	// Tolerates is how many more servers can fail.
 	Tolerates int          `json:"tolerates"`
 	Members   []EtcdMember `json:"members"`
@@ -116,4 +129,31 @@ type NewToken struct {
 	TokenEntry
 	Token  string `json:"token"`
 	Server string `json:"server"`
+}
+
+// Rotation holds the fingerprints of the server token before and after, and where the new one is.
+type Rotation struct {
+	Old  string `json:"old"`
+	New  string `json:"new"`
+	File string `json:"file"`
+}
+
+// SnapshotRequest is the argument of the calls about snapshots.
+type SnapshotRequest struct {
+	// Settings replace the server's own.
+	Settings []config.Flag `json:"settings"`
+	// File is where to save, if not on the shelves, or the name to delete.
+	File string `json:"file"`
+}
+
+// Snapshot describes a snapshot.
+type Snapshot struct {
+	Name     string     `json:"name"`
+	Location string     `json:"location"`
+	Size     int64      `json:"size"`
+	Created  time.Time  `json:"created,omitzero"`
+	Cluster  cluster.ID `json:"cluster,omitempty"`
+	// Token is the fingerprint of the server token that it needs.
+	Token        string `json:"token,omitempty"`
+	CurrentToken bool   `json:"currentToken"`
 }

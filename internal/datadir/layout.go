@@ -78,13 +78,25 @@ func (d Dir) EtcdSeat() string { return d.Server("etcd-seat.json") }
 // ResetMarker exists while a cluster reset is unfinished.
 func (d Dir) ResetMarker() string { return d.Server("reset-unfinished") }
 
+// Restoring holds the record and the roster of a restore, until they are in place.
+func (d Dir) Restoring() string { return d.Server("restoring.json") }
+
+// Scratch is a data directory within this one, for an etcd that a restore fills.
+func (d Dir) Scratch() Dir { return Dir(d.join("new")) }
+
+// SQLite is the database of an endpoint that names no other.
+func (d Dir) SQLite() string { return d.Server("db", "state.db") }
+
+// Snapshots is where snapshots go unless a setting says otherwise. It outlasts the node's identity.
+func (d Dir) Snapshots() string { return d.join("snapshots") }
+
 // Images holds the image archives to import.
 func (d Dir) Images() string { return d.Agent("images") }
 
 // ControlSocket is where commands reach the running node.
 func (d Dir) ControlSocket() string { return d.join("run", "rove.sock") }
 
-// EtcdSocket is etcd's only client port.
+// EtcdSocket is the only client port of embedded etcd, or of kine.
 func (d Dir) EtcdSocket() string { return d.join("run", "etcd.sock") }
 
 // HandoffSocket is where the API server takes over connections.

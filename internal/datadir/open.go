@@ -23,7 +23,7 @@ const maxSocketPath = 107
 
 // Check reports why Open would refuse the directory, and changes nothing.
 func (d Dir) Check() error {
-	if excess := len(d.ControlSocket()) - maxSocketPath; excess > 0 {
+	if excess := len(d.Scratch().EtcdSocket()) - maxSocketPath; excess > 0 {
 		return fault.Usagef("the data directory's path, %s, is too long for the sockets inside it", d).
 			Remedy("choose a --data-dir that is %d characters shorter", excess)
 	}

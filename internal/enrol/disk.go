@@ -30,6 +30,8 @@ func Joined(dir datadir.Dir) bool {
 func Check(c config.Config) error {
 	dir := c.DataDir
 	switch {
+	case atomicfile.Exists(dir.Restoring()) && c.IsServer():
+		return nil // which disk this is depends on how that restore ended
 	case atomicfile.Exists(dir.ResetMarker()) && !c.ClusterReset:
 		return fault.Errorf("a cluster reset was begun here and not finished").Remedy("run rove server --cluster-reset again")
 	case c.ClusterReset && !atomicfile.Exists(dir.Record()):
@@ -37,7 +39,12 @@ func Check(c config.Config) error {
 	case !Joined(dir):
 		return checkBlank(c)
 	}
-	membership, err := atomicfile.Load[cluster.Membership](dir.Membership())
+	return CheckJoined(c)
+}
+
+// CheckJoined returns why the member that this disk is, if any, cannot run with these settings.
+func CheckJoined(c config.Config) error {
+	membership, err := atomicfile.Load[cluster.Membership](c.DataDir.Membership())
 	if err != nil {
 		return nil //nolint:nilerr // a server makes it again, and an agent says what is wrong when it needs it
 	}
@@ -49,6 +56,7 @@ func Check(c config.Config) error {
 }
 
 func checkBlank(c config.Config) error {
+	store, _ := c.Datastore()
 	switch t, err := readToken(c.Token); {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return err
@@ -59,7 +67,10 @@ func checkBlank(c config.Config) error {
 		return fault.Usagef("an agent needs a server to join").Remedy("give --server https://HOST:6443 and --token; rove token create on a server prints the whole command")
 	case len(c.Servers) > 0 && !c.Token.IsSet():
 		return fault.Usagef("joining needs a token").Remedy("give --token or --token-file; it is in server/token in a server's data directory")
-	case t.Pin != "" && (len(c.Servers) == 0 || c.BootstrapExpect > 0):
+	case store.Shared() && !c.Token.IsSet():
+		return fault.Usagef("servers that share a datastore need a token: it is the key to what they keep there").
+			Remedy("give each the same --token or --token-file")
+	case t.Pin != "" && !c.DatastoreEndpoint.IsSet() && (len(c.Servers) == 0 || c.BootstrapExpect > 0):
 		return fault.Usagef("the token belongs to cluster %s, so no other can be founded with it", cluster.IDOf(t.Pin)).
 			Remedy("to join that cluster, give --server alone; to found one, give a secret of your own or none")
 	}

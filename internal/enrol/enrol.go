@@ -1,6 +1,7 @@
 package enrol
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,8 +28,8 @@ type Enrolment struct {
 	Key    identity.Key
 	// Gate is nil on an agent.
 	Gate *join.Gate
-	// Found stores a proposed record, and commits to the outcome.
-	Found func(context.Context, cluster.Record, cluster.Applicant) error
+	// Found runs a founder against the datastore.
+	Found func(context.Context, datastore.Founder) (founded bool, err error)
 	// Hints returns further places to look for a server.
 	Hints   func() []string
 	Board   *health.Board
@@ -55,7 +56,7 @@ func (e Enrolment) Run(ctx context.Context) (o Outcome, err error) {
 	if err != nil {
 		return o, err
 	}
-	if len(c.Servers) > 0 {
+	if len(c.Servers) > 0 && !c.DatastoreEndpoint.IsSet() {
 		search, err := e.search(name, t, agentToken)
 		if err != nil {
 			return o, err
@@ -88,6 +89,15 @@ func Name(c config.Config, id identity.ID) (string, error) {
 		return "", fault.Usagef("%w", err)
 	}
 	return name, nil
+}
+
+// KeptName returns the name that the node has joined under, or else the one that it would ask for.
+func KeptName(c config.Config, id identity.ID) (string, error) {
+	membership, _ := atomicfile.Load[cluster.Membership](c.DataDir.Membership())
+	if claim, err := membership.Open(id); err == nil {
+		return claim.Name, nil
+	}
+	return Name(c, id)
 }
 
 func nameOf(base string, withID bool, id identity.ID) string {
@@ -155,21 +165,30 @@ func (e Enrolment) accept(w join.Welcome, name, through string) (err error) {
 func (e Enrolment) found(ctx context.Context, name string, t, agentToken token.Token) error {
 	c := e.Config
 	e.Board.Raise(health.Joining, "", "founding a cluster")
-	suits := func(r cluster.Record) bool {
-		return r.Settings.Agrees(c.Cluster) == nil &&
-			(t.Secret == "" || t.Secret == r.ServerSecret) && (agentToken.Secret == "" || agentToken.Secret == r.AgentSecret)
-	}
-	proposal, err := datastore.Propose(c.DataDir, suits, func() (cluster.Record, error) {
-		return cluster.NewRecord(c.Cluster, t.Secret, agentToken.Secret)
+	founded, err := e.Found(ctx, datastore.Founder{
+		Dir: c.DataDir, Self: cluster.Applicant{Key: e.Key.PublicKey(), Name: name, Role: c.Role},
+		Stated: c.Cluster, Token: t, AgentSecret: agentToken.Secret,
 	})
 	if err != nil {
 		return err
 	}
-	if err := e.Found(ctx, proposal, cluster.Applicant{Key: e.Key.PublicKey(), Name: name, Role: c.Role}); err != nil {
-		return err
+	record, err := atomicfile.Load[cluster.Record](c.DataDir.Record())
+	if founded {
+		e.Console.Done("Founded cluster %s as the server %s", record.ID(), name)
+	} else {
+		e.Console.Done("Joined cluster %s as the server %s, through the datastore", record.ID(), name)
 	}
-	e.Console.Done("Founded cluster %s as the server %s", proposal.ID(), name)
-	return nil
+	return err
+}
+
+// ServerSecret returns the server token that was given, or else the one on this disk.
+func ServerSecret(c config.Config) (string, error) {
+	t, err := readToken(c.Token)
+	record, _ := atomicfile.Load[cluster.Record](c.DataDir.Record())
+	if secret := cmp.Or(t.Secret, record.ServerSecret); err != nil || secret != "" {
+		return secret, err
+	}
+	return "", fault.Usagef("a snapshot opens only with its cluster's server token").Remedy("give --token or --token-file")
 }
 
 // AgentSecret returns the agent token that a joined server was given, or nothing.

@@ -2,12 +2,12 @@ package enrol
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
 	"rove/internal/cluster"
 	"rove/internal/datastore"
+	"rove/internal/endpoint"
 	"rove/internal/identity"
 	"rove/internal/join"
 	"rove/internal/mesh"
@@ -18,9 +18,10 @@ const silent = 10 * time.Second
 
 // Host admits nodes to the cluster of the server that it runs on. It implements join.Host.
 type Host struct {
-	Own  cluster.Membership
-	Docs datastore.Docs
-	Mesh *mesh.Mesh
+	Own   cluster.Membership
+	Docs  datastore.Docs
+	Mesh  *mesh.Mesh
+	Store endpoint.Endpoint
 	// Dismiss starts the removal of a member.
 	Dismiss func(context.Context, identity.ID) error
 
@@ -40,17 +41,20 @@ func (h *Host) Record() cluster.Record { return h.Docs.Record.Get() }
 // Tickets implements join.Host.
 func (h *Host) Tickets(ctx context.Context) ([]cluster.Ticket, error) {
 	roster, err := h.Docs.Roster.Fetch(ctx)
-	return roster.Tickets, unavailable(err)
+	return roster.Tickets, err
 }
 
 // Admit implements join.Host.
 func (h *Host) Admit(ctx context.Context, a cluster.Applicant) (w join.Welcome, err error) {
+	if a.Role == cluster.Server && h.Store.Kind != endpoint.Embedded {
+		return w, cluster.Refuse(cluster.OtherDatastore, "this cluster keeps its data in %s", h.Store)
+	}
 	record := h.Record()
 	roster, err := h.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Admit(a, record.Settings) })
 	if holder, taken := roster.ByName(a.Name); taken && err != nil && cluster.AsRefusal(err).Reason == cluster.NameTaken {
 		return w, h.contest(ctx, holder, a, err)
 	} else if err != nil {
-		return w, unavailable(err)
+		return w, err
 	}
 	entry, _ := roster.ByID(a.Key.ID())
 	if entry.IsServer() {
@@ -78,7 +82,7 @@ func (h *Host) contest(ctx context.Context, holder cluster.Entry, a cluster.Appl
 		return cluster.Refuse(cluster.Busy, "the name %s is that of a server that does not answer; it will be freed if that lasts", holder.Name)
 	}
 	if err := h.Dismiss(ctx, holder.ID()); err != nil {
-		return unavailable(err)
+		return err
 	}
 	return leaving
 }
@@ -97,11 +101,4 @@ func (h *Host) silence(holder, newcomer identity.ID, there bool) time.Duration {
 	}
 	h.contested[pair] = c
 	return now.Sub(c.first)
-}
-
-func unavailable(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return cluster.Refuse(cluster.Busy, "its datastore does not answer; etcd needs most of its servers")
-	}
-	return err
 }

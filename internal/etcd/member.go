@@ -10,9 +10,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 
 	"rove/internal/cluster"
 	"rove/internal/component"
@@ -29,19 +26,6 @@ import (
 
 // quick bounds a question to an etcd that may be down or without quorum.
 const quick = 2 * time.Second
-
-// Connect returns a client of this server's etcd, which need not be running.
-func Connect(dir datadir.Dir) (*clientv3.Client, error) {
-	return clientv3.New(clientv3.Config{
-		Endpoints: []string{"unix://" + dir.EtcdSocket()},
-		Logger:    zap.NewNop(),
-		// A local socket costs nothing to try, and gRPC's own pauses grow to two minutes.
-		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 25 * time.Millisecond, Multiplier: 1.1, MaxDelay: 500 * time.Millisecond},
-			MinConnectTimeout: 20 * time.Second,
-		})},
-	})
-}
 
 // HasData reports whether etcd has ever run in this data directory.
 func HasData(dir datadir.Dir) bool {

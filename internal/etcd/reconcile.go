@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"rove/internal/cluster"
+	"rove/internal/datastore"
 	"rove/internal/fault"
 	"rove/internal/identity"
 	"rove/internal/membership"
@@ -86,9 +87,6 @@ func (k *Keeper) apply(ctx context.Context, a membership.Action) (err error) {
 	return err
 }
 
-// ErrNeeded is a server that the cluster cannot do without.
-var ErrNeeded = errors.New("cannot be removed")
-
 // Dismiss starts the removal of a member. An agent goes at once; a server once etcd has let go of it.
 func (k *Keeper) Dismiss(ctx context.Context, id identity.ID) error {
 	_, err := k.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
@@ -101,7 +99,7 @@ func (k *Keeper) Dismiss(ctx context.Context, id identity.ID) error {
 			return r, err
 		}
 		if err := k.view(ctx, members, r).CanLose(entry.EtcdPeerURL()); err != nil {
-			return r, fault.Errorf("%s %w: %w", entry.Name, ErrNeeded, err).
+			return r, fault.Errorf("%s %w: %w", entry.Name, datastore.ErrNeeded, err).
 				Remedy("first add a server, or start or remove those that are down; rove status shows them")
 		}
 		return r.Edit(id, func(e *cluster.Entry) { e.Leaving = true }), nil

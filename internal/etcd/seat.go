@@ -74,7 +74,7 @@ func (k *Keeper) start(ctx context.Context) (start component.EtcdStart, err erro
 	case self.Learner:
 		return start, atomicfile.Save(dir.EtcdSeat(), seat{self.ID})
 	case !others:
-		return start, fmt.Errorf("this server belongs to a cluster, but its datastore, %s, is empty; rove will not found another over it: put that folder back", dir.Etcd())
+		return start, fmt.Errorf("this server belongs to a cluster, but its datastore, %s, is empty; rove will not found another over it: put that folder back, give its datastore-endpoint, or restore a snapshot", dir.Etcd())
 	case self.ID != 0:
 		return start, fmt.Errorf("this server votes in etcd, but its data, %s, is gone: stop rove, run rove reset --identity, and join again", dir.Etcd())
 	case askErr != nil:

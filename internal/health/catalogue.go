@@ -11,6 +11,8 @@ const (
 	OtherCluster    Code = "other-cluster"
 	PeerLost        Code = "peer-lost"
 	Datastore       Code = "datastore"
+	Database        Code = "database"
+	SnapshotFailed  Code = "snapshot-failed"
 	DatastoreFull   Code = "datastore-full"
 	API             Code = "api"
 	ComponentFailed Code = "component-failed"
@@ -29,7 +31,7 @@ type kind struct {
 }
 
 var catalogue = map[Code]kind{
-	Joining: {blocks: true},
+	Joining: {blocks: true, causes: []Code{Database}},
 	NoAddress: {
 		blocks: true,
 		remedy: "bring the address back, or change node-ip or node-iface and restart rove",
@@ -45,14 +47,16 @@ var catalogue = map[Code]kind{
 		causes: []Code{NoServer},
 		remedy: "start it; if it has moved out of reach, run: rove peer hint ADDRESS; if it is gone for good, run: rove node remove NAME",
 	},
-	Datastore: {blocks: true},
+	Database:       {blocks: true, remedy: "start the database, or correct datastore-endpoint and restart rove"},
+	Datastore:      {blocks: true, causes: []Code{Database}},
+	SnapshotFailed: {},
 	DatastoreFull: {
 		remedy: "delete objects, or raise the limit with --etcd-arg quota-backend-bytes=N; rove then frees the space and clears the alarm",
 	},
-	API:             {blocks: true, causes: []Code{Joining, NoServer, Datastore, ComponentFailed}},
+	API:             {blocks: true, causes: []Code{Joining, NoServer, Database, Datastore, ComponentFailed}},
 	ComponentFailed: {blocks: true},
 	Reconcile:       {causes: []Code{NoServer, Datastore, API}},
-	NotReady:        {blocks: true, causes: []Code{Joining, NoAddress, NoServer, Datastore, API, ComponentFailed}},
+	NotReady:        {blocks: true, causes: []Code{Joining, Database, NoAddress, NoServer, Datastore, API, ComponentFailed}},
 	RangeOverlap: {
 		remedy: "pods cannot reach that network; renumber it, or move this machine off it",
 	},

@@ -35,16 +35,15 @@ type Gate struct {
 	// guesses bounds how fast tokens can be tried.
 	guesses *rate.Limiter
 
-	mu      sync.Mutex
-	host    Host
-	voter   *Voter
-	derived map[string]token.Key
+	mu    sync.Mutex
+	host  Host
+	voter *Voter
 }
 
 // NewGate returns the gate of a blank server.
 func NewGate(key identity.Key, log *slog.Logger) (*Gate, error) {
 	endpoint, err := wire.NewEndpoint(key, ALPN)
-	return &Gate{endpoint: endpoint, log: log, guesses: rate.NewLimiter(50, 100), derived: map[string]token.Key{}}, err
+	return &Gate{endpoint: endpoint, log: log, guesses: rate.NewLimiter(50, 100)}, err
 }
 
 // Open makes the gate admit nodes to host.
@@ -95,7 +94,7 @@ func (g *Gate) Serve(ctx context.Context, raw net.Conn, _ func()) {
 	case !g.guesses.Allow():
 		err = cluster.Refuse(cluster.Busy, "it has too many joins at once")
 	case host != nil:
-		reply, err = g.admit(ctx, host, t, p)
+		reply, err = admit(ctx, host, t, p)
 		g.log.Info("join", "name", p.Name, "from", from, "error", err)
 	default:
 		reply, err = exchange(voter, t, p, from)
@@ -106,11 +105,11 @@ func (g *Gate) Serve(ctx context.Context, raw net.Conn, _ func()) {
 	_ = wire.Send(conn, reply)
 }
 
-func (g *Gate) admit(ctx context.Context, host Host, t transcript, p petition) (answer, error) {
+func admit(ctx context.Context, host Host, t transcript, p petition) (answer, error) {
 	if p.Role != cluster.Server && p.Role != cluster.Agent {
 		return answer{}, cluster.Refuse(cluster.Protocol, "there is no role %.20q", p.Role)
 	}
-	key, err := g.provedKey(ctx, host, t, p)
+	key, err := provedKey(ctx, host, t, p)
 	if err != nil {
 		return answer{}, err
 	}
@@ -118,15 +117,15 @@ func (g *Gate) admit(ctx context.Context, host Host, t transcript, p petition) (
 	if err := record.Settings.Agrees(p.Settings); err != nil {
 		return answer{}, err
 	}
-	if p.AgentTokenProof != nil && !g.derive(record.AgentSecret).Proved(p.AgentTokenProof, t.parts(ofAgentToken)...) {
-		return answer{}, cluster.Refuse(cluster.Conflict, "agent-token is one secret here, but another in the cluster")
+	if p.AgentTokenProof != nil && !token.Derive(record.AgentSecret).Proved(p.AgentTokenProof, t.parts(ofAgentToken)...) {
+		return answer{}, cluster.ErrAgentTokenDiffers
 	}
 	welcome, err := host.Admit(ctx, cluster.Applicant{Key: t.node, Name: p.Name, Role: p.Role})
 	return answer{Proof: key.Prove(t.parts(fromServer)...), Welcome: &welcome}, err
 }
 
 // provedKey returns the key of the token that the petition proves, if that admits its role.
-func (g *Gate) provedKey(ctx context.Context, host Host, t transcript, p petition) (token.Key, error) {
+func provedKey(ctx context.Context, host Host, t transcript, p petition) (token.Key, error) {
 	proves := func(key token.Key) bool { return key.Proved(p.Proof, t.parts(fromNode)...) }
 	forAgent := func(key token.Key) (token.Key, error) {
 		if p.Role != cluster.Agent {
@@ -135,10 +134,10 @@ func (g *Gate) provedKey(ctx context.Context, host Host, t transcript, p petitio
 		return key, nil
 	}
 	record := host.Record()
-	if key := g.derive(record.ServerSecret); proves(key) {
+	if key := token.Derive(record.ServerSecret); proves(key) {
 		return key, nil
 	}
-	if key := g.derive(record.AgentSecret); proves(key) {
+	if key := token.Derive(record.AgentSecret); proves(key) {
 		return forAgent(key)
 	}
 	tickets, err := host.Tickets(ctx)
@@ -153,16 +152,6 @@ func (g *Gate) provedKey(ctx context.Context, host Host, t transcript, p petitio
 		}
 	}
 	return nil, cluster.Refuse(cluster.WrongToken, "the token is wrong for cluster %s", record.ID())
-}
-
-// derive stretches each secret once, since that is slow by design.
-func (g *Gate) derive(secret string) token.Key {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.derived[secret] == nil {
-		g.derived[secret] = token.Derive(secret)
-	}
-	return g.derived[secret]
 }
 
 func exchange(voter *Voter, t transcript, p petition, from netip.Addr) (answer, error) {

@@ -164,7 +164,7 @@ func (e *Endpoint) verify(h hello, key identity.PublicKey) (Peer, *cluster.Refus
 	}
 	peer := Peer{page, h.Lineage, h.Uptime}
 	if e.book.Bars(page.Claim) {
-		return peer, cluster.Refuse(cluster.Removed, "%s was removed from the cluster", page.Name)
+		return peer, page.Barred()
 	}
 	return peer, nil
 }

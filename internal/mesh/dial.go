@@ -21,6 +21,7 @@ import (
 
 func (m *Mesh) situation() situation {
 	s := situation{own: m.Book.Own(), peers: m.Book.Peers(), dialled: map[identity.ID]bool{}, linked: map[identity.ID]bool{}}
+	s.justStarted = m.endpoint.Uptime() < hintLife
 	for _, l := range m.Links() {
 		if s.linked[l.Peer.ID()] = true; l.Outbound {
 			s.dialled[l.Peer.ID()] = m.direct(l.Link)
@@ -69,6 +70,9 @@ func (m *Mesh) keepDialling(ctx, wanted context.Context, target string, wait tim
 		case <-time.After(wait):
 		}
 		err := m.dialAll(ctx, wanted, target)
+		if refusal, ok := errors.AsType[*cluster.Refusal](err); err == nil || ok && refusal.Reason != cluster.Busy {
+			m.hints.drop(target) // it is known who is there
+		}
 		if refusal, ok := errors.AsType[*cluster.Refusal](err); ok && refusal.Reason == cluster.OtherCluster && slices.Contains(m.Book.Own().Seeds, target) {
 			m.Board.Raise(health.OtherCluster, target, fmt.Sprintf("the server at %s is not this node's: %s", target, refusal.Detail))
 		}
@@ -139,7 +143,7 @@ func (m *Mesh) seekTwin(ctx context.Context, at netip.AddrPort) {
 
 const (
 	hintLife = 30 * time.Second
-	maxHints = 32
+	maxHints = 128
 )
 
 // hints are places that someone has lately suggested.
@@ -161,6 +165,13 @@ func (h *hints) add(target string) {
 	h.Notify()
 }
 
+func (h *hints) drop(target string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.given, target)
+	h.Notify()
+}
+
 func (h *hints) current() []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -168,5 +179,18 @@ func (h *hints) current() []string {
 	return slices.Sorted(maps.Keys(h.given))
 }
 
-// Suggest has the mesh try host:port for a while, if it lacks a server.
-func (m *Mesh) Suggest(target string) { m.hints.add(target) }
+// Suggest has the mesh try host:port for a while.
+func (m *Mesh) Suggest(target string) {
+	if !slices.ContainsFunc(m.Servers(), func(l Linked) bool { return l.Remote.String() == target }) {
+		m.hints.add(target)
+	}
+}
+
+// Rumour has the mesh try where a server's card says that it is, unless it is linked.
+func (m *Mesh) Rumour(server book.Page) {
+	if _, linked := newest(m.Servers(), server.ID()); !linked && !m.Book.Bars(server.Claim) {
+		for _, target := range server.Direct() {
+			m.Suggest(target)
+		}
+	}
+}

@@ -90,7 +90,7 @@ func (m *Mesh) Links() []Linked {
 
 // Servers returns the links that this node has dialled: one for each server that it reaches.
 func (m *Mesh) Servers() []Linked {
-	return slices.DeleteFunc(m.Links(), func(l Linked) bool { return !l.Outbound })
+	return slices.DeleteFunc(m.Links(), func(l Linked) bool { return !l.Outbound || m.Book.Bars(l.Peer.Claim) })
 }
 
 // To returns the newest link with a peer, whoever dialled it.
@@ -168,16 +168,23 @@ func (m *Mesh) DialEtcd(ctx context.Context, id identity.ID) (life context.Conte
 	return control.Life(), conn, nil
 }
 
+// farewell is how long the link to a barred peer stays, for gossip to tell it why. It is not used meanwhile.
+const farewell = time.Second
+
 // review drops the links that cannot be right any more, and passes on what the rest show.
 func (m *Mesh) review(context.Context) error {
 	own, network := m.Book.Own(), m.Network.Get()
 	if m.Book.Bars(own.Claim) {
-		m.Expel(cluster.Refuse(cluster.Removed, "%s was removed from the cluster", own.Name))
+		m.Expel(own.Barred())
 	}
 	var evidence []netip.Addr
 	for _, l := range m.Links() {
 		local := l.Local.Addr()
-		if _, held := network.Find(local); m.Book.Bars(l.Peer.Claim) || local.Is4() && !local.IsLoopback() && !held && !bindable(local) {
+		if m.Book.Bars(l.Peer.Claim) {
+			time.AfterFunc(farewell, l.Close)
+			continue
+		}
+		if _, held := network.Find(local); local.Is4() && !local.IsLoopback() && !held && !bindable(local) {
 			l.Close()
 			continue
 		}

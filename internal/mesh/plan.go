@@ -23,6 +23,8 @@ type situation struct {
 	dialled map[identity.ID]bool
 	// linked holds the peers with a link, whoever dialled it.
 	linked map[identity.ID]bool
+	// justStarted makes a server call on its peers even if it has not moved. They may know of a restore.
+	justStarted bool
 }
 
 // lostServers returns the servers that this node has no link of its own to.
@@ -45,6 +47,7 @@ func (s situation) targets(hints []string) map[string]time.Duration {
 			}
 		}
 	}
+	add(0, hints...)
 	lost := s.lostServers()
 	for _, p := range lost {
 		if p.Worked.IsValid() {
@@ -54,7 +57,6 @@ func (s situation) targets(hints []string) map[string]time.Duration {
 		add(4*stagger, p.Named()...)
 	}
 	if len(lost) > 0 || len(s.dialled) == 0 {
-		add(0, hints...)
 		add(2*stagger, s.own.Seeds...)
 	}
 	for _, p := range s.peers {
@@ -71,11 +73,11 @@ func (s situation) targets(hints []string) map[string]time.Duration {
 }
 
 // beaconTargets returns where to send beacons: nowhere, unless this node has lost a server, or is a
-// server that has moved since it was last linked with a peer.
+// server that has started or moved since it was last linked with a peer.
 func (s situation) beaconTargets(host address.Snapshot) (targets []netip.Addr) {
 	lostServer := len(s.lostServers()) > 0
 	for _, p := range s.peers {
-		if lostServer || s.own.IsServer() && !s.linked[p.ID()] && p.Knows != s.own.Address {
+		if lostServer || s.own.IsServer() && !s.linked[p.ID()] && (p.Knows != s.own.Address || s.justStarted) {
 			targets = append(targets, p.Addresses...)
 			if p.Worked.IsValid() {
 				targets = append(targets, p.Worked.Addr())

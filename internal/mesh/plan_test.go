@@ -29,8 +29,8 @@ func TestPlans(t *testing.T) {
 		situation
 		dials, beacons string
 	}{
-		"a healthy agent":        {situation{agent, peers, set{server.ID(): true}, set{server.ID(): true}}, "map[]", "[]"},
-		"one through a balancer": {situation{agent, peers, set{server.ID(): false}, set{server.ID(): true}}, "map[10.0.0.1:6443:1s]", "[]"},
+		"a healthy agent":        {situation{agent, peers, set{server.ID(): true}, set{server.ID(): true}, false}, "map[]", "[]"},
+		"one through a balancer": {situation{agent, peers, set{server.ID(): false}, set{server.ID(): true}, false}, "map[10.0.0.1:6443:1s]", "[]"},
 		"one that lost its server": {
 			situation{own: agent, peers: peers}, "map[10.0.0.1:6443:100ms lb:6443:400ms s:6443:400ms]", "[10.0.0.1 10.0.0.255 10.9.0.3]",
 		},

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -10,6 +11,8 @@ import (
 
 	"rove/internal/cluster"
 	"rove/internal/control"
+	"rove/internal/datastore"
+	"rove/internal/endpoint"
 	"rove/internal/fault"
 	"rove/internal/network"
 	"rove/internal/observe"
@@ -33,6 +36,12 @@ func (n *node) serveCommands() error {
 	onServer(n, control.CreateToken, (*controlPlane).createToken)
 	onServer(n, control.ListTokens, (*controlPlane).listTokens)
 	onServer(n, control.DeleteToken, (*controlPlane).deleteToken)
+	onServer(n, control.RotateToken, (*controlPlane).rotateToken)
+	onServer(n, control.SaveSnapshot, (*controlPlane).saveSnapshot)
+	onServer(n, control.ListSnapshots, (*controlPlane).listSnapshots)
+	onServer(n, control.PruneSnapshots, (*controlPlane).pruneSnapshots)
+	onServer(n, control.DeleteSnapshot, (*controlPlane).deleteSnapshot)
+	n.commands.Timeout = time.Hour
 
 	listener, err := wire.ListenUnix("unix", n.config.DataDir.ControlSocket())
 	if err == nil {
@@ -51,15 +60,16 @@ func onServer[Request, Response any](n *node, method wire.Method[Request, Respon
 		case m == nil:
 			return response, fault.Errorf("this server has no cluster yet").Remedy("rove status shows what it is waiting for")
 		default:
-			response, err = answer(m.plane, ctx, request)
-			return response, explain(err)
+			return answer(m.plane, ctx, request)
 		}
 	})
 }
 
 func (p *controlPlane) removeNode(ctx context.Context, name string) (wire.None, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	roster, err := p.docs.Roster.Fetch(ctx)
-	if errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(err, datastore.ErrSilent) && p.store.Kind == endpoint.Embedded {
 		err = fault.Errorf("etcd has no quorum, so nothing can be removed").
 			Remedy("start more of its servers; if they are gone for good, stop rove here and run rove server --cluster-reset")
 	}
@@ -116,4 +126,24 @@ func (p *controlPlane) deleteToken(ctx context.Context, id string) (wire.None, e
 		return r, nil
 	})
 	return wire.None{}, err
+}
+
+// rotateToken changes only who can join and who can open the record, so no node notices.
+func (p *controlPlane) rotateToken(ctx context.Context, given string) (r control.Rotation, err error) {
+	next, err := token.Parse(cmp.Or(given, token.NewSecret()))
+	if err != nil {
+		return r, err
+	}
+	record, err := p.docs.Record.Update(ctx, func(record cluster.Record) (cluster.Record, error) {
+		if next.Secret == record.AgentSecret {
+			return record, fault.Errorf("that is the agent token, whose holders could then join as servers").Remedy("choose another")
+		}
+		r.Old, record.ServerSecret = token.Fingerprint(record.ServerSecret), next.Secret
+		return record, nil
+	})
+	if err != nil {
+		return r, err
+	}
+	r.New, r.File = token.Fingerprint(next.Secret), p.config.DataDir.ServerToken()
+	return r, datastore.WriteTokens(p.config.DataDir, record)
 }

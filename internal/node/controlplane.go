@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"reflect"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
 
 	"rove/internal/apihooks"
 	"rove/internal/atomicfile"
-	"rove/internal/cluster"
 	"rove/internal/component"
 	"rove/internal/credentials"
 	"rove/internal/datastore"
@@ -35,14 +33,16 @@ import (
 type controlPlane struct {
 	*member
 	docs   datastore.Docs
-	keeper *etcd.Keeper
+	keeper keeper
+	// stored is whether the datastore answers, and holds this cluster.
+	stored observe.Value[bool]
 	// admin reaches whichever API server is ready.
 	admin kubernetes.Interface
 }
 
 func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err error) {
 	p = &controlPlane{member: m}
-	p.docs = datastore.NewDocs(datastore.Etcd{Client: m.door.store}, m.config.DataDir, m.disk.Record, m.disk.Roster)
+	p.docs = datastore.NewDocs(m.storage.client, m.config.DataDir, m.disk.Record, m.disk.Roster)
 	if err := errors.Join(p.writeFiles(ctx), p.followRoster(ctx)); err != nil {
 		return nil, err
 	}
@@ -59,9 +59,8 @@ func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err er
 	}
 	p.startControllers()
 
-	m.reconcile("the roster", observe.Loop{Inputs: on(p.docs.Roster, m.book), Step: p.accountForPeers})
 	credentials.Serve(m.mesh, m.disk.Record, p.apiHosts)
-	m.door.gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: p.docs, Mesh: m.mesh, Dismiss: p.keeper.Dismiss})
+	m.gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: p.docs, Mesh: m.mesh, Store: m.store, Dismiss: p.keeper.Dismiss})
 	if announce := m.arrival.Announce; announce != nil {
 		m.spawn(func(ctx context.Context) {
 			announce(ctx, func() bool { return int(p.docs.Roster.Get().LastSeat) >= m.config.BootstrapExpect })
@@ -79,7 +78,7 @@ func (p *controlPlane) writeFiles(ctx context.Context) error {
 	record := p.docs.Record.Get()
 	errs := []error{
 		datastore.WriteTokens(p.config.DataDir, record),
-		writeEtcdFiles(ctx, p.spec, record),
+		etcd.WriteFiles(ctx, p.spec, record),
 		atomicfile.WriteAll(p.spec.ControlPlaneFiles(record)),
 		credentials.Ensure(ctx, p.spec.ControlPlaneBundles(record, p.apiHosts())...),
 	}
@@ -99,52 +98,6 @@ func (p *controlPlane) followRoster(context.Context) error {
 	return apihooks.WriteRemoved(p.config.DataDir.Removed(), p.book.Removed())
 }
 
-// accountForPeers enters the members that the roster has lost, as by a reset from a server that was behind.
-func (p *controlPlane) accountForPeers(ctx context.Context) error {
-	var members []cluster.Member
-	for _, peer := range p.book.Peers() {
-		members = append(members, peer.Member)
-	}
-	if roster := p.docs.Roster.Get(); reflect.DeepEqual(roster, roster.Accounting(members)) {
-		return nil
-	}
-	_, err := p.docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Accounting(members), nil })
-	return err
-}
-
-func (p *controlPlane) startDatastore() error {
-	agentSecret, err := enrol.AgentSecret(p.config)
-	if err != nil {
-		return err
-	}
-	p.keeper = &etcd.Keeper{Node: p.spec, Client: p.door.store, Docs: p.docs, Mesh: p.mesh, Board: p.board, Log: p.log}
-	p.keeper.Process = p.door.runEtcd(p.keeper.Prepare)
-	p.spawn(p.keeper.Run)
-
-	report := p.board.Reporter(health.Datastore, "")
-	report(errors.New("waiting for the datastore"))
-	p.spawn(func(ctx context.Context) { p.docs.Roster.Follow(ctx, func(err error) { report(explain(err)) }) })
-	p.spawn(func(ctx context.Context) { p.docs.Record.Follow(ctx, func(error) {}) })
-	p.spawn(func(ctx context.Context) {
-		if observe.Poll(ctx, func(ctx context.Context) error { return p.state(ctx, agentSecret) }) == nil {
-			p.console.Done("The datastore answers")
-		}
-	})
-	return nil
-}
-
-// state writes the cluster-wide settings that this server was started with.
-func (p *controlPlane) state(ctx context.Context, agentSecret string) error {
-	_, err := p.docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.WithTLSNames(p.config.TLSNames), nil })
-	if err == nil && agentSecret != "" {
-		_, err = p.docs.Record.Update(ctx, func(r cluster.Record) (cluster.Record, error) {
-			r.AgentSecret = agentSecret
-			return r, nil
-		})
-	}
-	return err
-}
-
 func (p *controlPlane) startAPI() error {
 	egress, err := wire.ListenUnix("unix", p.config.DataDir.EgressSocket())
 	if err != nil {
@@ -157,9 +110,9 @@ func (p *controlPlane) startAPI() error {
 	if err != nil {
 		return err
 	}
-	p.door.front.HandleAPI(p.route)
+	p.front.HandleAPI(p.route)
 	child := p.supervise(component.APIServer, p.spec.APIServerArgs(), func(ctx context.Context) error {
-		_, err := p.docs.Roster.Fetch(ctx)
+		_, err := p.docs.Record.Fetch(ctx)
 		return err
 	})
 	p.spawn(func(ctx context.Context) { p.probe(ctx, own, child) })

@@ -54,10 +54,7 @@ type member struct {
 func (n *node) enrol(ctx context.Context) (m *member, err error) {
 	var arrival enrol.Outcome
 	if !enrol.Joined(n.config.DataDir) {
-		e := enrol.Enrolment{Config: n.config, Key: n.self.Key, Found: n.found, Hints: n.hints.Get, Board: n.board, Console: n.console}
-		if n.door != nil {
-			e.Gate = n.door.gate
-		}
+		e := enrol.Enrolment{Config: n.config, Key: n.self.Key, Gate: n.gate, Found: n.found, Hints: n.hints.Get, Board: n.board, Console: n.console}
 		if arrival, err = e.Run(ctx); err != nil {
 			return nil, err
 		}
@@ -90,7 +87,7 @@ func (n *node) load() (m *member, err error) {
 		return nil, fault.Errorf("%s is damaged: %w", dir.Membership(), err).
 			Remedy("delete that file and start with --server and --token: the cluster still knows this node's key")
 	}
-	m.spec = component.Node{Config: n.config, Member: claim.Member, Settings: m.trust().Settings, Host: preflight.Inspect(n.config)}
+	m.spec = component.Node{Config: n.config, Member: claim.Member, Settings: m.trust().Settings, Store: n.store, Host: preflight.Inspect(n.config)}
 	return m, nil
 }
 
@@ -127,7 +124,7 @@ func (m *member) connect(ctx context.Context) (err error) {
 	if err := m.startMesh(former); err != nil {
 		return err
 	}
-	m.balancer = balancer.Balancer{Backends: m.backends, Inputs: on(m.mesh, &m.serving)}
+	m.balancer = balancer.Balancer{Backends: m.backends, Inputs: on(m.mesh, m.book, &m.serving)}
 	return m.balance(network.Balancer)
 }
 
@@ -148,8 +145,8 @@ func (m *member) startMesh(former book.Card) error {
 	if m.arrival.Welcome != nil {
 		m.mesh.Suggest(m.arrival.Remote.String())
 	}
-	if m.door != nil {
-		m.door.front.Handle(link.ALPN, m.mesh.Accept)
+	if m.front != nil {
+		m.front.Handle(link.ALPN, m.mesh.Accept)
 		m.spawn(func(ctx context.Context) { m.mesh.SeekOriginal(ctx, former) })
 	}
 	m.spawn(m.mesh.Run)

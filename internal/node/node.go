@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -17,12 +18,17 @@ import (
 	"rove/internal/component"
 	"rove/internal/config"
 	"rove/internal/console"
+	"rove/internal/endpoint"
 	"rove/internal/enrol"
+	"rove/internal/fault"
+	"rove/internal/front"
 	"rove/internal/health"
 	"rove/internal/hostnet"
 	"rove/internal/identity"
+	"rove/internal/join"
 	"rove/internal/observe"
 	"rove/internal/preflight"
+	"rove/internal/restore"
 	"rove/internal/supervisor"
 	"rove/internal/version"
 	"rove/internal/wire"
@@ -31,6 +37,7 @@ import (
 // node is what exists from the start, before it is known which cluster this is.
 type node struct {
 	config   config.Config
+	store    endpoint.Endpoint
 	self     identity.Self
 	board    *health.Board
 	log      *slog.Logger
@@ -44,8 +51,11 @@ type node struct {
 	fail    context.CancelCauseFunc
 	workers sync.WaitGroup
 
-	// door is nil on an agent.
-	door *door
+	// These are nil on an agent.
+	storage *storage
+	front   *front.Front
+	gate    *join.Gate
+
 	// hints are what a person has suggested to a node that has not joined yet.
 	hints  observe.Value[[]string]
 	member atomic.Pointer[member]
@@ -53,8 +63,23 @@ type node struct {
 
 // Run runs a node until ctx ends, or the cluster will not have it.
 func Run(ctx context.Context, c config.Config, out *console.Console) error {
+	if c.RestorePath != "" {
+		return Restore(ctx, c, out, func(restore.Snapshot) error { return nil })
+	}
 	if err := check(ctx, c); err != nil {
 		return err
+	}
+	if c.ClusterReset {
+		return run(ctx, c, out, (*node).resetCluster)
+	}
+	return run(ctx, c, out, (*node).start)
+}
+
+// run takes the data directory, calls start, and keeps what that started running until the node ends.
+func run(ctx context.Context, c config.Config, out *console.Console, start func(*node, context.Context) error) error {
+	store, err := c.Datastore()
+	if err != nil {
+		return fault.Usagef("%w", err)
 	}
 	lock, err := c.DataDir.Open()
 	if err != nil {
@@ -68,14 +93,15 @@ func Run(ctx context.Context, c config.Config, out *console.Console) error {
 	logFile := supervisor.OpenLog(c.DataDir.Logs(), "rove")
 	defer logFile.Close()
 
-	n := &node{config: c, self: self, board: &health.Board{}, log: newLogger(logFile, c.Debug), console: out}
+	n := &node{config: c, store: store, self: self, board: &health.Board{}, log: newLogger(logFile, c.Debug), console: out}
 	n.children = &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: c.DataDir.Logs(), Board: n.board, Log: n.log}
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	running, fail := context.WithCancelCause(ctx)
 	n.life, n.fail = life, fail
 	out.Say("rove %s, Kubernetes %s; logs are in %s", version.Rove, version.Kubernetes, c.DataDir.Logs())
 
-	if err := n.start(running); err != nil {
+	n.spawn(n.narrate)
+	if err := start(n, running); err != nil {
 		fail(err)
 	}
 	<-running.Done()
@@ -83,7 +109,8 @@ func Run(ctx context.Context, c config.Config, out *console.Console) error {
 	end()
 	n.workers.Wait()
 
-	if err := context.Cause(running); ctx.Err() == nil && !errors.Is(err, errFinished) {
+	// A stop is how a node ends well, but not a restore.
+	if err := context.Cause(running); (ctx.Err() == nil || c.ClusterReset) && !errors.Is(err, errFinished) {
 		n.log.Error("stopped", "error", err)
 		return err
 	}
@@ -104,7 +131,8 @@ func check(ctx context.Context, c config.Config) error {
 	if err := enrol.Check(c); err != nil {
 		return err
 	}
-	if mayFound := len(c.Servers) == 0 || c.ClusterInit || c.BootstrapExpect > 0; mayFound && !enrol.Joined(c.DataDir) {
+	// With a datastore, whether this server founds is known only once that answers.
+	if mayFound := len(c.Servers) == 0 || c.ClusterInit || c.BootstrapExpect > 0; mayFound && !enrol.Joined(c.DataDir) && !c.DatastoreEndpoint.IsSet() {
 		return preflight.CheckFounding(c.Cluster, network)
 	}
 	return nil
@@ -126,12 +154,11 @@ func (n *node) start(ctx context.Context) (err error) {
 	if err := n.serveCommands(); err != nil {
 		return err
 	}
-	n.spawn(n.narrate)
-	if n.config.ClusterReset {
-		return n.resetCluster(ctx)
-	}
 	if n.config.IsServer() {
-		if n.door, err = n.openDoor(); err != nil {
+		if err := n.openPort(); err != nil {
+			return err
+		}
+		if err := n.openStorage(ctx); err != nil {
 			return err
 		}
 	}
@@ -153,6 +180,21 @@ func (n *node) start(ctx context.Context) (err error) {
 		}
 	}
 	n.member.Store(m)
+	return nil
+}
+
+// openPort starts answering on a server's port, at first as a blank one.
+func (n *node) openPort() (err error) {
+	if n.gate, err = join.NewGate(n.self.Key, n.log); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", fmt.Sprint(":", n.config.APIPort))
+	if err != nil {
+		return err
+	}
+	n.front = &front.Front{}
+	n.front.Handle(join.ALPN, n.gate.Serve)
+	n.spawn(func(ctx context.Context) { n.front.Serve(ctx, listener) })
 	return nil
 }
 

@@ -22,7 +22,6 @@ import (
 	"rove/internal/book"
 	"rove/internal/cluster"
 	"rove/internal/datastore"
-	"rove/internal/etcd"
 	"rove/internal/identity"
 	"rove/internal/kube"
 	"rove/internal/mesh"
@@ -166,7 +165,7 @@ func (r *Reconciler) followDeletion(ctx context.Context, entry cluster.Entry) er
 	}
 	err = r.Dismiss(ctx, entry.ID())
 	r.Log.Info("a Node was deleted, so its member is removed", "node", entry.Name, "error", err)
-	if errors.Is(err, etcd.ErrNeeded) {
+	if errors.Is(err, datastore.ErrNeeded) {
 		return r.setRegistered(ctx, entry, false)
 	}
 	return err

@@ -6,9 +6,11 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"regexp"
 	"strings"
+	"sync"
 
 	"golang.org/x/crypto/argon2"
 )
@@ -82,7 +84,23 @@ type Key []byte
 // Derive stretches a secret, with the Argon2id cost that OWASP gives as its minimum: a small board has
 // to bear it. The salt is fixed because blank servers must agree on the key before there is a cluster.
 func Derive(secret string) Key {
-	return argon2.IDKey([]byte(secret), []byte("rove token v1"), 2, 19*1024, 1, 32)
+	derived.Lock()
+	defer derived.Unlock()
+	if derived.keys[secret] == nil {
+		derived.keys[secret] = argon2.IDKey([]byte(secret), []byte("rove token v1"), 2, 19*1024, 1, 32)
+	}
+	return derived.keys[secret]
+}
+
+// derived saves stretching a secret twice. A process meets only the few that its owner gives it.
+var derived = struct {
+	sync.Mutex
+	keys map[string]Key
+}{keys: map[string]Key{}}
+
+// Fingerprint tells secrets apart, and is slow to guess from.
+func Fingerprint(secret string) string {
+	return hex.EncodeToString(Derive(secret).Prove([]byte("display"))[:4])
 }
 
 // Prove returns a proof of knowing the key that is good only for these parts.

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,9 +9,6 @@ import (
 	"sync"
 	"time"
 )
-
-// callTimeout bounds the work that one call can cause.
-const callTimeout = time.Minute
 
 // None is the request or the response of a method that needs none.
 type None struct{}
@@ -60,6 +58,9 @@ func (m Method[Request, Response]) Stream(ctx context.Context, to Opener, reques
 
 // Mux serves methods to callers that a Caller describes. The zero value is ready for use.
 type Mux[Caller any] struct {
+	// Timeout bounds the work that one call can cause. Zero is a minute.
+	Timeout time.Duration
+
 	mu       sync.RWMutex
 	handlers map[string]func(context.Context, Caller, net.Conn)
 }
@@ -101,9 +102,10 @@ func HandleStream[Caller, Request, Response any](mux *Mux[Caller], m Method[Requ
 // Serve answers the call on conn, and closes it.
 func (mux *Mux[Caller]) Serve(ctx context.Context, caller Caller, conn net.Conn) {
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	timeout := cmp.Or(mux.Timeout, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	_ = conn.SetDeadline(time.Now().Add(callTimeout + time.Second))
+	_ = conn.SetDeadline(time.Now().Add(timeout + time.Second))
 	name, err := Receive[string](conn, 256)
 	if err != nil {
 		return

@@ -178,7 +178,7 @@ func TestRemoveAndReset(t *testing.T) {
 	survivor.Reports(health.Datastore, "etcd needs most of its servers")
 	refused(t, errorOf(survivor.Try("rove", "node", "remove", fenced.Name)), "--cluster-reset")
 	survivor.Stop()
-	for _, point := range []string{"reset/alone", "reset/swapping"} {
+	for _, point := range []string{"reset/alone", "restore/half-loaded"} {
 		refused(t, errorOf(survivor.Try(failpoint.Variable+"="+point, "rove", "server", "--cluster-reset")), "killed")
 		survivor.Start().Fails(1, "not finished")
 	}
@@ -209,6 +209,6 @@ func TestSpaceAlarm(t *testing.T) {
 	n.Eventually("a write", stage.Writes(n.API()))
 	n.Until("to be well", func(s control.Status) bool { return s.Ready && len(s.Conditions) == 0 })
 	for range 8 { // half of the limit
-		n.Must(errorOf(maps.Create(context.Background(), ballast, meta.CreateOptions{})))
+		n.Eventually("the space to be free", func() error { return errorOf(maps.Create(context.Background(), ballast, meta.CreateOptions{})) })
 	}
 }

@@ -12,7 +12,7 @@ import (
 const (
 	serverCode = `^(k8s\.io/(kubernetes|apiserver|kubectl)|go\.etcd\.io/etcd/(server|etcdutl)|github\.com/(coredns|k3s-io/kine)|` +
 		`github\.com/containerd/containerd/v2/(cmd|internal/cri))(/|$)`
-	decisions = `^rove/internal/(address|book|beacon|cluster|dns|election|membership|nodespec|pki|token)$`
+	decisions = `^rove/internal/(address|book|beacon|cluster|dns|election|endpoint|membership|nodespec|pki|token)$`
 )
 
 var rules = []struct {
@@ -23,11 +23,11 @@ var rules = []struct {
 	reason string
 }{
 	{
-		from: `^rove/`, except: `^rove/(cmd/rove|internal/upstream/)`, to: serverCode, deep: true,
+		from: `^rove/`, except: `^rove/(cmd/rove|internal/upstream/|test/race)`, to: serverCode, deep: true,
 		reason: "server code takes ten minutes to compile, and tests of rove's own logic must not wait for it",
 	},
 	{
-		from: `^rove/`, except: `^rove/cmd/rove$`, to: `^rove/internal/upstream/`,
+		from: `^rove/`, except: `^rove/(cmd/rove|test/race)$`, to: `^rove/internal/upstream/`,
 		reason: "only main knows which programs are in the binary",
 	},
 	{

@@ -2,7 +2,6 @@ package datastore
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,61 +14,6 @@ import (
 	"rove/internal/identity"
 	"rove/internal/token"
 )
-
-// Propose returns the record that this server offers as a founder. It is on disk, with its token, before
-// the datastore sees it: a record whose token was lost in a crash could never be opened.
-// An earlier proposal is kept if it suits. Nothing was issued from one that does not.
-func Propose(dir datadir.Dir, suits func(cluster.Record) bool, create func() (cluster.Record, error)) (cluster.Record, error) {
-	record, err := atomicfile.Load[cluster.Record](dir.PendingRecord())
-	if err != nil || record.Validate() != nil || !suits(record) {
-		if record, err = create(); err != nil {
-			return record, err
-		}
-		if err := atomicfile.Save(dir.PendingRecord(), record); err != nil {
-			return record, err
-		}
-	}
-	failpoint.Reach("founding/proposed")
-	return record, WriteTokens(dir, record)
-}
-
-// Found offers a record to the datastore, and commits to whichever is there afterwards, with this server
-// enrolled in it. Every step can be repeated, so after a crash or an error it is simply called again.
-func Found(ctx context.Context, store Store, dir datadir.Dir, proposal cluster.Record, self cluster.Applicant) error {
-	sealed, err := proposal.Seal()
-	if err != nil {
-		return err
-	}
-	if _, err := store.Swap(ctx, recordKey, sealed, 0); err != nil {
-		return err
-	}
-	failpoint.Reach("founding/inserted")
-
-	// Only the read-back is trusted, whatever the insert said.
-	if sealed, _, err = store.Get(ctx, recordKey); err != nil {
-		return err
-	}
-	winner, err := cluster.OpenRecord(sealed, proposal.ServerSecret)
-	if err != nil {
-		return err
-	}
-	if sealed, err = winner.SealRoster(cluster.Roster{}); err != nil {
-		return err
-	}
-	if _, err := store.Swap(ctx, rosterKey, sealed, 0); err != nil {
-		return err
-	}
-	failpoint.Reach("founding/read-back")
-
-	roster, err := NewDocs(store, dir, winner, cluster.Roster{}).Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
-		return r.Admit(self, winner.Settings)
-	})
-	if err != nil {
-		return err
-	}
-	failpoint.Reach("founding/enrolled")
-	return Commit(dir, winner, roster, self.Key.ID())
-}
 
 // Commit makes a blank server a member. Writing the record is the one step that does so.
 func Commit(dir datadir.Dir, record cluster.Record, roster cluster.Roster, self identity.ID) error {

@@ -10,6 +10,7 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/datadir"
 	"rove/internal/identity"
+	"rove/internal/token"
 )
 
 // unreliable is a store that often fails, and sometimes after the write has taken effect.
@@ -56,10 +57,7 @@ func TestRacingFoundersEndInOneCluster(t *testing.T) {
 		dir, self := datadir.Dir(t.TempDir()), cluster.Applicant{Key: identity.NewKey().PublicKey(), Name: name, Role: cluster.Server}
 		wg.Go(func() {
 			for errs[i] = errDown; errors.Is(errs[i], errDown); {
-				proposal, err := Propose(dir, func(cluster.Record) bool { return true }, func() (cluster.Record, error) {
-					return cluster.NewRecord(cluster.Settings{}, "the token", "")
-				})
-				errs[i] = errors.Join(err, Found(t.Context(), store, dir, proposal, self))
+				_, errs[i] = Founder{Dir: dir, Self: self, Token: token.Token{Secret: "the token"}}.Run(t.Context(), store)
 			}
 			if errs[i] == nil {
 				disks[i], errs[i] = Load(dir, self.Key.ID())

@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"rove/internal/cluster"
+	"rove/internal/config"
+	"rove/internal/console"
+	"rove/internal/control"
+	"rove/internal/fault"
+	"rove/internal/node"
+	"rove/internal/restore"
+	"rove/internal/snapshots"
+	"rove/internal/wire"
+)
+
+func snapshotCommand() *cobra.Command {
+	cmd := group("snapshot", "Save and restore the cluster's data",
+		snapshotSaveCommand(), snapshotListCommand(), snapshotPruneCommand(), snapshotDeleteCommand(), snapshotRestoreCommand())
+	cmd.Aliases = []string{"etcd-snapshot"}
+	return cmd
+}
+
+// shelfCommand returns a command that takes the snapshot settings, which replace the server's for that one
+// call. As in k3s, they may be shortened: --s3-bucket, --dir, --name.
+func shelfCommand(use, short string, arguments int, run func(*cobra.Command, wire.Opener, control.SnapshotRequest) error) *cobra.Command {
+	var given []config.Flag
+	cmd := nodeCommand(use, short, arguments, func(cmd *cobra.Command, node wire.Opener, args []string) error {
+		for i, flag := range given {
+			// The server's working directory is not this command's.
+			if name, _ := config.Lookup(flag.Name); name.IsPath || name.Setting.Placeholder == "PATH" {
+				given[i].Value, _ = filepath.Abs(flag.Value)
+			}
+		}
+		return run(cmd, node, control.SnapshotRequest{Settings: given, File: strings.Join(args, "")})
+	})
+	cmd.Flags().SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.TrimPrefix(strings.TrimPrefix(name, "etcd-"), "snapshot-"))
+	})
+	for _, name := range config.Names() {
+		if strings.HasPrefix(name.Text, "etcd-s") && !strings.HasSuffix(name.Text, "-cron") {
+			flag := settingFlag(name, &given)
+			flag.DefValue = ""
+			cmd.Flags().AddFlag(flag)
+		}
+	}
+	return cmd
+}
+
+func printEach(cmd *cobra.Command, verb string, locations []string, err error) error {
+	for _, location := range locations {
+		fmt.Fprintln(cmd.OutOrStdout(), verb, location)
+	}
+	return err
+}
+
+func snapshotSaveCommand() *cobra.Command {
+	var output string
+	cmd := shelfCommand("save", "Take a snapshot now", 0, func(cmd *cobra.Command, node wire.Opener, r control.SnapshotRequest) (err error) {
+		if output != "" {
+			if r.File, err = filepath.Abs(output); err != nil {
+				return err
+			}
+		}
+		saved, err := control.SaveSnapshot.Call(cmd.Context(), node, r)
+		return printEach(cmd, "Saved", saved, err)
+	})
+	cmd.Flags().StringVar(&output, "output", "", "write it to this `FILE` only")
+	return cmd
+}
+
+func snapshotPruneCommand() *cobra.Command {
+	return shelfCommand("prune", "Delete all but this server's newest snapshots of each name", 0, func(cmd *cobra.Command, node wire.Opener, r control.SnapshotRequest) error {
+		deleted, err := control.PruneSnapshots.Call(cmd.Context(), node, r)
+		return printEach(cmd, "Deleted", deleted, err)
+	})
+}
+
+func snapshotDeleteCommand() *cobra.Command {
+	return shelfCommand("delete NAME", "Delete a snapshot", 1, func(cmd *cobra.Command, node wire.Opener, r control.SnapshotRequest) error {
+		deleted, err := control.DeleteSnapshot.Call(cmd.Context(), node, r)
+		return printEach(cmd, "Deleted", deleted, err)
+	})
+}
+
+func snapshotListCommand() *cobra.Command {
+	var asJSON *jsonFlag
+	cmd := shelfCommand("list", "List snapshots, and which token each needs", 0, func(cmd *cobra.Command, node wire.Opener, r control.SnapshotRequest) error {
+		found, err := control.ListSnapshots.Call(cmd.Context(), node, r)
+		if errors.Is(err, errNotRunning) { // which is when a list is needed most
+			found, err = listUnaided(cmd, r)
+		}
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd, found)
+		}
+		rows := [][]string{{"NAME", "CREATED", "BYTES", "TOKEN", "LOCATION"}}
+		for _, s := range found {
+			needs := cmp.Or(s.Token, "(damaged)")
+			if s.CurrentToken {
+				needs += " (current)"
+			}
+			rows = append(rows, []string{s.Name, s.Created.Local().Format(time.RFC3339), fmt.Sprint(s.Size), needs, s.Location})
+		}
+		return printTable(cmd.OutOrStdout(), rows)
+	})
+	cmd.Aliases, asJSON = []string{"ls"}, outputFlag(cmd)
+	return cmd
+}
+
+func listUnaided(cmd *cobra.Command, r control.SnapshotRequest) ([]control.Snapshot, error) {
+	c, err := locateNode(cmd.Flag("data-dir").Value.String(), cmd.Flag("config").Value.String()).With(r.Settings)
+	if err != nil {
+		return nil, err
+	}
+	shelves, err := snapshots.NewShelves(c)
+	if err != nil {
+		return nil, err
+	}
+	return shelves.List(cmd.Context())
+}
+
+func snapshotRestoreCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "restore FILE", Short: "Rebuild the cluster from a snapshot, with this stopped or blank server as its only one", Args: takes(1)}
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	resolve := settingFlags(cmd, cluster.Server)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		resolved, err := resolve(cluster.Server)
+		if err != nil {
+			return err
+		}
+		resolved.ClusterReset, resolved.RestorePath = true, args[0]
+		return node.Restore(cmd.Context(), resolved.Config, console.New(cmd.OutOrStdout()), func(s restore.Snapshot) error {
+			fmt.Fprintf(cmd.OutOrStdout(), "The snapshot is whole: %d objects of cluster %s, from %s.\n", s.Entries, s.Header.Cluster, s.Header.Created.Local().Format(time.RFC3339))
+			if *yes {
+				return nil
+			}
+			fmt.Fprint(cmd.OutOrStdout(), "Whatever has changed since will be lost. Agents that this server can reach will follow it,\n"+
+				"and the cluster's present servers will be shut out. Type yes to go on: ")
+			answer := make(chan string, 1)
+			go func() { line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n'); answer <- line }()
+			select {
+			case line := <-answer:
+				if strings.TrimSpace(line) == "yes" {
+					return nil
+				}
+			case <-cmd.Context().Done():
+			}
+			return fault.Errorf("nothing was restored").Remedy("answer yes, or give --yes")
+		})
+	}
+	return cmd
+}

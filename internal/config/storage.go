@@ -1,0 +1,274 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"rove/internal/endpoint"
+)
+
+// OnDemand names the snapshots that a person asks for.
+const OnDemand = "on-demand"
+
+// Snapshots is when snapshots are taken, and where they are kept.
+type Snapshots struct {
+	Disabled  bool
+	Name      string
+	Schedule  Schedule
+	Retention int
+	Dir       string
+	Compress  bool
+}
+
+// S3 is a bucket that snapshots are copied to.
+type S3 struct {
+	Enabled                            bool
+	Endpoint, Bucket, Region, Folder   string
+	AccessKey, SecretKey, SessionToken Secret
+	CA                                 string
+	SkipVerify, Insecure               bool
+	// Retention is nil to follow that of Snapshots.
+	Retention *int
+	Timeout   time.Duration
+}
+
+// storageSettings are the rows of the table that are about the datastore and its snapshots.
+var storageSettings = []Setting{
+	{
+		Name: "datastore-endpoint", K3s: "K3S_DATASTORE_ENDPOINT",
+		Help:  "keep the cluster's data in sqlite://[PATH], postgres://…, mysql://… or the etcd at https://…",
+		field: secret(func(c *Config) *Secret { return &c.DatastoreEndpoint }),
+	},
+	{
+		Name: "datastore-cafile", K3s: "K3S_DATASTORE_CAFILE",
+		Help:  "the authority that vouches for the datastore",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.DatastoreTLS.CA }),
+	},
+	{
+		Name: "datastore-certfile", K3s: "K3S_DATASTORE_CERTFILE",
+		Help:  "the certificate to show to the datastore",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.DatastoreTLS.Cert }),
+	},
+	{
+		Name: "datastore-keyfile", K3s: "K3S_DATASTORE_KEYFILE",
+		Help:  "that certificate's key",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.DatastoreTLS.Key }),
+	},
+	{
+		Name:  "cluster-reset-restore-path",
+		Help:  "with cluster-reset, restore this snapshot, as rove snapshot restore --yes does",
+		field: one("TEXT", parseText, func(c *Config) *string { return &c.RestorePath }),
+	},
+	{
+		Name:  "etcd-disable-snapshots",
+		Help:  "take no snapshots on schedule",
+		field: toggle(func(c *Config) *bool { return &c.Snapshots.Disabled }),
+	},
+	{
+		Name: "etcd-snapshot-name", Default: "etcd-snapshot",
+		Help:  "how snapshots' file names start",
+		field: one("NAME", parseFileName, func(c *Config) *string { return &c.Snapshots.Name }),
+	},
+	{
+		Name: "etcd-snapshot-schedule-cron", Default: "0 */12 * * *",
+		Help:  "when to take snapshots, of any kind of datastore",
+		field: one("CRON", parseSchedule, func(c *Config) *Schedule { return &c.Snapshots.Schedule }),
+	},
+	{
+		Name: "etcd-snapshot-retention", Default: "5",
+		Help:  "how many of this server's snapshots to keep; 0 keeps all",
+		field: one("N", parseLimit, func(c *Config) *int { return &c.Snapshots.Retention }),
+	},
+	{
+		Name:  "etcd-snapshot-dir",
+		Help:  "where to keep snapshots (default: snapshots in the data directory)",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.Snapshots.Dir }),
+	},
+	{
+		Name: "etcd-snapshot-compress", Default: "true",
+		Help:  "compress snapshots",
+		field: toggle(func(c *Config) *bool { return &c.Snapshots.Compress }),
+	},
+	{
+		Name:  "etcd-s3",
+		Help:  "copy snapshots to S3",
+		field: toggle(func(c *Config) *bool { return &c.S3.Enabled }),
+	},
+	{
+		Name: "etcd-s3-endpoint", Default: "s3.amazonaws.com",
+		Help:  "the S3 server",
+		field: one("TEXT", parseText, func(c *Config) *string { return &c.S3.Endpoint }),
+	},
+	{
+		Name:  "etcd-s3-endpoint-ca",
+		Help:  "the authority that vouches for the S3 server",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.S3.CA }),
+	},
+	{
+		Name:  "etcd-s3-skip-ssl-verify",
+		Help:  "take the S3 server's certificate unchecked",
+		field: toggle(func(c *Config) *bool { return &c.S3.SkipVerify }),
+	},
+	{
+		Name:  "etcd-s3-insecure",
+		Help:  "speak plain HTTP to the S3 server",
+		field: toggle(func(c *Config) *bool { return &c.S3.Insecure }),
+	},
+	{
+		Name:  "etcd-s3-access-key",
+		Help:  "the S3 access key (default: AWS's variables, its credentials file, or the machine's role)",
+		field: secret(func(c *Config) *Secret { return &c.S3.AccessKey }),
+	},
+	{
+		Name:  "etcd-s3-secret-key",
+		Help:  "the S3 secret key",
+		field: secret(func(c *Config) *Secret { return &c.S3.SecretKey }),
+	},
+	{
+		Name:  "etcd-s3-session-token",
+		Help:  "the S3 session token",
+		field: secret(func(c *Config) *Secret { return &c.S3.SessionToken }),
+	},
+	{
+		Name:  "etcd-s3-bucket",
+		Help:  "the S3 bucket, which has to exist",
+		field: one("TEXT", parseText, func(c *Config) *string { return &c.S3.Bucket }),
+	},
+	{
+		Name: "etcd-s3-region", Default: "us-east-1",
+		Help:  "the bucket's region",
+		field: one("TEXT", parseText, func(c *Config) *string { return &c.S3.Region }),
+	},
+	{
+		Name:  "etcd-s3-folder",
+		Help:  "the folder in the bucket",
+		field: one("TEXT", parseText, func(c *Config) *string { return &c.S3.Folder }),
+	},
+	{
+		Name: "etcd-s3-retention",
+		Help: "how many of this server's snapshots to keep in S3 (default: etcd-snapshot-retention)",
+		field: one("N", parseLimit, func(c *Config) *int {
+			c.S3.Retention = new(int)
+			return c.S3.Retention
+		}),
+	},
+	{
+		Name: "etcd-s3-timeout", Default: "5m0s",
+		Help:  "how long a request to S3 may take",
+		field: one("DURATION", parseDuration, func(c *Config) *time.Duration { return &c.S3.Timeout }),
+	},
+}
+
+func forServers(settings []Setting) []Setting {
+	for i := range settings {
+		settings[i].ServerOnly = true
+	}
+	return settings
+}
+
+// Datastore returns the datastore that the settings name.
+func (c Config) Datastore() (endpoint.Endpoint, error) {
+	if !c.DatastoreEndpoint.IsSet() {
+		return endpoint.Endpoint{}, nil
+	}
+	text, err := c.DatastoreEndpoint.Reveal()
+	if err != nil {
+		return endpoint.Endpoint{}, fmt.Errorf("datastore-endpoint: %w", err)
+	}
+	e, err := endpoint.Parse(text, c.DataDir.SQLite())
+	if err != nil {
+		return e, fmt.Errorf("datastore-endpoint: %w", err)
+	}
+	e.TLS = c.DatastoreTLS
+	return e, nil
+}
+
+func (c Config) storageContradictions() (faults []error) {
+	e, err := c.Datastore()
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return nil // whoever needs the file says so
+	} else if err != nil {
+		return []error{err}
+	}
+	external := e.Kind != endpoint.Embedded
+	for _, rule := range []struct {
+		broken bool
+		text   string
+	}{
+		{external && (c.BootstrapExpect > 0 || len(c.EtcdArgs) > 0), "bootstrap-expect and etcd-arg are for embedded etcd: leave them out beside datastore-endpoint"},
+		{external && c.ClusterReset && c.RestorePath == "", "cluster-reset is for embedded etcd: with datastore-endpoint, a lone server works as it is"},
+		{e.Kind == endpoint.SQLite && len(c.Servers) > 0, "SQLite serves one server, so there is no other to join: leave server out"},
+		{!e.Shared() && c.DatastoreTLS != endpoint.TLS{}, "datastore-cafile, -certfile and -keyfile need a datastore-endpoint on the network"},
+		{(c.DatastoreTLS.Cert == "") != (c.DatastoreTLS.Key == ""), "datastore-certfile and datastore-keyfile go together: give both"},
+		{c.RestorePath != "" && !c.ClusterReset, "cluster-reset-restore-path needs cluster-reset; or run rove snapshot restore"},
+		{c.S3.Enabled && c.S3.Bucket == "", "etcd-s3 needs etcd-s3-bucket"},
+	} {
+		if rule.broken {
+			faults = append(faults, errors.New(rule.text))
+		}
+	}
+	return faults
+}
+
+// With returns the config with a few single values replaced, for one command.
+func (c Config) With(flags []Flag) (Config, error) {
+	for _, flag := range flags {
+		name, err := Lookup(flag.Name)
+		if err == nil {
+			_, err = name.Setting.store(&c, value{text: flag.Value, isPath: name.IsPath})
+		}
+		if err != nil {
+			return c, fmt.Errorf("%s: %w", flag.Name, err)
+		}
+	}
+	return c, errors.Join(c.storageContradictions()...)
+}
+
+// Schedule is a cron schedule.
+type Schedule struct {
+	cron.Schedule
+	text string
+}
+
+func (s Schedule) String() string { return s.text }
+
+func parseSchedule(text string) (Schedule, error) {
+	parsed, err := cron.ParseStandard(text)
+	if err != nil || parsed.Next(time.Now()).IsZero() {
+		return Schedule{}, errors.New(`write five cron fields that come round, such as "0 */12 * * *"`)
+	}
+	return Schedule{parsed, text}, nil
+}
+
+var plainName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$`)
+
+func parseFileName(text string) (string, error) {
+	if !plainName.MatchString(text) {
+		return "", errors.New("use at most 100 letters, digits, dots, dashes and underscores")
+	}
+	return text, nil
+}
+
+func parseText(text string) (string, error) { return text, nil }
+
+func parseLimit(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 {
+		return 0, errors.New("write a number, such as 5")
+	}
+	return n, nil
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil || d <= 0 {
+		return 0, errors.New("write a length of time, such as 5m")
+	}
+	return d, nil
+}

@@ -1,0 +1,60 @@
+package node
+
+import (
+	"context"
+	"slices"
+
+	"rove/internal/config"
+	"rove/internal/control"
+	"rove/internal/snapshots"
+	"rove/internal/token"
+)
+
+const snapshotName = "etcd-snapshot-name"
+
+func (p *controlPlane) saveSnapshot(ctx context.Context, r control.SnapshotRequest) (_ []string, err error) {
+	taker := p.taker()
+	if taker.Config, err = p.config.With(append([]config.Flag{{Name: snapshotName, Value: config.OnDemand}}, r.Settings...)); err != nil {
+		return nil, err
+	}
+	if r.File != "" {
+		return []string{r.File}, taker.Write(ctx, r.File)
+	}
+	return taker.Save(ctx)
+}
+
+func (p *controlPlane) pruneSnapshots(ctx context.Context, r control.SnapshotRequest) (_ []string, err error) {
+	taker := p.taker()
+	if taker.Config, err = p.config.With(r.Settings); err != nil {
+		return nil, err
+	}
+	return taker.Prune(ctx, !slices.ContainsFunc(r.Settings, func(f config.Flag) bool { return f.Name == snapshotName }))
+}
+
+func (p *controlPlane) shelves(r control.SnapshotRequest) (snapshots.Shelves, error) {
+	c, err := p.config.With(r.Settings)
+	if err != nil {
+		return snapshots.Shelves{}, err
+	}
+	return snapshots.NewShelves(c)
+}
+
+func (p *controlPlane) deleteSnapshot(ctx context.Context, r control.SnapshotRequest) ([]string, error) {
+	shelves, err := p.shelves(r)
+	if err != nil {
+		return nil, err
+	}
+	return shelves.Delete(ctx, r.File)
+}
+
+func (p *controlPlane) listSnapshots(ctx context.Context, r control.SnapshotRequest) ([]control.Snapshot, error) {
+	shelves, err := p.shelves(r)
+	if err != nil {
+		return nil, err
+	}
+	found, err := shelves.List(ctx)
+	for i := range found {
+		found[i].CurrentToken = found[i].Token == token.Fingerprint(p.docs.Record.Get().ServerSecret)
+	}
+	return found, err
+}
