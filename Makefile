@@ -5,13 +5,14 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 GOLANGCI_LINT := v2.15.0
+VERSITYGW := v1.8.0
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))) -X $1.gitCommit= -X $1.gitTreeState=clean
 LDFLAGS := -s -w -X rove/internal/version.Rove=$(VERSION) -X rove/internal/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
-.PHONY: build run test unit lab lint demo bench fuzz clean
+.PHONY: build run test unit lab lab-long lint demo bench fuzz clean
 
 build: bin/payload.done
 	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
@@ -42,19 +43,23 @@ unit:
 # The lab needs root, so its tests are compiled first and only then run as root. RUN selects some of them.
 in_lab = $(SUDO) env CI='$(CI)' PATH="$$PATH:/usr/sbin:/sbin" ROVE_TEST_BIN='$(CURDIR)/bin' ROVE_TEST_LOGS='$(CURDIR)/lab-logs'
 
-bin/e2e.test: build
-	scripts/packages run test
-	go build -ldflags "-s -w" -o bin/ ./test/probe k8s.io/kubernetes/cmd/kubectl
+bin/e2e.test: build bin/versitygw
+	scripts/packages run lab test
+	go build -ldflags "-s -w" -o bin/ ./test/probe ./test/race k8s.io/kubernetes/cmd/kubectl
 	go test -c -o $@ ./test/e2e
 
 lab: bin/e2e.test
-	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(RUN)'
+	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(RUN)' -test.skip '^TestLong'
+
+lab-long: bin/e2e.test
+	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(or $(RUN),^TestLong)'
 
 bench: bin/e2e.test
 	$(in_lab) bin/e2e.test -test.timeout 60m -test.run '^$$' -test.bench '$(or $(RUN),.)' -test.benchtime 5x
 
-demo: bin/e2e.test
-	go build -o bin/demo ./test/demo
+demo: build
+	scripts/packages run lab
+	go build -o bin/ ./test/probe ./test/demo
 	$(in_lab) bin/demo
 
 # Each fuzz target for ten seconds. "make unit" runs only their seeds.
@@ -68,6 +73,10 @@ lint: bin/golangci-lint
 
 bin/golangci-lint:
 	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
+
+# A real S3 server.
+bin/versitygw:
+	GOBIN='$(CURDIR)/bin' go install github.com/versity/versitygw/cmd/versitygw@$(VERSITYGW)
 
 clean:
 	rm -rf bin lab-logs internal/payload/packed/*.zst

@@ -44,7 +44,7 @@ func TestChecksBeforeAnyChange(t *testing.T) {
 	}
 	fails(2, "cluster-cidr 10.42.0.0/16 overlaps this host's network 10.42.7.0/24", "rove", "server")
 	n.Move("10.1.0.10")
-	fails(1, "needs root", append(asNobody, "rove", "server")...)
+	fails(1, "needs root", stage.AsNobody("rove", "server")...)
 	fails(1, "nft is not on the PATH", "PATH=/run/lab/bin", "rove", "server")
 	fails(1, "lacks the cgroup controllers", "unshare", "--mount", "sh", "-c", "mount -t tmpfs none /sys/fs/cgroup && rove server")
 	fails(2, "the nearest is node-name", "rove", "server", "--node-nam", "x")
@@ -63,15 +63,13 @@ func TestChecksBeforeAnyChange(t *testing.T) {
 	n.Start().Ready().Reports(health.RangeOverlap, "10.43.9.0/24")
 }
 
-var asNobody = []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}
-
 func TestControlPlaneWithoutRoot(t *testing.T) {
 	l := lab.New(t)
 	server := stage.NewNode(l, "brain", "10.1.0.10")
-	const dir, secret = "/var/tmp/my rove", "a-secret-of-my-own-choosing"
-	server.Env = asNobody
+	const dir, secret = "/var/tmp/my rove", sharedSecret
+	server.Env = stage.AsNobody()
 	server.Start("server", "--disable-agent", "--data-dir", dir, "--write-kubeconfig", "/var/tmp/kubeconfig", "--token", secret)
-	server.Run(append(asNobody, "rove", "status", "--wait", "3m", "--data-dir", dir)...)
+	server.Run(stage.AsNobody("rove", "status", "--wait", "3m", "--data-dir", dir)...)
 	has(t, server.Read(fmt.Sprintf("/proc/%d/cmdline", server.Process.PID())), "--token\x00*****")
 
 	stage.NewNode(l, "hands", "10.1.0.20").Start("agent", "--server", server.Address, "--token", secret).Ready()

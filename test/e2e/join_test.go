@@ -72,7 +72,7 @@ func TestSecondCard(t *testing.T) {
 
 func TestAnyOrder(t *testing.T) {
 	l := lab.New(t)
-	const secret = "a-secret-of-my-own-choosing"
+	const secret = sharedSecret
 	server, agent := stage.NewNode(l, "server", "10.1.0.10"), stage.NewNode(l, "agent", "10.1.0.20")
 	proxy := l.Host("proxy").Plug("eth0", "lan", "10.1.0.66/24")
 	asked := proxy.Start("probe", "proxy", ":3128")

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -31,7 +30,7 @@ func oneCluster(t *testing.T, servers []*stage.Node) {
 }
 
 func TestBootstrapExpect(t *testing.T) {
-	line := []string{"server", "--token", "a-secret-of-my-own-choosing", "--bootstrap-expect", "3", "--server", "10.1.0.11,10.1.0.12,10.1.0.13"}
+	line := []string{"server", "--token", sharedSecret, "--bootstrap-expect", "3", "--server", "10.1.0.11,10.1.0.12,10.1.0.13"}
 	t.Run("together", func(t *testing.T) {
 		servers := blankServers(lab.New(t))
 		for _, s := range servers {
@@ -68,7 +67,7 @@ func TestBootstrapExpect(t *testing.T) {
 
 func TestClusterInit(t *testing.T) {
 	servers := blankServers(lab.New(t))
-	line := []string{"server", "--token", "a-secret-of-my-own-choosing", "--server", "10.1.0.11,10.1.0.12,10.1.0.13"}
+	line := []string{"server", "--token", sharedSecret, "--server", "10.1.0.11,10.1.0.12,10.1.0.13"}
 	servers[2].Start(line...).Reports(health.Joining, "waiting for a server")
 	servers[0].Start(append(line, "--cluster-init", "--cluster-domain", "inherited.test")...).Ready()
 	servers[1].Start(append(line, "--cluster-init")...)
@@ -166,14 +165,7 @@ func TestRemoveAndReset(t *testing.T) {
 
 	kept, err := stage.Write(survivor.API())
 	l.Must(err)
-	revision := func() int {
-		list, err := survivor.API().CoreV1().ConfigMaps("default").List(context.Background(), meta.ListOptions{})
-		l.Must(err)
-		n, err := strconv.Atoi(list.ResourceVersion)
-		l.Must(err)
-		return n
-	}
-	before := revision()
+	before := revisionOf(survivor)
 	fenced.Crash()
 	survivor.Reports(health.Datastore, "etcd needs most of its servers")
 	refused(t, errorOf(survivor.Try("rove", "node", "remove", fenced.Name)), "--cluster-reset")
@@ -185,7 +177,7 @@ func TestRemoveAndReset(t *testing.T) {
 	has(t, survivor.Run("rove", "server", "--cluster-reset"), "is now the only server")
 	survivor.Start().Ready().Voters(survivor.Name)
 	survivor.Kubectl("get", "configmap", kept)
-	if after := revision(); after < before+1e9 {
+	if after := revisionOf(survivor); after < before+1e9 {
 		t.Fatalf("the revision went from %d to %d", before, after)
 	}
 	fenced.PowerOn("lan", fenced.Address).Fails(1, "removed from the cluster")

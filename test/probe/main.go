@@ -29,12 +29,14 @@ func main() {
 			fmt.Println(r.Method, r.Host)
 			w.WriteHeader(http.StatusForbidden)
 		})))
+	case len(args) == 4 && args[0] == "tripwire":
+		log.Fatal(tripwire(args[1], args[2], args[3]))
 	case len(args) == 1 && args[0] == "extend":
 		log.Fatal(extend())
 	case len(args) == 1 && args[0] == "name":
 		fmt.Println(os.Getenv("NODE"))
 	default:
-		log.Fatal("usage: probe serve ADDRESS | proxy ADDRESS | extend | name")
+		log.Fatal("usage: probe serve ADDRESS | proxy ADDRESS | tripwire ADDRESS TARGET TEXT | extend | name")
 	}
 }
 

@@ -1,0 +1,111 @@
+// Race has blank servers found a cluster together, on one new database after another. Each runs rove's own
+// founding code on a kine of its own, with no API server, which makes a round cheap. Run it on a lab host.
+//
+//	race ENDPOINT ROUNDS
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"rove/internal/atomicfile"
+	"rove/internal/cluster"
+	"rove/internal/datadir"
+	"rove/internal/datastore"
+	"rove/internal/endpoint"
+	"rove/internal/identity"
+	"rove/internal/observe"
+	"rove/internal/token"
+	"rove/internal/upstream/kine"
+	"rove/test/stage"
+)
+
+const racers = 5
+
+func main() {
+	logrus.SetLevel(logrus.FatalLevel)
+	e, err := endpoint.Parse(os.Args[1], "")
+	rounds, countErr := strconv.Atoi(os.Args[2])
+	if err := errors.Join(err, countErr); err != nil {
+		log.Fatal(err)
+	}
+	// Making keys is most of a founder's work, so each proposes the same record in every round.
+	var proposals []cluster.Record
+	for range racers {
+		record, err := cluster.NewRecord(cluster.Settings{}, "the token", "")
+		if err != nil {
+			log.Fatal(err)
+		}
+		proposals = append(proposals, record)
+	}
+	winners := map[cluster.ID]bool{}
+	for i := range rounds {
+		e.Database = fmt.Sprint("race-", i)
+		winner, err := round(e, proposals)
+		if err != nil {
+			log.Fatalf("round %d: %v", i, err)
+		}
+		winners[winner] = true
+	}
+	fmt.Printf("%d rounds, each with one cluster; %d of %d racers won some\n", rounds, len(winners), racers)
+}
+
+func round(e endpoint.Endpoint, proposals []cluster.Record) (cluster.ID, error) {
+	root, err := os.MkdirTemp("/run", "race")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(root)
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	defer time.AfterFunc(time.Minute, func() { cancel(errors.New("it took a minute")) }).Stop()
+
+	disks := make([]datastore.Disk, racers)
+	var servers []func() error
+	for i, proposal := range proposals {
+		dir := datadir.Dir(filepath.Join(root, fmt.Sprint(i)))
+		servers = append(servers, func() (err error) {
+			if err := atomicfile.Save(dir.PendingRecord(), proposal); err != nil {
+				return err
+			}
+			socket := dir.Server("kine.sock")
+			go func() { cancel(kine.Serve(ctx, e, socket)) }() // a kine that fails, fails the round
+			disks[i], err = found(ctx, e, socket, dir, fmt.Sprint("s", i))
+			return err
+		})
+	}
+	if err := stage.All(servers...); err != nil {
+		return "", err
+	}
+	seats := map[uint16]bool{}
+	for i, d := range disks {
+		entry, _ := d.Roster.ByName(fmt.Sprint("s", i))
+		if d.Record.ID() != disks[0].Record.ID() || seats[entry.Seat] {
+			return "", fmt.Errorf("s%d has seat %d of cluster %s, and s0 is in cluster %s", i, entry.Seat, d.Record.ID(), disks[0].Record.ID())
+		}
+		seats[entry.Seat] = true
+	}
+	return disks[0].Record.ID(), nil
+}
+
+func found(ctx context.Context, e endpoint.Endpoint, socket string, dir datadir.Dir, name string) (datastore.Disk, error) {
+	store, err := datastore.Connect(e, socket)
+	if err != nil {
+		return datastore.Disk{}, err
+	}
+	defer store.Close()
+	f := datastore.Founder{Dir: dir, Token: token.Token{Secret: "the token"}, Self: cluster.Applicant{Key: identity.NewKey().PublicKey(), Name: name, Role: cluster.Server}}
+	var last error
+	if err := observe.Poll(ctx, func(ctx context.Context) error { _, last = f.Run(ctx, store); return last }); err != nil {
+		return datastore.Disk{}, errors.Join(err, last)
+	}
+	return datastore.Load(dir, f.Self.Key.ID())
+}
