@@ -70,6 +70,16 @@ func New(self identity.Self, membership cluster.Membership, stored Stored) (*Boo
 	return b, nil
 }
 
+// Former returns the addresses of the servers in stored that are barred, as after a restore.
+func (b *Book) Former(stored Stored) (addrs []netip.Addr) {
+	for _, signed := range stored.Cards {
+		if page, err := signed.Open(b.Authority()); err == nil && page.IsServer() && page.ID() != b.Own().ID() && b.Bars(page.Claim) {
+			addrs = append(addrs, page.Addresses...)
+		}
+	}
+	return addrs
+}
+
 // Stored returns the book for keeping.
 func (b *Book) Stored() Stored {
 	s := Stored{Cards: []Signed{b.Own().Signed}, Notes: map[identity.ID]Notes{}, Removed: b.Removed()}

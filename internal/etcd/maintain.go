@@ -25,7 +25,7 @@ const worthFreeing = 64 << 20
 func (k *Keeper) maintain(ctx context.Context) error {
 	status, err := k.status(ctx)
 	if err != nil || status.Leader == 0 || status.IsLearner {
-		return nil //nolint:nilerr // the datastore's own condition says what is wrong
+		return nil // the datastore's own condition says what is wrong
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()

@@ -12,15 +12,16 @@ import (
 	"rove/internal/handoff"
 )
 
-func clientHello() (hello Hello, raw []byte) {
+func clientHello() []byte {
 	near, far := net.Pipe()
 	defer near.Close()
 	go tls.Client(far, &tls.Config{ServerName: "api.example", NextProtos: []string{"rove-link"}}).Handshake() //nolint:errcheck // it is cut off
-	return Peek(near)
+	_, raw := Peek(near)
+	return raw
 }
 
 func TestPeek(t *testing.T) {
-	_, raw := clientHello()
+	raw := clientHello()
 	hello, consumed := Peek(iotest.OneByteReader(bytes.NewReader(raw)))
 	if hello.ServerName != "api.example" || !slices.Equal(hello.Protocols, []string{"rove-link"}) || !bytes.Equal(consumed, raw) {
 		t.Fatalf("got %+v", hello)
@@ -47,7 +48,7 @@ func TestOneSourceCannotTakeEveryHandshake(t *testing.T) {
 }
 
 func FuzzPeek(f *testing.F) {
-	_, raw := clientHello()
+	raw := clientHello()
 	f.Add(raw)
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, input []byte) {

@@ -92,6 +92,16 @@ func (m *Mesh) canHelp(sender identity.ID) bool {
 	return (m.Book.Own().IsServer() || len(m.Servers()) > 0) && !m.Seen(sender)
 }
 
+// Summon sends beacons for an hour to where the servers from before a restore were. One that hears calls, and
+// is refused; otherwise it might go on serving the old data.
+func (m *Mesh) Summon(ctx context.Context, former []netip.Addr) {
+	for began := time.Now(); len(former) > 0 && time.Since(began) < time.Hour && observe.Sleep(ctx, pause(time.Since(began))); {
+		for _, addr := range former {
+			m.sendBeacon(netip.AddrPortFrom(addr, network.BeaconPort), true)
+		}
+	}
+}
+
 // hintPatience is how long a person waits to hear whether a hint led anywhere.
 const hintPatience = 8 * time.Second
 

@@ -25,7 +25,7 @@ func (n *node) serveCommands() error {
 	wire.Handle(&n.commands, control.GetStatus, func(ctx context.Context, _, _ wire.None) (control.Status, error) {
 		return n.status(ctx), nil
 	})
-	wire.Handle(&n.commands, control.Hint, func(ctx context.Context, _ wire.None, targets []string) (string, error) {
+	wire.Handle(&n.commands, control.Hint, func(_ context.Context, _ wire.None, targets []string) (string, error) {
 		if m := n.member.Load(); m != nil && len(targets) > 0 {
 			return m.mesh.Hint(m.life, targets)
 		}

@@ -124,6 +124,8 @@ func (m *member) connect(ctx context.Context) (err error) {
 	if err := m.startMesh(former); err != nil {
 		return err
 	}
+	superseded := m.book.Former(stored)
+	m.spawn(func(ctx context.Context) { m.mesh.Summon(ctx, superseded) })
 	m.balancer = balancer.Balancer{Backends: m.backends, Inputs: on(m.mesh, m.book, &m.serving)}
 	return m.balance(network.Balancer)
 }

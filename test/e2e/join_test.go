@@ -18,9 +18,9 @@ import (
 )
 
 // pair starts a server and an agent on one LAN.
-func pair(l *lab.Lab, agentArgs ...string) (server, agent *stage.Node) {
+func pair(l *lab.Lab) (server, agent *stage.Node) {
 	server = stage.NewNode(l, "server", "10.1.0.10").Start("server")
-	agent = stage.NewNode(l, "agent", "10.1.0.20").Join("agent", server, agentArgs...)
+	agent = stage.NewNode(l, "agent", "10.1.0.20").Join("agent", server)
 	return server.Ready(), agent.Ready()
 }
 

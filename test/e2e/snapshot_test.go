@@ -98,7 +98,7 @@ func TestSnapshotsMigrate(t *testing.T) {
 	stage.Routed(l)
 	postgres, mysql := stage.NewDatabase(l, endpoint.PostgreSQL, "10.1.0.5").Start(), stage.NewDatabase(l, endpoint.MySQL, "10.1.0.6").Start()
 	server, agent := pair(l)
-	app := stage.Deploy(server, agent)
+	stage.Deploy(server, agent)
 	server.Kubectl("create", "secret", "generic", "kept", "--from-literal", "a=through-four-datastores")
 	server.Kubectl("create", "clusterrole", "Odd name!", "--verb", "get", "--resource", "pods")
 	fill(server, 0, 300)
@@ -141,8 +141,7 @@ func TestSnapshotsMigrate(t *testing.T) {
 		old.Fails(1, "from before that was restored", "rove reset --identity")
 		old.Crash()
 
-		app = &stage.App{Admin: server, Nodes: []*stage.Node{server, agent}}
-		app.Await()
+		(&stage.App{Admin: server, Nodes: []*stage.Node{server, agent}}).Await()
 		same(t, "the objects", objectsOf(server), objects)
 		if after := revisionOf(server); after < before+1e9-1e4 { // the old server went on after the snapshot
 			t.Fatalf("the revision went from %d to %d", before, after)

@@ -143,6 +143,10 @@ func (h *Host) Feed(input string, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(input), &stderr, time.Second
 	output, err := cmd.Output()
+	if ctx.Err() != nil {
+		h.Logf("%s: %s hung", h.Name, strings.Join(args, " "))
+		err = ctx.Err()
+	}
 	if err != nil {
 		err = fmt.Errorf("%s: %s: %w: %s", h.Name, strings.Join(args, " "), err, bytes.TrimSpace(stderr.Bytes()))
 	}

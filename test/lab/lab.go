@@ -121,5 +121,8 @@ func (l *Lab) Eventually(what string, try func() error) time.Duration {
 	if err != nil {
 		l.Fatalf("after %s, still waiting for %s: %v", patience, what, err)
 	}
+	if took > patience/6 {
+		l.Logf("waited %.0f s for %s", took.Seconds(), what)
+	}
 	return took
 }

@@ -27,9 +27,6 @@ const (
 // A host's init unshares a namespace, which others find only on the process's first thread.
 func init() { runtime.LockOSThread() }
 
-// janitorLine is held open for as long as the process lives.
-var janitorLine io.Closer
-
 // Main does not return if this process is one of the lab's own. Otherwise it starts a janitor, which cleans
 // up once this process has gone, however it went.
 func Main() {
@@ -52,13 +49,11 @@ func Main() {
 	}
 	janitor := self(janitorRole, prefix(os.Getpid()))
 	janitor.Stderr = os.Stderr
-	var err error
-	if janitorLine, err = janitor.StdinPipe(); err == nil {
-		err = janitor.Start()
-	}
-	if err != nil {
+	if _, err := janitor.StdinPipe(); err != nil {
 		log.Fatal(err)
 	}
+	// Waiting for it holds its input open for as long as this process lives.
+	go func() { log.Fatal("the janitor has gone: ", janitor.Run()) }()
 }
 
 func self(role string, args ...string) *exec.Cmd {

@@ -42,7 +42,7 @@ func (c *Cluster) Add(name string, role cluster.Role) (n Node) {
 	}
 	entry, _ := c.Roster.ByName(name)
 	n.Member = entry.Member
-	if n.Membership, err = c.Record.Membership(n.Member); err != nil {
+	if n.Membership, err = c.Membership(n.Member); err != nil {
 		c.t.Fatal(err)
 	}
 	return n
