@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 GOLANGCI_LINT := v2.15.0
 VERSITYGW := v1.8.0
-SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+SUDO := $(if $(filter 0,$(shell id -u)),,$(shell command -v sudo))
 
 stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))) -X $1.gitCommit= -X $1.gitTreeState=clean
 LDFLAGS := -s -w -X rove/internal/version.Rove=$(VERSION) -X rove/internal/version.Kubernetes=$(KUBERNETES) \
@@ -41,7 +41,9 @@ unit:
 	go test ./internal/... ./test/imports
 
 # The lab needs root, so its tests are compiled first and only then run as root. RUN selects some of them.
-in_lab = $(SUDO) env CI='$(CI)' PATH="$$PATH:/usr/sbin:/sbin" ROVE_TEST_BIN='$(CURDIR)/bin' ROVE_TEST_LOGS='$(CURDIR)/lab-logs'
+# On cgroup v2 it also needs a cgroup to itself.
+OWN_CGROUP := $(and $(wildcard /sys/fs/cgroup/cgroup.controllers),$(wildcard /run/systemd/system),systemd-run --quiet --scope -p Delegate=yes)
+in_lab = $(SUDO) $(OWN_CGROUP) env CI='$(CI)' PATH="$$PATH:/usr/sbin:/sbin" ROVE_TEST_BIN='$(CURDIR)/bin' ROVE_TEST_LOGS='$(CURDIR)/lab-logs'
 
 bin/e2e.test: build bin/versitygw
 	scripts/packages run lab test
@@ -55,7 +57,7 @@ lab-long: bin/e2e.test
 	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(or $(RUN),^TestLong)'
 
 bench: bin/e2e.test
-	$(in_lab) bin/e2e.test -test.timeout 60m -test.run '^$$' -test.bench '$(or $(RUN),.)' -test.benchtime 5x
+	$(in_lab) bin/e2e.test -test.timeout 60m -test.run '^$$' -test.bench '$(or $(RUN),.)' -test.benchtime 3x
 
 demo: build
 	scripts/packages run lab

@@ -131,6 +131,16 @@ server: https://user:hunter2@host
 	}
 }
 
+func TestPastedTextIsNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"```yaml\na: b\n```": "line 1 has a Markdown fence", "a: b\nc:\u00a0d\ne: f": "line 2 has a no-break space", "a:\n\t- b": "line 2 has a tab",
+	} {
+		if _, err := parseEntries(text); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
 func FuzzEntries(f *testing.F) {
 	for _, seed := range []string{"a: b", "a: &x [1, 2]\nb: *x", "---\n---\na: null", "- a", "a: {b: c}", "a: &x [*x]"} {
 		f.Add(seed)

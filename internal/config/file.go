@@ -74,7 +74,7 @@ func parseEntries(text string) (entries []entry, err error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return entries, nil
 		} else if err != nil {
-			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: ") + suspect(text))
 		}
 		root := document.Content[0]
 		if isNull(root) {
@@ -89,6 +89,20 @@ func parseEntries(text string) (entries []entry, err error) {
 			entries = append(entries, entry{key.Value, key.Line, texts, err})
 		}
 	}
+}
+
+// suspect names what copying from a web page may have left in a file that does not parse.
+func suspect(text string) string {
+	for _, s := range []struct{ mark, what string }{
+		{"```", "a Markdown fence: delete it"},
+		{"\u00a0", "a no-break space: make it a plain one"},
+		{"\t", "a tab: indent with spaces"},
+	} {
+		if before, _, found := strings.Cut(text, s.mark); found {
+			return fmt.Sprintf("; line %d has %s", 1+strings.Count(before, "\n"), s.what)
+		}
+	}
+	return ""
 }
 
 // maxItems bounds a list, so that aliases of a long one cannot multiply a file's size.

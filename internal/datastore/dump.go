@@ -3,6 +3,7 @@ package datastore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -56,27 +57,42 @@ const (
 
 func (c Client) scan(ctx context.Context, prefix string, revision int64) archive.Entries {
 	return func(yield func(archive.Entry) error) error {
+		// kine can take a connection that broke for the end of the rows, so the keys are counted apart.
+		total, err := c.read(ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(revision), clientv3.WithCountOnly())
+		if err != nil {
+			return err
+		}
+		seen := int64(0)
 		// A page starts at the last one's last key. No SQL database orders "key\x00" as etcd does.
 		for from, limit := prefix, 16; ; {
-			limited, cancel := context.WithTimeout(ctx, time.Minute)
-			page, err := c.KV.Get(limited, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix)), clientv3.WithRev(revision), clientv3.WithLimit(int64(limit)))
-			if cancel(); err != nil {
-				return c.explain(err)
+			page, err := c.read(ctx, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix)), clientv3.WithRev(revision), clientv3.WithLimit(int64(limit)))
+			if err != nil {
+				return err
 			}
 			size := 1
 			for _, kv := range page.Kvs {
-				if size += len(kv.Value); string(kv.Key) != from {
+				if size += len(kv.Value); seen == 0 || string(kv.Key) != from {
+					seen++
 					if err := yield(archive.Entry{Key: string(kv.Key), Value: kv.Value, Expires: kv.Lease != 0}); err != nil {
 						return err
 					}
 				}
 			}
-			if !page.More {
+			if !page.More && seen != total.Count {
+				return fmt.Errorf("the datastore gave %d of its %d keys", seen, total.Count)
+			} else if !page.More {
 				return nil
 			}
 			from, limit = string(page.Kvs[len(page.Kvs)-1].Key), max(2, min(pageBytes*limit/size, 2*limit, 2000))
 		}
 	}
+}
+
+func (c Client) read(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	response, err := c.KV.Get(ctx, key, options...)
+	return response, c.explain(err)
 }
 
 // Followed returns the entries, and then the record and the roster. The record comes last: where a load is

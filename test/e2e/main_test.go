@@ -7,11 +7,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+
 	"rove/test/lab"
 )
 
 func TestMain(m *testing.M) {
 	lab.Main()
+	klog.SetLogger(logr.Discard()) // clients log each request that an outage cuts short
 	if err := lab.Usable(); err != nil {
 		fmt.Println("This machine cannot host the lab, so the lab's tests did not run:", err)
 		if os.Getenv("CI") != "" {
