@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,7 +41,7 @@ func (c Client) Dump(ctx context.Context, own cluster.Record, revision int64) (m
 	}
 	return m, func(yield func(archive.Entry) error) error {
 		return c.scan(ctx, "/", revision)(func(e archive.Entry) error {
-			if strings.HasPrefix(e.Key, ownPrefix) || e.Key == kineHealthKey {
+			if strings.HasPrefix(e.Key, ownPrefix) || slices.Contains(passing, e.Key) {
 				return nil
 			}
 			return yield(e)
@@ -48,12 +49,13 @@ func (c Client) Dump(ctx context.Context, own cluster.Record, revision int64) (m
 	}, err
 }
 
-const (
-	// kineHealthKey is kine's own, and it makes it again.
-	kineHealthKey = "/registry/health"
-	// pageBytes is what a page aims at, going by the size of the last one's entries.
-	pageBytes = 2 << 20
-)
+// passing keys are made again by their owners: kine's own, and two locks that a restored server would wait out.
+var passing = []string{
+	"/registry/health", "/registry/leases/kube-system/kube-controller-manager", "/registry/leases/kube-system/kube-scheduler",
+}
+
+// pageBytes is what a page aims at, going by the size of the last one's entries.
+const pageBytes = 2 << 20
 
 func (c Client) scan(ctx context.Context, prefix string, revision int64) archive.Entries {
 	return func(yield func(archive.Entry) error) error {

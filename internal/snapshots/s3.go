@@ -42,6 +42,7 @@ func newBucket(c config.S3) (*bucket, error) {
 	if err != nil {
 		return nil, err
 	}
+	transport.DisableKeepAlives = true // requests are few and far between, and a kept connection may not outlast a move
 	transport.TLSClientConfig.InsecureSkipVerify = c.SkipVerify
 	if c.CA != "" {
 		text, err := os.ReadFile(c.CA)

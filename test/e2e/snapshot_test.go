@@ -202,7 +202,7 @@ func snapshotsOf(n *stage.Node, args ...string) (found []control.Snapshot) {
 
 func TestScheduleS3AndRotation(t *testing.T) {
 	l := lab.New(t)
-	s3 := l.Host("s3").Plug("eth0", "lan", "10.1.0.7/24")
+	s3 := l.Host("storage").Plug("eth0", "lan", "10.1.0.7/24")
 	s3.Run("mkdir", "-p", "/var/tmp/s3/backups")
 	inS3 := []string{
 		"--etcd-s3", "--etcd-s3-endpoint", "10.1.0.7:7070", "--etcd-s3-insecure", "--etcd-s3-bucket", "backups", "--etcd-s3-folder", "/lab/",

@@ -39,6 +39,9 @@ type Host struct {
 // Host boots a new host, with only a loopback device, no DNS server and no names.
 func (l *Lab) Host(name string) *Host {
 	l.Helper()
+	if slices.ContainsFunc(l.hosts, func(h *Host) bool { return h.Name == name }) {
+		l.Fatalf("there is a host %s already", name)
+	}
 	h := &Host{Lab: l, Name: name, id: l.name + "-" + name}
 	l.hosts = append(l.hosts, h)
 	h.Boot()
