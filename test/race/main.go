@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"rove/internal/atomicfile"
 	"rove/internal/cluster"
@@ -49,7 +50,7 @@ func main() {
 	winners := map[cluster.ID]bool{}
 	for i := range rounds {
 		e.Database = fmt.Sprint("race-", i)
-		winner, err := round(e, proposals)
+		winner, err := round(e, proposals, i%10 == 0) // that check waits for a poll
 		if err != nil {
 			log.Fatalf("round %d: %v", i, err)
 		}
@@ -58,7 +59,7 @@ func main() {
 	fmt.Printf("%d rounds, each with one cluster; %d of %d racers won some\n", rounds, len(winners), racers)
 }
 
-func round(e endpoint.Endpoint, proposals []cluster.Record) (cluster.ID, error) {
+func round(e endpoint.Endpoint, proposals []cluster.Record, checkWatches bool) (cluster.ID, error) {
 	root, err := os.MkdirTemp("/run", "race")
 	if err != nil {
 		return "", err
@@ -76,7 +77,7 @@ func round(e endpoint.Endpoint, proposals []cluster.Record) (cluster.ID, error) 
 			if err := atomicfile.Save(dir.PendingRecord(), proposal); err != nil {
 				return err
 			}
-			socket := dir.Server("kine.sock")
+			socket := string(dir) + ".sock"
 			go func() { cancel(kine.Serve(ctx, e, socket)) }() // a kine that fails, fails the round
 			disks[i], err = found(ctx, e, socket, dir, fmt.Sprint("s", i))
 			return err
@@ -84,6 +85,11 @@ func round(e endpoint.Endpoint, proposals []cluster.Record) (cluster.ID, error) 
 	}
 	if err := stage.All(servers...); err != nil {
 		return "", err
+	}
+	for i := 0; checkWatches && i < racers; i++ {
+		if err := caughtUp(ctx, e, filepath.Join(root, fmt.Sprint(i, ".sock"))); err != nil {
+			return "", err
+		}
 	}
 	seats := map[uint16]bool{}
 	for i, d := range disks {
@@ -108,4 +114,30 @@ func found(ctx context.Context, e endpoint.Endpoint, socket string, dir datadir.
 		return datastore.Disk{}, errors.Join(err, last)
 	}
 	return datastore.Load(dir, f.Self.Key.ID())
+}
+
+// caughtUp waits until a watch through this kine reports progress up to the database's revision, though other
+// servers wrote last. An API server cannot start without that.
+func caughtUp(ctx context.Context, e endpoint.Endpoint, socket string) error {
+	store, err := datastore.Connect(e, socket)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	want, err := store.Revision(ctx)
+	if err != nil {
+		return err
+	}
+	for progress := store.Watch(ctx, "/quiet", clientv3.WithProgressNotify(), clientv3.WithRev(1)); ; {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("a watch does not reach revision %d: %w", want, context.Cause(ctx))
+		case p := <-progress:
+			if p.Header.GetRevision() >= want {
+				return nil
+			}
+		case <-time.After(50 * time.Millisecond):
+			_ = store.RequestProgress(ctx)
+		}
+	}
 }

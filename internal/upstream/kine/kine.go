@@ -65,7 +65,7 @@ func Serve(ctx context.Context, e endpoint.Endpoint, socket string) error {
 	service := grpc.NewServer(
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}),
 		grpc.MaxRecvMsgSize(2<<20), grpc.MaxSendMsgSize(math.MaxInt32))
-	server.New(backend, "unix", 5*time.Second, "3.6.11").Register(service)
+	server.New(follow(ctx, backend), "unix", 5*time.Second, "3.6.11").Register(service)
 	defer context.AfterFunc(ctx, service.Stop)()
 	return service.Serve(listener)
 }
