@@ -103,6 +103,9 @@ func (n Node) kubeletConfig() object {
 		"failSwapOn":             false,
 		"makeIPTablesUtilChains": n.Host.ProxyMode == "iptables",
 		"serializeImagePulls":    false,
+		// A kubelet that restarts, as after a move, can report not ready once. It should take that back soon.
+		"nodeStatusUpdateFrequency": "2s",
+		"nodeStatusReportFrequency": "5m",
 		// Small machines live with fuller disks than upstream's 15% allows. These are k3s's limits.
 		"evictionHard": object{"memory.available": "100Mi", "nodefs.available": "5%", "imagefs.available": "5%"},
 	}

@@ -14,7 +14,7 @@ import (
 
 const (
 	// patience is how long a condition must stand to be worth a line: most pass in the course of a start.
-	patience = 3 * time.Second
+	patience = 5 * time.Second
 	// reword is the least time between two lines about one condition.
 	reword = 20 * time.Second
 )

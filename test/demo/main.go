@@ -50,6 +50,9 @@ func main() {
 	timed("pods reach each other", recovery.Traffic)
 	timed("every server takes writes", recovery.Writes)
 	timed("Nodes, DNS, exec and calls to the API are right", recovery.Everything)
+	for _, n := range nodes {
+		n.Ready()
+	}
 	steady()
 	fmt.Printf(" ✓ no container, etcd or API server restarted, and all %d acknowledged writes are there\n", verify(first))
 	printNodes(first)
@@ -70,7 +73,7 @@ type show struct {
 
 func (*show) Name() string                    { return "demo" }
 func (*show) Helper()                         {}
-func (*show) Logf(format string, args ...any) { fmt.Printf(format+"\n", args...) }
+func (*show) Logf(format string, args ...any) { fmt.Printf("   ("+format+")\n", args...) }
 func (s *show) Failed() bool                  { return s.failed }
 func (s *show) Cleanup(f func())              { s.cleanups = append(s.cleanups, f) }
 
