@@ -45,7 +45,7 @@ unit:
 OWN_CGROUP := $(and $(wildcard /sys/fs/cgroup/cgroup.controllers),$(wildcard /run/systemd/system),systemd-run --quiet --scope -p Delegate=yes)
 in_lab = $(SUDO) $(OWN_CGROUP) env CI='$(CI)' PATH="$$PATH:/usr/sbin:/sbin" ROVE_TEST_BIN='$(CURDIR)/bin' ROVE_TEST_LOGS='$(CURDIR)/lab-logs'
 
-bin/e2e.test: build bin/versitygw
+bin/e2e.test: build bin/versitygw bin/tailnet
 	scripts/packages run lab test
 	go build -ldflags "-s -w" -o bin/ ./test/probe ./test/race k8s.io/kubernetes/cmd/kubectl
 	go test -c -o $@ ./test/e2e
@@ -72,6 +72,7 @@ fuzz:
 lint: bin/golangci-lint
 	go vet ./...
 	bin/golangci-lint run
+	cd test/tailnet && go vet . && ../../bin/golangci-lint run
 
 bin/golangci-lint:
 	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
@@ -79,6 +80,10 @@ bin/golangci-lint:
 # A real S3 server.
 bin/versitygw:
 	GOBIN='$(CURDIR)/bin' go install github.com/versity/versitygw/cmd/versitygw@$(VERSITYGW)
+
+# The real Tailscale, and a control server for it.
+bin/tailnet: $(wildcard test/tailnet/*)
+	go build -C test/tailnet -ldflags '-s -w' -o '$(CURDIR)/bin/' . tool
 
 clean:
 	rm -rf bin lab-logs internal/payload/packed/*.zst

@@ -13,6 +13,7 @@ type Basis string
 
 // From the strongest to the weakest.
 const (
+	ByVPN        Basis = "vpn"
 	BySetting    Basis = "setting"
 	ByPeers      Basis = "peers"
 	DefaultRoute Basis = "default-route"
@@ -28,16 +29,20 @@ type Choice struct {
 	Reason string     `json:"reason"`
 }
 
-// Pin is what the settings demand. Either field may be zero.
+// Pin is what the settings demand of one family's address. Any field may be zero.
 type Pin struct {
 	Range netip.Prefix
 	Card  string
+	// OnVPN demands VPN, which is zero until the VPN has said what the host's address is.
+	OnVPN bool
+	VPN   netip.Addr
 }
 
 // Facts is everything that a choice depends on.
 type Facts struct {
 	Snapshot
-	Pin Pin
+	Family network.Family
+	Pin    Pin
 	// Evidence holds this host's end of each connection with a peer.
 	Evidence []netip.Addr
 	// Previous is the last choice, perhaps from before a restart.
@@ -51,6 +56,8 @@ type Absent struct{ Pin Pin }
 
 func (a Absent) Error() string {
 	switch r := a.Pin.Range; {
+	case a.Pin.OnVPN:
+		return "waiting for this host's address on the VPN"
 	case !r.IsValid():
 		return fmt.Sprintf("waiting for an address on %s, as node-iface says", a.Pin.Card)
 	case r.IsSingleIP():
@@ -67,15 +74,23 @@ func on(card string) string {
 	return " on " + card
 }
 
-// Contradiction reports whether node-ip names an address that is on another card than node-iface names.
+// Contradiction reports whether the VPN, node-ip and node-iface select different addresses.
 func (p Pin) Contradiction(s Snapshot) error {
-	if !p.Range.IsValid() || p.Card == "" || len(Facts{Snapshot: s, Pin: p}.candidates()) > 0 {
+	if card, up := s.Find(p.VPN); up && !p.admits(card, p.VPN) {
+		return fmt.Errorf("the VPN gives this node %s on %s, and node-ip or node-iface selects another address", p.VPN, card.Name)
+	}
+	family := network.FamilyOf(p.Range.Addr())
+	if p.OnVPN || !p.Range.IsValid() || p.Card == "" || len(Facts{Snapshot: s, Family: family, Pin: p}.candidates()) > 0 {
 		return nil
 	}
-	for _, c := range (Facts{Snapshot: s, Pin: Pin{Range: p.Range}}).candidates() {
+	for _, c := range (Facts{Snapshot: s, Family: family, Pin: Pin{Range: p.Range}}).candidates() {
 		return fmt.Errorf("node-ip selects %s on %s, but node-iface is %s", c.Addr, c.Card, p.Card)
 	}
 	return nil
+}
+
+func (p Pin) admits(card Card, addr netip.Addr) bool {
+	return (p.Card == "" || p.Card == card.Name) && (!p.Range.IsValid() || p.Range.Contains(addr))
 }
 
 // Floating returns the /32 addresses known to be virtual: those beside an ordinary address now, and
@@ -99,14 +114,16 @@ func Choose(f Facts) (Choice, error) {
 	case len(candidates) == 0 && pinned:
 		return Choice{}, Absent{f.Pin}
 	case len(candidates) == 0:
-		return Choice{network.NodeLocal, "lo", NoNetwork, "this host has no network"}, nil
+		return Choice{f.Family.NodeLocal(), "lo", NoNetwork, "this host has no network"}, nil
 	}
 	choice := f.best(candidates)
-	if pinned {
-		choice.Basis, choice.Reason = BySetting, "node-iface selects it"
-		if f.Pin.Range.IsValid() {
-			choice.Reason = "node-ip selects it"
-		}
+	switch {
+	case f.Pin.OnVPN:
+		choice = choice.because(ByVPN, "it is this host's address on the cluster's VPN")
+	case f.Pin.Range.IsValid():
+		choice = choice.because(BySetting, "node-ip selects it")
+	case pinned:
+		choice = choice.because(BySetting, "node-iface selects it")
 	}
 	return choice, nil
 }
@@ -123,7 +140,7 @@ func (f Facts) Usable() (addrs []netip.Addr) {
 func (f Facts) candidates() (candidates []Choice) {
 	for _, card := range f.Cards {
 		for _, a := range card.Addrs {
-			if card.Up && a.reachable() && f.allows(card, a) {
+			if f.Family.Has(a.Addr()) && f.Objection(card, a) == "" {
 				candidates = append(candidates, Choice{Addr: a.Addr(), Card: card.Name})
 			}
 		}
@@ -131,17 +148,26 @@ func (f Facts) candidates() (candidates []Choice) {
 	return candidates
 }
 
-// allows applies the pin, and passes over what looks unfit unless the pin names that very thing.
-func (f Facts) allows(card Card, a Addr) bool {
+// Objection says why an address is no candidate, or nothing if it is one. What looks unfit is passed over
+// unless the pin names that very thing.
+func (f Facts) Objection(card Card, a Addr) string {
 	switch {
-	case f.Pin.Card != "" && f.Pin.Card != card.Name, f.Pin.Range.IsValid() && !f.Pin.Range.Contains(a.Addr()):
-		return false
-	case f.Pin.Range.IsSingleIP():
-		return true
-	case card.virtual(a), slices.Contains(f.Floating, a.Addr()), a.Addr() == network.NodeLocal:
-		return false
+	case !card.Up:
+		return "its card is down"
+	case !a.reachable():
+		return "it is tentative, temporary or link-local"
+	case f.Pin.OnVPN && a.Addr() != f.Pin.VPN:
+		return "it is not the VPN's"
+	case !f.Pin.admits(card, a.Addr()):
+		return "node-ip or node-iface rules it out"
+	case f.Pin.OnVPN, f.Pin.Range.IsSingleIP():
+		return ""
+	case card.virtual(a), slices.Contains(f.Floating, a.Addr()), network.IsNodeLocal(a.Addr()):
+		return "it looks virtual, or is being withdrawn"
+	case !card.Own() && f.Pin.Card == "":
+		return "its card leads to containers"
 	}
-	return card.Own() || f.Pin.Card != ""
+	return ""
 }
 
 func (f Facts) best(candidates []Choice) Choice {
@@ -162,7 +188,7 @@ func (f Facts) best(candidates []Choice) Choice {
 		}
 	}
 	for _, route := range f.Defaults {
-		if c, ok := f.leadingTo(candidates, route.Card, route.Source, route.Gateway); ok {
+		if c, ok := f.leadingTo(candidates, route.Card, route.Source, route.Gateway); ok && route.Family == f.Family {
 			return c.because(DefaultRoute, "it is on the card with the default route")
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+
+	"rove/internal/network"
 )
 
 // Snapshot is a host's network at one moment.
@@ -27,7 +29,8 @@ type Card struct {
 // Addr is an address on a card.
 type Addr struct {
 	netip.Prefix
-	// Secondary is an address added to a subnet in which the card had one already.
+	// Secondary is an address added to a subnet in which the card had one already, or one of an IPv6 prefix
+	// that is being withdrawn.
 	Secondary bool
 	// Passing is tentative or temporary: not yet usable, or not for long.
 	Passing bool
@@ -35,6 +38,7 @@ type Addr struct {
 
 // Route is a default route.
 type Route struct {
+	Family  network.Family
 	Card    string
 	Gateway netip.Addr
 	Source  netip.Addr
@@ -47,13 +51,13 @@ var containerCard = regexp.MustCompile(`^(lo|rove0|rove\.vxlan|docker.*|br-[0-9a
 // Own reports whether the card connects the host to a network, rather than containers to the host.
 func (c Card) Own() bool { return !containerCard.MatchString(c.Name) }
 
-func (a Addr) reachable() bool { return a.Addr().Is4() && a.Addr().IsGlobalUnicast() && !a.Passing }
+func (a Addr) reachable() bool { return a.Addr().IsGlobalUnicast() && !a.Passing }
 
 func (a Addr) ordinary() bool { return a.reachable() && !a.Secondary && !a.IsSingleIP() }
 
 // virtual reports whether a looks like an address that floats between hosts.
 func (c Card) virtual(a Addr) bool {
-	return !a.ordinary() && slices.ContainsFunc(c.Addrs, Addr.ordinary)
+	return !a.ordinary() && slices.ContainsFunc(c.Addrs, func(other Addr) bool { return other.ordinary() && other.Addr().Is4() == a.Addr().Is4() })
 }
 
 // Find returns the card that is up and holds addr.
@@ -80,10 +84,24 @@ func (s Snapshot) Networks() (networks []netip.Prefix) {
 
 // Overlap returns a network of the host's that shares addresses with r.
 func (s Snapshot) Overlap(r netip.Prefix) (netip.Prefix, bool) {
-	for _, network := range s.Networks() {
-		if network.Overlaps(r) {
-			return network.Masked(), true
+	for _, lan := range s.Networks() {
+		if lan.Overlaps(r) {
+			return lan.Masked(), true
 		}
 	}
 	return netip.Prefix{}, false
+}
+
+// Everyone returns the addresses that reach all the neighbours on the host's LANs, in one family.
+func (s Snapshot) Everyone(family network.Family) (addrs []netip.Addr) {
+	for _, lan := range s.Networks() {
+		switch card, _ := s.Find(lan.Addr()); {
+		case !family.Has(lan.Addr()):
+		case family == network.IPv6:
+			addrs = append(addrs, netip.IPv6LinkLocalAllNodes().WithZone(card.Name))
+		case lan.Bits() < 31:
+			addrs = append(addrs, network.Nth(lan, 1<<(32-lan.Bits())-1))
+		}
+	}
+	return addrs
 }

@@ -1,6 +1,7 @@
 package address
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -31,6 +32,25 @@ type State struct {
 	Waiting string
 	// Usable is every address at which peers might reach the host. It is not damped: trying one is cheap.
 	Usable []netip.Addr
+	// Second is the node's address in another family, if it has one.
+	Second netip.Addr
+}
+
+// With adds the state of the second family. A node that has no address there carries on without.
+func (s State) With(second State) State {
+	if second.Basis != NoNetwork && (second.Held() || second.Waiting == "") {
+		s.Second = second.Addr
+	}
+	s.Waiting, s.Usable = cmp.Or(s.Waiting, second.Waiting), slices.Concat(s.Usable, second.Usable)
+	return s
+}
+
+// Chosen returns the addresses that the Node shows.
+func (s State) Chosen() []netip.Addr { return Valid(s.Addr, s.Second) }
+
+// Valid leaves out the addresses that are zero.
+func Valid(addrs ...netip.Addr) []netip.Addr {
+	return slices.DeleteFunc(addrs, func(a netip.Addr) bool { return !a.IsValid() })
 }
 
 // Held reports whether the node has an address that the host still holds.
@@ -39,7 +59,8 @@ func (s State) Held() bool { return s.Addr.IsValid() && !s.Lost }
 // Tracker turns snapshots into a State that is damped against flapping, since acting on a move
 // restarts the kubelet.
 type Tracker struct {
-	Pin Pin
+	Family network.Family
+	Pin    Pin
 	// Remembered is the choice from before this start.
 	Remembered Choice
 
@@ -55,7 +76,7 @@ type Tracker struct {
 // nothing has changed.
 func (t *Tracker) Observe(now time.Time, s Snapshot, evidence []netip.Addr) (state State, recheck time.Duration) {
 	t.floating = Floating(s, t.floating)
-	facts := Facts{Snapshot: s, Pin: t.Pin, Evidence: evidence, Previous: t.Remembered, Floating: t.floating}
+	facts := Facts{Snapshot: s, Family: t.Family, Pin: t.Pin, Evidence: evidence, Previous: t.Remembered, Floating: t.floating}
 	t.state.Usable, t.state.Waiting = facts.Usable(), ""
 
 	choice, err := Choose(facts)
@@ -88,7 +109,7 @@ func (t *Tracker) noteCandidate(now time.Time, addr netip.Addr) {
 	}
 	t.candidate, t.since = addr, now
 	t.appeared = slices.DeleteFunc(t.appeared, func(at time.Time) bool { return now.Sub(at) > flapWindow })
-	if addr.IsValid() && addr != network.NodeLocal && t.state.Addr.IsValid() {
+	if addr.IsValid() && !network.IsNodeLocal(addr) && t.state.Addr.IsValid() {
 		t.appeared = append(t.appeared, now)
 	}
 }
@@ -109,13 +130,41 @@ func (t *Tracker) hold(choice Choice) time.Duration {
 // Leading returns at most limit addresses that may lead to the node, the best first.
 func (s State) Leading(advertised netip.Addr, external []netip.Addr, limit int) (addrs []netip.Addr) {
 	first := []netip.Addr{advertised}
-	if s.Held() {
+	if s.Basis == ByVPN {
+		// A LAN is the shorter way, but the VPN has to make the list.
+		lans := slices.DeleteFunc(slices.Clone(s.Usable), func(a netip.Addr) bool { return slices.Contains(s.Chosen(), a) })
+		first = append(append(first, lans[:min(len(lans), limit/2)]...), s.Addr)
+	} else if s.Held() {
 		first = append(first, s.Addr)
 	}
 	for _, addr := range slices.Concat(first, external, s.Usable) {
-		if addr.IsValid() && addr != network.NodeLocal && !slices.Contains(addrs, addr) && len(addrs) < limit {
+		if addr.IsValid() && !network.IsNodeLocal(addr) && !slices.Contains(addrs, addr) && len(addrs) < limit {
 			addrs = append(addrs, addr)
 		}
 	}
 	return addrs
+}
+
+// Demand is what the settings and the cluster ask of a node's addresses.
+type Demand struct {
+	// Families are the cluster's, the primary one first.
+	Families []network.Family
+	// Ranges has at most one entry for each family.
+	Ranges []netip.Prefix
+	Card   string
+	OnVPN  bool
+}
+
+// Trackers returns one for each of the cluster's families, and for any other that is pinned.
+func (d Demand) Trackers() (trackers []Tracker) {
+	families := slices.Clone(d.Families)
+	for _, r := range d.Ranges {
+		if family := network.FamilyOf(r.Addr()); !slices.Contains(families, family) {
+			families = append(families, family)
+		}
+	}
+	for _, family := range families {
+		trackers = append(trackers, Tracker{Family: family, Pin: Pin{Range: family.PickRange(d.Ranges), Card: d.Card, OnVPN: d.OnVPN}})
+	}
+	return trackers
 }

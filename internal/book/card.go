@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 
+	"rove/internal/address"
 	"rove/internal/cluster"
 	"rove/internal/identity"
 	"rove/internal/nodespec"
@@ -24,13 +25,19 @@ type Card struct {
 
 	// Address is the node's chosen address.
 	Address netip.Addr `json:"address,omitzero"`
+	// Second is its address in another family.
+	Second netip.Addr `json:"second,omitzero"`
+	// OnVPN means that those two are on a VPN.
+	OnVPN bool `json:"onVPN,omitempty"`
 	// Addresses are all that may lead to it, the best first.
 	Addresses []netip.Addr `json:"addresses,omitempty"`
 	External  []netip.Addr `json:"external,omitempty"`
 	// Port is where a server takes links.
-	Port     uint16   `json:"port,omitempty"`
-	HostName string   `json:"hostName,omitempty"`
-	Seeds    []string `json:"seeds,omitempty"`
+	Port uint16 `json:"port,omitempty"`
+	// AdvertisedPort, if set, leads there too, on the first of Addresses.
+	AdvertisedPort uint16   `json:"advertisedPort,omitempty"`
+	HostName       string   `json:"hostName,omitempty"`
+	Seeds          []string `json:"seeds,omitempty"`
 
 	// Node is nil for a server that runs no pods.
 	Node *nodespec.Spec `json:"node,omitempty"`
@@ -81,17 +88,29 @@ func (s Signed) Open(authority pki.Certificate) (Page, error) {
 		return Page{}, errors.New("the card is too large")
 	}
 	// A certificate would turn ::ffff:10.43.0.1 into 10.43.0.1, after it had passed for another address.
-	if slices.ContainsFunc(slices.Concat(page.Addresses, page.External, []netip.Addr{page.Address}), func(a netip.Addr) bool { return a.Is4In6() || a.Zone() != "" }) {
+	if slices.ContainsFunc(slices.Concat(page.Addresses, page.External, page.Chosen()), func(a netip.Addr) bool { return a.Is4In6() || a.Zone() != "" }) {
 		return Page{}, errors.New("the card has an address in disguise")
 	}
 	return page, nil
 }
 
-// Owns reports whether addr is the node's own, rather than a load balancer's or a virtual one.
-func (c Card) Owns(addr netip.Addr) bool { return slices.Contains(c.Addresses, addr) }
+// Chosen returns the node's address in each family, the primary one first.
+func (c Card) Chosen() []netip.Addr { return address.Valid(c.Address, c.Second) }
+
+// Shortest reports whether no other way to the node could be shorter than through addr.
+func (c Card) Shortest(addr netip.Addr) bool {
+	overVPN := func(a netip.Addr) bool { return c.OnVPN && slices.Contains(c.Chosen(), a) }
+	return !overVPN(addr) || !slices.ContainsFunc(c.Addresses, func(a netip.Addr) bool { return !overVPN(a) })
+}
+
+// Answers reports whether at is the server's own, rather than a load balancer's or a virtual address.
+func (c Card) Answers(at netip.AddrPort) bool { return slices.Contains(c.Direct(), at.String()) }
 
 // Direct returns a server's own addresses with its port.
 func (c Card) Direct() (targets []string) {
+	if c.AdvertisedPort != 0 && len(c.Addresses) > 0 {
+		targets = append(targets, netip.AddrPortFrom(c.Addresses[0], c.AdvertisedPort).String())
+	}
 	for _, addr := range c.Addresses {
 		targets = append(targets, netip.AddrPortFrom(addr, c.Port).String())
 	}

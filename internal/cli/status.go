@@ -62,6 +62,9 @@ func printStatus(out io.Writer, s control.Status) error {
 	if a := s.Address; a.Addr.IsValid() {
 		rows = append(rows, []string{"Address", fmt.Sprintf("%s on %s: %s", a.Addr, a.Card, a.Reason)})
 	}
+	if s.SecondAddress.IsValid() {
+		rows = append(rows, []string{"", s.SecondAddress.String()})
+	}
 	tables := [][][]string{nil}
 	if len(s.Peers) > 0 {
 		peers := [][]string{{"PEER", "ROLE", "ADDRESS", "STATE"}}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/netip"
+	"slices"
 
 	"rove/internal/identity"
 	"rove/internal/network"
@@ -37,6 +38,11 @@ func (m Member) IsServer() bool { return m.Role == Server }
 
 // PodRange is the node's share of the primary pod range.
 func (m Member) PodRange() netip.Prefix { return m.PodRanges[0] }
+
+// Hosts reports whether addr is in one of the node's pod ranges.
+func (m Member) Hosts(addr netip.Addr) bool {
+	return slices.ContainsFunc(m.PodRanges, func(r netip.Prefix) bool { return r.Contains(addr) })
+}
 
 // EtcdPeer is where every server reaches this one's etcd: a loopback address, which no move changes.
 func (m Member) EtcdPeer() netip.AddrPort {

@@ -28,6 +28,8 @@ const (
 	Protocol       Reason = "protocol"
 	Foreign        Reason = "foreign"
 	OtherDatastore Reason = "other-datastore"
+	NotOnVPN       Reason = "not-on-vpn"
+	VersionSkew    Reason = "version-skew"
 )
 
 const rejoin = "run rove reset --identity here, then start rove with --server and --token"
@@ -46,6 +48,8 @@ var remedies = map[Reason]string{
 	RolledBack:     "to join afresh, " + rejoin + " (an agent first needs rove node remove NAME on a server)",
 	Foreign:        "give rove a database of its own; if a restore into an external etcd was interrupted, empty it and restore again",
 	OtherDatastore: "give this server the same --datastore-endpoint as the others; SQLite serves only one",
+	NotOnVPN:       "install Tailscale, and give --vpn-auth name=tailscale,joinKey=KEY or --vpn-auth-file",
+	VersionSkew:    "upgrade the servers first and then the agents, one minor version of Kubernetes at a time",
 	Protocol:       "run the same version of rove on both",
 }
 

@@ -84,11 +84,14 @@ func (r Roster) Admit(a Applicant, settings Settings) (Roster, error) {
 	if a.Role == Agent && r.namesAPI(a.Name, settings) {
 		return r, Refuse(BadName, "%s is a name of the API, and an agent with a certificate for it could pose as a server", a.Name)
 	}
-	podRange, ok := r.freeRange(settings.PodRange())
-	if !ok {
-		return r, Refuse(NoPodRange, "no pod range is left: cluster-cidr %s has a /%d for each of %d nodes", settings.PodRange(), nodeRangeBits, len(r.Entries))
+	member := Member{Key: a.Key, Name: a.Name, Role: a.Role}
+	for _, all := range settings.PodRanges {
+		share, ok := r.freeRange(all)
+		if !ok {
+			return r, Refuse(NoPodRange, "no pod range is left: cluster-cidr %s has a /%d for each of %d nodes", all, nodeBits(all), len(r.Entries))
+		}
+		member.PodRanges = append(member.PodRanges, share)
 	}
-	member := Member{Key: a.Key, Name: a.Name, Role: a.Role, PodRanges: []netip.Prefix{podRange}}
 	if member.IsServer() {
 		if r.LastSeat == math.MaxUint16 {
 			return r, Refuse(Conflict, "this cluster has given out all %d of its seats for servers", r.LastSeat)
@@ -126,14 +129,15 @@ func (r Roster) namesAPI(name string, settings Settings) bool {
 func (r Roster) freeRange(all netip.Prefix) (netip.Prefix, bool) {
 	taken := map[netip.Prefix]bool{}
 	for _, e := range r.Entries {
-		taken[e.PodRange()] = true
-	}
-	for i := range uint32(1) << (nodeRangeBits - all.Bits()) {
-		if candidate := netip.PrefixFrom(network.Nth(all, i<<(32-nodeRangeBits)), nodeRangeBits); !taken[candidate] {
-			return candidate, true
+		for _, share := range e.PodRanges {
+			taken[share] = true
 		}
 	}
-	return netip.Prefix{}, false
+	for i := uint32(0); ; i++ {
+		if share := network.Subnet(all, nodeBits(all), i); !taken[share] {
+			return share, all.Contains(share.Addr())
+		}
+	}
 }
 
 // Remove frees a member's name and pod range, and bars its key.

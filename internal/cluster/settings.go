@@ -1,80 +1,165 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"rove/internal/network"
 )
 
-// nodeRangeBits is the size of each node's share of the pod range.
-const nodeRangeBits = 24
+// Backend is how pods on different nodes reach each other.
+type Backend string
 
-// Settings are the choices that every node shares. Ranges are lists with one entry per address family.
-// In what a node states, a zero field means "as the cluster has it".
+// The backends, by flannel's names.
+const (
+	VXLAN     Backend = "vxlan"
+	HostGW    Backend = "host-gw"
+	NoBackend Backend = "none"
+)
+
+// VPN is the network that nodes' addresses are on.
+type VPN string
+
+// The VPNs.
+const (
+	Tailscale VPN = "tailscale"
+	NoVPN     VPN = "none"
+)
+
+// Flag is a yes or a no that may be left unsaid.
+type Flag string
+
+// The values of a Flag that was given.
+const (
+	Yes Flag = "true"
+	No  Flag = "false"
+)
+
+// Settings are the choices that every node shares. Ranges are lists with one entry per address family, the
+// primary one first. In what a node states, a zero field means "as the cluster has it".
 type Settings struct {
 	PodRanges     []netip.Prefix `json:"podRanges,omitempty"`
 	ServiceRanges []netip.Prefix `json:"serviceRanges,omitempty"`
 	DNS           []netip.Addr   `json:"dns,omitempty"`
 	Domain        string         `json:"domain,omitempty"`
 	NodePorts     string         `json:"nodePorts,omitempty"`
+
+	Backend  Backend `json:"backend,omitempty"`
+	VPN      VPN     `json:"vpn,omitempty"`
+	IPv6Masq Flag    `json:"ipv6Masq,omitempty"`
+	// ViaExternal sends pod traffic to nodes' external addresses.
+	ViaExternal Flag `json:"viaExternal,omitempty"`
+
+	// Switches alone can change after founding.
+	Switches Switches `json:"switches,omitzero"`
 }
 
-// WithDefaults fills in what a founder left unsaid.
+type familyDefaults struct {
+	pods, services netip.Prefix
+	// nodeBits is the size of each node's share of the pod range.
+	nodeBits int
+}
+
+var defaults = [...]familyDefaults{
+	network.IPv4: {netip.MustParsePrefix("10.42.0.0/16"), netip.MustParsePrefix("10.43.0.0/16"), 24},
+	network.IPv6: {netip.MustParsePrefix("fd00:42::/56"), netip.MustParsePrefix("fd00:43::/112"), 64},
+}
+
+func nodeBits(pods netip.Prefix) int { return defaults[network.FamilyOf(pods.Addr())].nodeBits }
+
+func familiesOf(ranges []netip.Prefix) (families []network.Family) {
+	for _, r := range ranges {
+		families = append(families, network.FamilyOf(r.Addr()))
+	}
+	return families
+}
+
+// WithDefaults fills in what a founder left unsaid. Either kind of range gives the other its families.
 func (s Settings) WithDefaults() Settings {
+	if len(s.PodRanges)+len(s.ServiceRanges) == 0 {
+		s.PodRanges = []netip.Prefix{defaults[network.IPv4].pods}
+	}
 	if len(s.PodRanges) == 0 {
-		s.PodRanges = []netip.Prefix{netip.MustParsePrefix("10.42.0.0/16")}
+		for _, family := range familiesOf(s.ServiceRanges) {
+			s.PodRanges = append(s.PodRanges, defaults[family].pods)
+		}
 	}
 	if len(s.ServiceRanges) == 0 {
-		s.ServiceRanges = []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}
+		for _, family := range s.Families() {
+			s.ServiceRanges = append(s.ServiceRanges, defaults[family].services)
+		}
 	}
 	if len(s.DNS) == 0 {
-		s.DNS = []netip.Addr{network.Nth(s.ServiceRange(), 10)}
+		for _, services := range s.ServiceRanges {
+			s.DNS = append(s.DNS, network.Nth(services, 10))
+		}
 	}
-	if s.Domain == "" {
-		s.Domain = "cluster.local"
-	}
-	if s.NodePorts == "" {
-		s.NodePorts = "30000-32767"
-	}
+	s.Domain, s.NodePorts = cmp.Or(s.Domain, "cluster.local"), cmp.Or(s.NodePorts, "30000-32767")
+	s.Backend, s.VPN = cmp.Or(s.Backend, VXLAN), cmp.Or(s.VPN, NoVPN)
+	s.IPv6Masq, s.ViaExternal = cmp.Or(s.IPv6Masq, No), cmp.Or(s.ViaExternal, No)
 	return s
 }
 
-// PodRange is the primary range of pods' addresses.
-func (s Settings) PodRange() netip.Prefix { return s.PodRanges[0] }
+// Families returns the cluster's address families, the primary one first.
+func (s Settings) Families() []network.Family { return familiesOf(s.PodRanges) }
 
-// ServiceRange is the primary range of Services' addresses.
-func (s Settings) ServiceRange() netip.Prefix { return s.ServiceRanges[0] }
+// Primary is the family of the kubernetes Service, and of the addresses that carry pod traffic.
+func (s Settings) Primary() network.Family { return s.Families()[0] }
+
+// NodeLocals returns the node-local address in each of the cluster's families.
+func (s Settings) NodeLocals() (addrs []netip.Addr) {
+	for _, family := range s.Families() {
+		addrs = append(addrs, family.NodeLocal())
+	}
+	return addrs
+}
 
 // APIService is the address of the kubernetes Service.
-func (s Settings) APIService() netip.Addr { return network.Nth(s.ServiceRange(), 1) }
+func (s Settings) APIService() netip.Addr { return network.Nth(s.ServiceRanges[0], 1) }
 
 // Validate reports why no cluster could be founded on complete settings.
 func (s Settings) Validate() error {
+	if !slices.Equal(s.Families(), familiesOf(s.ServiceRanges)) {
+		return fmt.Errorf("cluster-cidr %s and service-cidr %s must have the same families, in the same order", Commas(s.PodRanges), Commas(s.ServiceRanges))
+	}
 	var faults []error
-	pods, services, dns := s.PodRange(), s.ServiceRange(), s.DNS[0]
-	if pods.Bits() > nodeRangeBits {
-		faults = append(faults, fmt.Errorf("cluster-cidr %s is smaller than the /%d that each node takes", pods, nodeRangeBits))
+	forbid := func(broken bool, format string, args ...any) {
+		if broken {
+			faults = append(faults, fmt.Errorf(format, args...))
+		}
 	}
-	if pods.Overlaps(services) {
-		faults = append(faults, fmt.Errorf("cluster-cidr %s overlaps service-cidr %s", pods, services))
+	for i, family := range s.Families() {
+		pods, services, own := s.PodRanges[i], s.ServiceRanges[i], family.NodeLocal()
+		forbid(pods.Bits() > nodeBits(pods), "cluster-cidr %s is smaller than the /%d that each node takes", pods, nodeBits(pods))
+		forbid(pods.Overlaps(services), "cluster-cidr %s overlaps service-cidr %s", pods, services)
+		forbid(pods.Contains(own) || services.Contains(own), "cluster-cidr and service-cidr must not hold %s, which rove uses on every node", own)
 	}
-	if pods.Contains(network.NodeLocal) || services.Contains(network.NodeLocal) {
-		faults = append(faults, fmt.Errorf("cluster-cidr and service-cidr must not hold %s, which rove uses on every node", network.NodeLocal))
+	for _, dns := range s.DNS {
+		services := network.FamilyOf(dns).PickRange(s.ServiceRanges)
+		forbid(!services.Contains(dns) || !services.Contains(dns.Next()) || dns == services.Addr() || dns == s.APIService(),
+			"cluster-dns %s is not a free address in service-cidr %s", dns, Commas(s.ServiceRanges))
 	}
-	if !services.Contains(dns) || !services.Contains(dns.Next()) || dns == services.Addr() || dns == s.APIService() {
-		faults = append(faults, fmt.Errorf("cluster-dns %s is not a free address in service-cidr %s", dns, services))
-	}
+	hasIPv6, onVPN := slices.Contains(s.Families(), network.IPv6), s.VPN == Tailscale
+	forbid(onVPN && hasIPv6 && s.Backend == VXLAN,
+		"IPv6 pods cannot run over Tailscale: its MTU leaves them 1230 bytes, and IPv6 needs 1280; give only an IPv4 cluster-cidr and service-cidr")
+	forbid(onVPN && s.Backend == HostGW, "flannel-backend host-gw needs a shared LAN, which a VPN is not: leave it out")
+	forbid(s.ViaExternal == Yes && (onVPN || s.Backend != VXLAN), "flannel-external-ip needs flannel-backend vxlan, and no VPN: leave it out")
+	forbid(s.IPv6Masq == Yes && (!hasIPv6 || s.Backend == NoBackend), "flannel-ipv6-masq needs an IPv6 cluster-cidr, and rove's own pod network: leave it out")
 	return errors.Join(faults...)
 }
 
 // Agrees returns a refusal that names each setting in which stated contradicts the cluster, or nil.
 func (s Settings) Agrees(stated Settings) error {
-	var conflicts []string
+	if s.VPN == Tailscale && stated.VPN == NoVPN {
+		return Refuse(NotOnVPN, "the cluster's pod network runs over %s, and this machine is not logged in to it", s.VPN)
+	}
+	conflicts := s.Switches.conflicts(stated.Switches)
 	theirs := stated.byName()
-	for i, ours := range s.byName() {
+	for i, ours := range s.WithDefaults().byName() {
 		if value := theirs[i].value; value != "" && value != ours.value {
 			conflicts = append(conflicts, fmt.Sprintf("%s is %s here, but %s in the cluster", ours.name, value, ours.value))
 		}
@@ -83,6 +168,12 @@ func (s Settings) Agrees(stated Settings) error {
 		return nil
 	}
 	return Refuse(Conflict, "%s", strings.Join(conflicts, "; "))
+}
+
+// Fixed leaves out what a server that has joined may change.
+func (s Settings) Fixed() Settings {
+	s.Switches = Switches{}
+	return s
 }
 
 type namedValue struct{ name, value string }
@@ -94,6 +185,10 @@ func (s Settings) byName() []namedValue {
 		{"cluster-dns", Commas(s.DNS)},
 		{"cluster-domain", s.Domain},
 		{"service-node-port-range", s.NodePorts},
+		{"flannel-backend", string(s.Backend)},
+		{"flannel-ipv6-masq", string(s.IPv6Masq)},
+		{"flannel-external-ip", string(s.ViaExternal)},
+		{"the VPN (vpn-auth)", string(s.VPN)},
 	}
 }
 
@@ -108,3 +203,6 @@ func Strings[T fmt.Stringer](items []T) []string {
 
 // Commas writes a list as a flag takes it.
 func Commas[T fmt.Stringer](items []T) string { return strings.Join(Strings(items), ",") }
+
+// Spaces writes a list as a Corefile takes it.
+func Spaces[T fmt.Stringer](items []T) string { return strings.Join(Strings(items), " ") }

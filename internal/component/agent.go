@@ -2,6 +2,7 @@ package component
 
 import (
 	"fmt"
+	"net/netip"
 	"path/filepath"
 
 	"github.com/pelletier/go-toml/v2"
@@ -113,12 +114,16 @@ func (n Node) kubeletConfig() object {
 
 // ProxyArgs returns kube-proxy's arguments.
 func (n Node) ProxyArgs() []string {
+	var everywhere []netip.Prefix
+	for _, family := range n.Settings.Families() {
+		everywhere = append(everywhere, family.Everything())
+	}
 	return flags{
 		"kubeconfig":         n.NetworkKubeconfig(),
 		"hostname-override":  n.Member.Name,
 		"cluster-cidr":       cluster.Commas(n.Settings.PodRanges),
 		"proxy-mode":         n.Host.ProxyMode,
-		"nodeport-addresses": "0.0.0.0/0",
+		"nodeport-addresses": cluster.Commas(everywhere),
 		// The size of the conntrack table is the whole machine's, and cannot be set from a container.
 		"conntrack-max-per-core": "0",
 		"healthz-bind-address":   fmt.Sprintf("0.0.0.0:%d", network.ProxyHealthPort),

@@ -77,7 +77,7 @@ func (n Node) APIServerArgs() []string {
 		apihooks.HandoffFlag:       n.DataDir.HandoffSocket(),
 		apihooks.RemovedFlag:       n.DataDir.Removed(),
 		"secure-port":              fmt.Sprint(n.APIPort),
-		"advertise-address":        network.NodeLocal.String(),
+		"advertise-address":        n.Settings.Primary().NodeLocal().String(),
 		"endpoint-reconciler-type": "none",
 		"etcd-servers":             EtcdEndpoint(n.DataDir),
 		"service-cluster-ip-range": cluster.Commas(n.Settings.ServiceRanges),

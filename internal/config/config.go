@@ -28,10 +28,11 @@ type Config struct {
 	WithNodeID  bool
 	Labels      []nodespec.Label
 	Taints      []nodespec.Taint
-	NodeIP      Range
+	NodeIPs     []Range
 	NodeIface   string
 	ExternalIPs []netip.Addr
 	ResolvConf  string
+	VPNAuth     Secret
 
 	KubeletArgs   []Arg
 	KubeProxyArgs []Arg
@@ -102,6 +103,9 @@ func (c Config) contradictions() (faults []error) {
 	}
 	if c.DisableAgent && len(c.Labels)+len(c.Taints)+len(c.KubeletArgs)+len(c.KubeProxyArgs)+len(c.ResolvConf) > 0 {
 		faults = append(faults, errors.New("disable-agent leaves no Node for node-label, node-taint, resolv-conf, kubelet-arg or kube-proxy-arg to act on: drop one or the other"))
+	}
+	if _, err := c.VPN(); err != nil && !unread(err) {
+		faults = append(faults, err)
 	}
 	return append(faults, c.storageContradictions()...)
 }

@@ -44,7 +44,7 @@ func origin(t *testing.T, src Sources, name string) Origin {
 var examples = map[string]string{
 	"": "true", "URL": "https://a.example:6443", "SECRET": "012345", "PATH": "/a b/c", "NAME": "one", "KEY=VALUE": "a=b",
 	"KEY=VALUE:EFFECT": "a=b:NoSchedule", "ADDRESS|RANGE": "10.1.0.0/16", "CARD": "eth1", "ADDRESS": "10.43.0.53", "FLAG=VALUE": "a=b,c=d",
-	"TEXT": "a/b", "CRON": "0 3 * * *", "DURATION": "1m0s", "N": "3", "PORT": "7443", "MODE": "0640", "RANGE": "10.9.0.0/16", "DOMAIN": "a.example", "FIRST-LAST": "100-200",
+	"BACKEND": "host-gw", "TEXT": "a/b", "CRON": "0 3 * * *", "DURATION": "1m0s", "N": "3", "PORT": "7443", "MODE": "0640", "RANGE": "10.9.0.0/16", "DOMAIN": "a.example", "FIRST-LAST": "100-200",
 }
 
 func TestEverySettingIsAlikeFromEverySource(t *testing.T) {
@@ -66,13 +66,35 @@ func TestEverySettingIsAlikeFromEverySource(t *testing.T) {
 			want := text
 			if s.Shape == Hidden {
 				want = Secret{text: text}.String()
-				sources = append(sources, Sources{File: empty, Flags: []Flag{{s.Name + "-file", file(t, "\ufeff"+text+"\r\n")}}})
+				for _, saved := range []string{text, text + "\n", text + "\r\n", "\ufeff" + text + "\r\n"} {
+					path := file(t, saved)
+					sources = append(sources,
+						Sources{File: empty, Flags: []Flag{{s.Name + "-file", path}}},
+						Sources{File: empty, Environ: []string{s.Variable() + "_FILE=" + path}},
+						Sources{File: file(t, s.Name+"-file: "+path)})
+					if s.K3s != "" {
+						sources = append(sources, Sources{File: empty, Environ: []string{s.K3s + "_FILE=" + path}})
+					}
+				}
 			}
 			for _, src := range sources {
 				src.Role = role
 				if got := origin(t, src, s.Name); !slices.Equal(got.Values, []string{want}) {
 					t.Errorf("%s of a %s from %s: got %q, want %q", s.Name, role, got.From, got.Values, want)
 				}
+			}
+		}
+	}
+}
+
+func TestVPNIsAlikeFromAFile(t *testing.T) {
+	const text = "name=tailscale,joinKey=k"
+	for _, role := range []cluster.Role{cluster.Server, cluster.Agent} {
+		for _, flag := range []Flag{{"vpn-auth", text}, {"vpn-auth-file", file(t, "\ufeff"+text+"\r\n")}} {
+			resolved, err := Resolve(Sources{Role: role, File: file(t, ""), Flags: []Flag{flag}})
+			auth, _ := resolved.VPN()
+			if err != nil || auth.JoinKey != "k" || resolved.Cluster.VPN != cluster.Tailscale {
+				t.Errorf("%s of a %s: got %q on %q, %v", flag.Name, role, auth.JoinKey, resolved.Cluster.VPN, err)
 			}
 		}
 	}

@@ -3,7 +3,10 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+
+	"rove/internal/cluster"
 )
 
 // Shape is how a setting's text divides into values.
@@ -68,13 +71,14 @@ func list[T any](placeholder string, parse func(string) (T, error), place func(*
 }
 
 // perFamily is a list with one entry for each address family.
-func perFamily[T any](placeholder string, parse func(string) (T, error), place func(*Config) *[]T) field {
+func perFamily[T fmt.Stringer](placeholder string, parse func(string) (T, error), place func(*Config) *[]T) field {
 	f := list(placeholder, parse, place)
 	add := f.store
 	f.store = func(c *Config, v value) (string, error) {
 		shown, err := add(c, v)
-		if err == nil && len(*place(c)) > 1 {
-			err = errors.New("there is an IPv4 value already; give only one")
+		all, isIPv6 := *place(c), strings.Contains(shown, ":")
+		if err == nil && slices.ContainsFunc(all[:len(all)-1], func(other T) bool { return strings.Contains(other.String(), ":") == isIPv6 }) {
+			err = errors.New("give at most one value for IPv4 and one for IPv6")
 		}
 		return shown, err
 	}
@@ -84,6 +88,23 @@ func perFamily[T any](placeholder string, parse func(string) (T, error), place f
 func toggle(place func(*Config) *bool) field {
 	f := one("", ParseBool, place)
 	f.Shape = Switch
+	return f
+}
+
+// sharedToggle is a switch of the whole cluster, for which "false" is not the same as nothing.
+func sharedToggle(place func(*Config) *cluster.Flag) field {
+	f := one("", parseFlag, place)
+	f.Shape = Switch
+	return f
+}
+
+// then has a field do more once a value is stored.
+func (f field) then(more func(*Config)) field {
+	store := f.store
+	f.store = func(c *Config, v value) (string, error) {
+		defer more(c)
+		return store(c, v)
+	}
 	return f
 }
 

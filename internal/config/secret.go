@@ -1,6 +1,8 @@
 package config
 
 import (
+	"errors"
+	"io/fs"
 	"strings"
 
 	"rove/internal/token"
@@ -39,3 +41,8 @@ func (s Secret) String() string {
 
 // GoString keeps the secret out of %#v too.
 func (s Secret) GoString() string { return s.String() }
+
+// unread reports whether err is about a secret's file that is not there yet, or is not this user's.
+func unread(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+}

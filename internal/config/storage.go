@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"regexp"
 	"strconv"
 	"time"
@@ -191,7 +190,7 @@ func (c Config) Datastore() (endpoint.Endpoint, error) {
 
 func (c Config) storageContradictions() (faults []error) {
 	e, err := c.Datastore()
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+	if unread(err) {
 		return nil // whoever needs the file says so
 	} else if err != nil {
 		return []error{err}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"net/netip"
+	"slices"
 
 	"rove/internal/cluster"
 	"rove/internal/datadir"
@@ -38,7 +39,7 @@ const DefaultFile = "/etc/rove/config.yaml"
 var founding = cluster.Settings{}.WithDefaults()
 
 // Table declares every setting.
-var Table = append(nodeSettings, forServers(storageSettings)...)
+var Table = slices.Concat(nodeSettings, networkSettings, forServers(storageSettings))
 
 var nodeSettings = []Setting{
 	{
@@ -80,21 +81,6 @@ var nodeSettings = []Setting{
 		Name:  "node-taint",
 		Help:  "a taint for this Node",
 		field: list("KEY=VALUE:EFFECT", nodespec.ParseTaint, func(c *Config) *[]nodespec.Taint { return &c.Taints }),
-	},
-	{
-		Name: "node-ip", Short: "i",
-		Help:  "use this address, or the one in this range, and wait while there is none",
-		field: one("ADDRESS|RANGE", parseRange, func(c *Config) *Range { return &c.NodeIP }),
-	},
-	{
-		Name: "node-iface", Alias: "flannel-iface",
-		Help:  "use this card's address, and wait while it has none",
-		field: one("CARD", parseCard, func(c *Config) *string { return &c.NodeIface }),
-	},
-	{
-		Name:  "node-external-ip",
-		Help:  "an address that leads to this node from outside",
-		field: list("ADDRESS", parseAddress, func(c *Config) *[]netip.Addr { return &c.ExternalIPs }),
 	},
 	{
 		Name: "resolv-conf", K3s: "K3S_RESOLV_CONF",
@@ -182,30 +168,5 @@ var nodeSettings = []Setting{
 		Name: "agent-token", K3s: "K3S_AGENT_TOKEN", ServerOnly: true, ClusterWide: true,
 		Help:  "a secret that admits agents only; a founder makes one if none is given",
 		field: secret(func(c *Config) *Secret { return &c.AgentToken }),
-	},
-	{
-		Name: "cluster-cidr", Default: cluster.Commas(founding.PodRanges), ServerOnly: true, ClusterWide: true,
-		Help:  "the range of pods' addresses; each node takes a /24",
-		field: perFamily("RANGE", parseNetwork, func(c *Config) *[]netip.Prefix { return &c.Cluster.PodRanges }),
-	},
-	{
-		Name: "service-cidr", Default: cluster.Commas(founding.ServiceRanges), ServerOnly: true, ClusterWide: true,
-		Help:  "the range of Services' addresses",
-		field: perFamily("RANGE", parseNetwork, func(c *Config) *[]netip.Prefix { return &c.Cluster.ServiceRanges }),
-	},
-	{
-		Name: "cluster-dns", Default: cluster.Commas(founding.DNS), ServerOnly: true, ClusterWide: true,
-		Help:  "the DNS Service's address; unless given, the tenth in service-cidr",
-		field: perFamily("ADDRESS", parseIPv4, func(c *Config) *[]netip.Addr { return &c.Cluster.DNS }),
-	},
-	{
-		Name: "cluster-domain", Default: founding.Domain, ServerOnly: true, ClusterWide: true,
-		Help:  "the DNS domain of Services",
-		field: one("DOMAIN", parseDomain, func(c *Config) *string { return &c.Cluster.Domain }),
-	},
-	{
-		Name: "service-node-port-range", Default: founding.NodePorts, ServerOnly: true, ClusterWide: true,
-		Help:  "the ports that NodePort Services may take",
-		field: one("FIRST-LAST", parsePortRange, func(c *Config) *string { return &c.Cluster.NodePorts }),
 	},
 }

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,8 +17,6 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/network"
 )
-
-var errIPv6 = errors.New("rove runs IPv4 clusters only")
 
 // Seed is a place to look for servers.
 type Seed struct {
@@ -72,22 +71,19 @@ func (r Range) String() string {
 
 func parseRange(text string) (Range, error) {
 	if !strings.Contains(text, "/") {
-		addr, err := parseIPv4(text)
-		return Range{netip.PrefixFrom(addr, 32)}, err
+		addr, err := parseAddress(text)
+		return Range{network.Single(addr)}, err
 	}
 	prefix, err := parseNetwork(text)
 	return Range{prefix}, err
 }
 
 func parseNetwork(text string) (netip.Prefix, error) {
-	switch prefix, err := netip.ParsePrefix(text); {
-	case err != nil:
-		return prefix, errors.New("write a range like 10.42.0.0/16")
-	case !prefix.Addr().Is4():
-		return prefix, errIPv6
-	default:
-		return prefix.Masked(), nil
+	prefix, err := netip.ParsePrefix(text)
+	if err != nil || prefix.Addr().Is4In6() {
+		return prefix, errors.New("write a range like 10.42.0.0/16 or fd00:42::/56")
 	}
+	return prefix.Masked(), nil
 }
 
 func parseAddress(text string) (netip.Addr, error) {
@@ -99,14 +95,6 @@ func parseAddress(text string) (netip.Addr, error) {
 		return addr, errors.New("no other machine could reach that address")
 	}
 	return addr.Unmap(), nil
-}
-
-func parseIPv4(text string) (netip.Addr, error) {
-	addr, err := parseAddress(text)
-	if err == nil && !addr.Is4() {
-		return addr, errIPv6
-	}
-	return addr, err
 }
 
 func parseHost(text string) (string, error) {
@@ -201,4 +189,19 @@ func ParseBool(text string) (bool, error) {
 		return false, nil
 	}
 	return false, errors.New("write true or false")
+}
+
+func parseFlag(text string) (cluster.Flag, error) {
+	yes, err := ParseBool(text)
+	return cluster.Flag(strconv.FormatBool(yes)), err
+}
+
+// oneOf returns a parser of these words, in any letter case.
+func oneOf[T ~string](words ...T) func(string) (T, error) {
+	return func(text string) (T, error) {
+		if word := T(strings.ToLower(text)); slices.Contains(words, word) {
+			return word, nil
+		}
+		return "", fmt.Errorf("write one of %s", strings.Trim(fmt.Sprint(words), "[]"))
+	}
 }

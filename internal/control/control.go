@@ -41,15 +41,17 @@ const (
 // Status is what "rove status -o json" prints. Fields are only ever added.
 type Status struct {
 	// Ready means that this node can run a pod with working Services and DNS.
-	Ready      bool               `json:"ready"`
-	Version    string             `json:"version"`
-	Cluster    cluster.ID         `json:"cluster,omitempty"`
-	Node       Node               `json:"node"`
-	Address    address.Choice     `json:"address,omitzero"`
-	Peers      []Peer             `json:"peers"`
-	Datastore  *Datastore         `json:"datastore,omitempty"`
-	Components []supervisor.State `json:"components"`
-	Conditions []health.Condition `json:"conditions"`
+	Ready   bool           `json:"ready"`
+	Version string         `json:"version"`
+	Cluster cluster.ID     `json:"cluster,omitempty"`
+	Node    Node           `json:"node"`
+	Address address.Choice `json:"address,omitzero"`
+	// SecondAddress is the one in the other family of a dual-stack node.
+	SecondAddress netip.Addr         `json:"secondAddress,omitzero"`
+	Peers         []Peer             `json:"peers"`
+	Datastore     *Datastore         `json:"datastore,omitempty"`
+	Components    []supervisor.State `json:"components"`
+	Conditions    []health.Condition `json:"conditions"`
 }
 
 // Node says who a member is.

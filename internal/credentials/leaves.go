@@ -44,17 +44,13 @@ func (k Kind) Leaf(node book.Page) (leaf pki.Leaf, known bool) {
 }
 
 func hosts(node book.Page) []string {
-	hosts := append([]string{node.Name}, cluster.Strings(node.External)...)
-	if node.Address.IsValid() {
-		hosts = append(hosts, node.Address.String())
-	}
-	return hosts
+	return slices.Concat([]string{node.Name}, cluster.Strings(node.External), cluster.Strings(node.Chosen()))
 }
 
 // APIHosts returns every name and address of the API. Each server has them all, since a load balancer, or
 // a server whose own API is down, may pass a connection to any other.
 func APIHosts(settings cluster.Settings, roster cluster.Roster, pages []book.Page) []string {
-	all := append(roster.APINames(settings), ProbeName, "::1", network.Loopback.String(), network.NodeLocal.String(), settings.APIService().String())
+	all := append(roster.APINames(settings), ProbeName, "::1", network.Loopback.String(), settings.Primary().NodeLocal().String(), settings.APIService().String())
 	for _, page := range pages {
 		if page.IsServer() {
 			all = slices.Concat(all, hosts(page), cluster.Strings(page.Addresses))

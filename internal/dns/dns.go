@@ -85,13 +85,15 @@ func (r Resolver) Corefile(settings cluster.Settings, kubeconfig string) string 
 		servfail 0
 	}%[5]s
 }
-`, network.DNSPort, network.NodeLocal, settings.Domain, kubeconfig, forward)
+`, network.DNSPort, cluster.Spaces(settings.NodeLocals()), settings.Domain, kubeconfig, forward)
 }
 
 // ForPods returns the resolv.conf of pods that ask for the node's DNS. The host's loopback is not theirs,
 // so if nothing else is left they go through cluster DNS, which can reach it.
 func (r Resolver) ForPods(settings cluster.Settings) string {
-	servers := r.serversExcept(func(a netip.Addr) bool { return !a.Is4() || !a.IsGlobalUnicast() && !a.IsLinkLocalUnicast() })
+	servers := r.serversExcept(func(a netip.Addr) bool {
+		return !slices.Contains(settings.Families(), network.FamilyOf(a)) || !a.IsGlobalUnicast() && (a.Is6() || !a.IsLinkLocalUnicast())
+	})
 	if len(servers) == 0 {
 		servers = settings.DNS
 	}

@@ -89,7 +89,7 @@ func checkJoined(c config.Config, member cluster.Member, trust cluster.Trust) er
 	if c.NodeName != "" && member.Name != nameOf(c.NodeName, c.WithNodeID, member.ID()) {
 		return fault.Usagef("node-name is %s, but this node joined as %s, and a name is kept", c.NodeName, member.Name).Remedy("leave the setting out; %s", leave)
 	}
-	if err := trust.Settings.Agrees(c.Cluster); err != nil {
+	if err := trust.Settings.Agrees(c.Cluster.Fixed()); err != nil {
 		return fault.Usagef("%w", err)
 	}
 	return nil

@@ -25,6 +25,8 @@ import (
 // Enrolment is what a blank node needs in order to join or found.
 type Enrolment struct {
 	Config config.Config
+	// Stated is what the node says of the cluster-wide settings.
+	Stated cluster.Settings
 	Key    identity.Key
 	// Gate is nil on an agent.
 	Gate *join.Gate
@@ -130,7 +132,7 @@ func (e Enrolment) awaitTokens(ctx context.Context) (own, agents token.Token, er
 func (e Enrolment) search(name string, t, agentToken token.Token) (s join.Search, err error) {
 	c := e.Config
 	s = join.Search{
-		Applicant: join.Applicant{Key: e.Key, Name: name, Role: c.Role, Settings: c.Cluster, Pin: t.Pin, TokenKey: token.Derive(t.Secret)},
+		Applicant: join.Applicant{Key: e.Key, Name: name, Role: c.Role, Settings: e.Stated, Pin: t.Pin, TokenKey: token.Derive(t.Secret)},
 		Targets:   func() []string { return append(c.SeedTargets(), e.Hints()...) },
 		MayFound:  c.ClusterInit && t.Pin == "",
 		Waiting:   func(why string) { e.Board.Raise(health.Joining, "", why) },
@@ -167,7 +169,7 @@ func (e Enrolment) found(ctx context.Context, name string, t, agentToken token.T
 	e.Board.Raise(health.Joining, "", "founding a cluster")
 	founded, err := e.Found(ctx, datastore.Founder{
 		Dir: c.DataDir, Self: cluster.Applicant{Key: e.Key.PublicKey(), Name: name, Role: c.Role},
-		Stated: c.Cluster, Token: t, AgentSecret: agentToken.Secret,
+		Stated: e.Stated, Token: t, AgentSecret: agentToken.Secret,
 	})
 	if err != nil {
 		return err

@@ -7,6 +7,8 @@ type Code string
 const (
 	Joining         Code = "joining"
 	NoAddress       Code = "no-address"
+	VPN             Code = "vpn"
+	NoRoute         Code = "no-route"
 	NoServer        Code = "no-server"
 	OtherCluster    Code = "other-cluster"
 	PeerLost        Code = "peer-lost"
@@ -31,9 +33,12 @@ type kind struct {
 }
 
 var catalogue = map[Code]kind{
-	Joining: {blocks: true, causes: []Code{Database}},
+	Joining: {blocks: true, causes: []Code{Database, VPN}},
+	VPN:     {blocks: true},
+	NoRoute: {remedy: "flannel-backend host-gw needs all nodes on one LAN, each with an address in every family of the cluster"},
 	NoAddress: {
 		blocks: true,
+		causes: []Code{VPN},
 		remedy: "bring the address back, or change node-ip or node-iface and restart rove",
 	},
 	NoServer: {
@@ -56,7 +61,7 @@ var catalogue = map[Code]kind{
 	API:             {blocks: true, causes: []Code{Joining, NoServer, Database, Datastore, ComponentFailed}},
 	ComponentFailed: {blocks: true},
 	Reconcile:       {causes: []Code{NoServer, Datastore, API}},
-	NotReady:        {blocks: true, causes: []Code{Joining, Database, NoAddress, NoServer, Datastore, API, ComponentFailed}},
+	NotReady:        {blocks: true, causes: []Code{Joining, Database, VPN, NoAddress, NoServer, Datastore, API, ComponentFailed}},
 	RangeOverlap: {
 		remedy: "pods cannot reach that network; renumber it, or move this machine off it",
 	},

@@ -15,21 +15,22 @@ import (
 	"golang.org/x/sys/unix"
 
 	"rove/internal/address"
+	"rove/internal/network"
 	"rove/internal/observe"
 )
 
-// Read returns the host's cards, IPv4 addresses and default routes. It fails if they change meanwhile.
+// Read returns the host's cards, addresses and default routes. It fails if they change meanwhile.
 func Read() (address.Snapshot, error) {
 	var s address.Snapshot
 	links, err := netlink.LinkList()
 	if err != nil {
 		return s, fmt.Errorf("list network cards: %w", err)
 	}
-	addrs, err := netlink.AddrList(nil, netlink.FAMILY_V4)
+	addrs, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil {
 		return s, fmt.Errorf("list addresses: %w", err)
 	}
-	routes, err := netlink.RouteList(nil, netlink.FAMILY_V4)
+	routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	if err != nil {
 		return s, fmt.Errorf("list routes: %w", err)
 	}
@@ -41,12 +42,8 @@ func Read() (address.Snapshot, error) {
 		const up = unix.IFF_UP | unix.IFF_LOWER_UP
 		card := address.Card{Name: attrs.Name, Up: attrs.RawFlags&up == up, MTU: attrs.MTU}
 		for _, a := range addrs {
-			if a.LinkIndex == attrs.Index && a.Scope != unix.RT_SCOPE_HOST {
-				card.Addrs = append(card.Addrs, address.Addr{
-					Prefix:    Prefix(a.IPNet),
-					Secondary: a.Flags&unix.IFA_F_SECONDARY != 0,
-					Passing:   a.Flags&unix.IFA_F_TENTATIVE != 0,
-				})
+			if a.LinkIndex == attrs.Index && a.Scope != unix.RT_SCOPE_HOST && (a.IP.To4() != nil || a.Scope != unix.RT_SCOPE_LINK) {
+				card.Addrs = append(card.Addrs, describe(a))
 			}
 		}
 		// Leaving out the cards with no address keeps every pod's veth from counting as a change.
@@ -57,15 +54,27 @@ func Read() (address.Snapshot, error) {
 
 	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return cmp.Compare(a.Priority, b.Priority) })
 	for _, r := range routes {
-		if r.Dst != nil && Prefix(r.Dst).Bits() != 0 {
+		if r.Dst != nil && Prefix(r.Dst).Bits() != 0 || r.Family != unix.AF_INET && r.Family != unix.AF_INET6 {
 			continue
 		}
 		if len(r.MultiPath) > 0 {
 			r.LinkIndex, r.Gw = r.MultiPath[0].LinkIndex, r.MultiPath[0].Gw
 		}
-		s.Defaults = append(s.Defaults, address.Route{Card: names[r.LinkIndex], Gateway: Addr(r.Gw), Source: Addr(r.Src)})
+		route := address.Route{Card: names[r.LinkIndex], Gateway: Addr(r.Gw), Source: Addr(r.Src)}
+		if r.Family == unix.AF_INET6 {
+			route.Family = network.IPv6
+		}
+		s.Defaults = append(s.Defaults, route)
 	}
 	return s, nil
+}
+
+func describe(a netlink.Addr) address.Addr {
+	secondary, passing := unix.IFA_F_SECONDARY, unix.IFA_F_TENTATIVE
+	if a.IP.To4() == nil {
+		secondary, passing = unix.IFA_F_DEPRECATED, unix.IFA_F_TENTATIVE|unix.IFA_F_TEMPORARY
+	}
+	return address.Addr{Prefix: Prefix(a.IPNet), Secondary: a.Flags&secondary != 0, Passing: a.Flags&passing != 0}
 }
 
 // Watch notifies changed whenever a card, address or route may have changed, until ctx ends.
@@ -76,7 +85,7 @@ func Watch(ctx context.Context, changed *observe.Signal) error {
 	}
 	events := os.NewFile(uintptr(fd), "netlink")
 	context.AfterFunc(ctx, func() { events.Close() })
-	groups := uint32(unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV4_ROUTE)
+	groups := uint32(unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV6_ROUTE)
 	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}); err != nil {
 		return fmt.Errorf("watch the network: %w", err)
 	}

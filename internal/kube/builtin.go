@@ -9,7 +9,6 @@ import (
 	discovery "k8s.io/api/discovery/v1"
 	rbac "k8s.io/api/rbac/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	coreapply "k8s.io/client-go/applyconfigurations/core/v1"
 	discoveryapply "k8s.io/client-go/applyconfigurations/discovery/v1"
 	rbacapply "k8s.io/client-go/applyconfigurations/rbac/v1"
@@ -27,7 +26,7 @@ var asRove = meta.ApplyOptions{FieldManager: "rove", Force: true}
 func ApplyBuiltins(ctx context.Context, client kubernetes.Interface, settings cluster.Settings) error {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	return errors.Join(applyNetworkRole(ctx, client), applyDNS(ctx, client, settings), applyAPIEndpoints(ctx, client))
+	return errors.Join(applyNetworkRole(ctx, client), DNS(settings).Apply(ctx, client), applyAPIEndpoints(ctx, client, settings.Primary()))
 }
 
 func applyNetworkRole(ctx context.Context, client kubernetes.Interface) error {
@@ -44,40 +43,24 @@ func applyNetworkRole(ctx context.Context, client kubernetes.Interface) error {
 	return err
 }
 
-func applyDNS(ctx context.Context, client kubernetes.Interface, settings cluster.Settings) error {
-	const name = "kube-dns"
-	spec, slice := coreapply.ServiceSpec().WithClusterIP(settings.DNS[0].String()), nodeLocalSlice(name, meta.NamespaceSystem)
-	for _, port := range []struct {
-		name     string
-		protocol core.Protocol
-	}{{"dns", core.ProtocolUDP}, {"dns-tcp", core.ProtocolTCP}} {
-		spec.WithPorts(coreapply.ServicePort().WithName(port.name).WithProtocol(port.protocol).WithPort(53).WithTargetPort(intstr.FromInt32(network.DNSPort)))
-		slice.WithPorts(discoveryapply.EndpointPort().WithName(port.name).WithProtocol(port.protocol).WithPort(network.DNSPort))
+// DNS is the Service of cluster DNS.
+func DNS(settings cluster.Settings) NodeLocalService {
+	return NodeLocalService{
+		Name: "kube-dns", Labels: map[string]string{"k8s-app": "kube-dns", "kubernetes.io/name": "CoreDNS"},
+		Addresses: settings.DNS,
+		Ports:     []ServicePort{{"dns", core.ProtocolUDP, 53, network.DNSPort}, {"dns-tcp", core.ProtocolTCP, 53, network.DNSPort}},
 	}
-	service := coreapply.Service(name, meta.NamespaceSystem).WithLabels(map[string]string{"k8s-app": name, "kubernetes.io/name": "CoreDNS"}).WithSpec(spec)
-	if _, err := client.CoreV1().Services(meta.NamespaceSystem).Apply(ctx, service, asRove); err != nil {
-		return err
-	}
-	_, err := client.DiscoveryV1().EndpointSlices(meta.NamespaceSystem).Apply(ctx, slice, asRove)
-	return err
 }
 
-func applyAPIEndpoints(ctx context.Context, client kubernetes.Interface) error {
+func applyAPIEndpoints(ctx context.Context, client kubernetes.Interface, family network.Family) error {
 	const name, port = "kubernetes", "https"
-	_, sliceErr := client.DiscoveryV1().EndpointSlices(meta.NamespaceDefault).Apply(ctx, nodeLocalSlice(name, meta.NamespaceDefault).
+	_, sliceErr := client.DiscoveryV1().EndpointSlices(meta.NamespaceDefault).Apply(ctx, nodeLocalSlice(name, name, meta.NamespaceDefault, family).
 		WithPorts(discoveryapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(network.BalancerPort)), asRove)
 	// Monitoring tools still read the older kind.
 	_, err := client.CoreV1().Endpoints(meta.NamespaceDefault).Apply(ctx, coreapply.Endpoints(name, meta.NamespaceDefault).
 		WithLabels(map[string]string{discovery.LabelSkipMirror: "true"}).
 		WithSubsets(coreapply.EndpointSubset().
-			WithAddresses(coreapply.EndpointAddress().WithIP(network.NodeLocal.String())).
+			WithAddresses(coreapply.EndpointAddress().WithIP(family.NodeLocal().String())).
 			WithPorts(coreapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(network.BalancerPort))), asRove)
 	return errors.Join(sliceErr, err)
-}
-
-func nodeLocalSlice(service, namespace string) *discoveryapply.EndpointSliceApplyConfiguration {
-	return discoveryapply.EndpointSlice(service, namespace).
-		WithLabels(map[string]string{discovery.LabelServiceName: service, discovery.LabelManagedBy: "rove"}).
-		WithAddressType(discovery.AddressTypeIPv4).
-		WithEndpoints(discoveryapply.Endpoint().WithAddresses(network.NodeLocal.String()).WithConditions(discoveryapply.EndpointConditions().WithReady(true)))
 }

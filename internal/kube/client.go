@@ -39,23 +39,26 @@ func Ready(ctx context.Context, client kubernetes.Interface) error {
 	return client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 }
 
-// InternalIP returns the address that a Node shows, if any.
-func InternalIP(node *core.Node) netip.Addr {
+// InternalIPs returns the addresses that a Node shows.
+func InternalIPs(node *core.Node) (addrs []netip.Addr) {
 	for _, a := range node.Status.Addresses {
 		if addr, err := netip.ParseAddr(a.Address); err == nil && a.Type == core.NodeInternalIP {
-			return addr
+			addrs = append(addrs, addr)
 		}
 	}
-	return netip.Addr{}
+	return addrs
 }
 
-// NodeShowing returns a Node, unless it does not show this address yet.
-func NodeShowing(ctx context.Context, client kubernetes.Interface, name string, addr netip.Addr) (*core.Node, error) {
+// InternalIP returns the first of them, if any.
+func InternalIP(node *core.Node) netip.Addr { return append(InternalIPs(node), netip.Addr{})[0] }
+
+// NodeShowing returns a Node, unless it does not show these addresses yet.
+func NodeShowing(ctx context.Context, client kubernetes.Interface, name string, addrs []netip.Addr) (*core.Node, error) {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	node, err := client.CoreV1().Nodes().Get(ctx, name, meta.GetOptions{})
-	if err == nil && InternalIP(node) != addr {
-		return nil, fmt.Errorf("the Node does not show %s yet", addr)
+	if err == nil && !slices.Equal(InternalIPs(node), addrs) {
+		return nil, fmt.Errorf("the Node does not show %s yet", addrs)
 	}
 	return node, err
 }

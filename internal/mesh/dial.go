@@ -20,11 +20,11 @@ import (
 )
 
 func (m *Mesh) situation() situation {
-	s := situation{own: m.Book.Own(), peers: m.Book.Peers(), dialled: map[identity.ID]bool{}, linked: map[identity.ID]bool{}}
+	s := situation{own: m.Book.Own(), peers: m.Book.Peers(), dialled: map[identity.ID]path{}, linked: map[identity.ID]bool{}}
 	s.justStarted = m.endpoint.Uptime() < hintLife
 	for _, l := range m.Links() {
 		if s.linked[l.Peer.ID()] = true; l.Outbound {
-			s.dialled[l.Peer.ID()] = m.direct(l.Link)
+			s.dialled[l.Peer.ID()] = m.pathOf(l.Link)
 		}
 	}
 	return s
@@ -61,7 +61,7 @@ func (m *Mesh) keepDialling(ctx, wanted context.Context, target string, wait tim
 	defer m.Board.Clear(health.OtherCluster, target)
 	moved, unsubscribe := observe.Wake(m.Network)
 	defer unsubscribe()
-	for began := time.Now(); ; wait = pause(time.Since(began)) {
+	for began := time.Now(); ; wait = m.situation().redial(time.Since(began)) {
 		select {
 		case <-wanted.Done():
 			return
@@ -106,7 +106,7 @@ func (m *Mesh) dial(ctx, wanted context.Context, addr netip.AddrPort) (server st
 	if err != nil {
 		return "", err
 	}
-	if old, has := newest(m.Servers(), l.Peer.ID()); has && old.Peer.Boot == l.Peer.Boot && (m.direct(old.Link) || !m.direct(l)) {
+	if old, has := newest(m.Servers(), l.Peer.ID()); has && !m.improves(l, old.Link) {
 		l.Close()
 		return l.Peer.Name, nil
 	}

@@ -58,7 +58,7 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 	}
 }
 
-// adopt counts a link. Of two that this node dialled to one server, it keeps the direct or the older.
+// adopt counts a link. Of two that this node dialled to one server, it keeps the better or the older.
 func (m *Mesh) adopt(l *link.Link) (adopted bool) {
 	m.change(func() {
 		for i, old := range m.links {
@@ -71,7 +71,7 @@ func (m *Mesh) adopt(l *link.Link) (adopted bool) {
 			if !l.Outbound || !old.Outbound {
 				continue
 			}
-			if old.Peer.Boot == l.Peer.Boot && (m.direct(old.Link) || !m.direct(l)) {
+			if !m.improves(l, old.Link) {
 				return
 			}
 			go old.Close()
@@ -81,15 +81,6 @@ func (m *Mesh) adopt(l *link.Link) (adopted bool) {
 		m.links, adopted = append(m.links, Linked{Link: l}), true
 	})
 	return adopted
-}
-
-// direct reports whether an outbound link ends at one of its server's own addresses.
-func (m *Mesh) direct(l *link.Link) bool {
-	peer := l.Peer.Page
-	if known, _ := m.Book.Peer(peer.ID()); known.Serial > peer.Serial {
-		peer = known.Page
-	}
-	return l.Remote.Addr().IsLoopback() || peer.Owns(l.Remote.Addr()) && peer.Port == l.Remote.Port()
 }
 
 func (m *Mesh) change(edit func()) {

@@ -184,7 +184,7 @@ func (m *Mesh) review(context.Context) error {
 			time.AfterFunc(farewell, l.Close)
 			continue
 		}
-		if _, held := network.Find(local); local.Is4() && !local.IsLoopback() && !held && !bindable(local) {
+		if _, held := network.Find(local); !local.IsLoopback() && !held && !bindable(local) {
 			l.Close()
 			continue
 		}

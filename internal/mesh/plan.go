@@ -19,8 +19,8 @@ const stagger = 100 * time.Millisecond
 type situation struct {
 	own   book.Page
 	peers []book.Peer
-	// dialled has an entry for each server that this node has a link to: true if that needs no improving.
-	dialled map[identity.ID]bool
+	// dialled has an entry for each server that this node has a link to.
+	dialled map[identity.ID]path
 	// linked holds the peers with a link, whoever dialled it.
 	linked map[identity.ID]bool
 	// justStarted makes a server call on its peers even if it has not moved. They may know of a restore.
@@ -63,10 +63,12 @@ func (s situation) targets(hints []string) map[string]time.Duration {
 		if len(lost) > 0 {
 			add(4*stagger, p.Seeds...)
 		}
-		// A link through a load balancer cannot aim a second connection at the same server. The wait lets
-		// the server first settle on the card on which the link arrived.
-		if good, has := s.dialled[p.ID()]; has && !good {
-			add(10*stagger, p.Direct()...)
+		// The wait lets the server first settle on the card on which the link arrived.
+		if now, has := s.dialled[p.ID()]; has {
+			add(10*stagger, slices.DeleteFunc(p.Direct(), func(target string) bool {
+				at, _ := netip.ParseAddrPort(target)
+				return pathTo(p.Page, at) <= now
+			})...)
 		}
 	}
 	return targets
@@ -82,15 +84,21 @@ func (s situation) beaconTargets(host address.Snapshot) (targets []netip.Addr) {
 			if p.Worked.IsValid() {
 				targets = append(targets, p.Worked.Addr())
 			}
-			for _, lan := range host.Networks() {
-				if lan.Bits() < 31 {
-					targets = append(targets, network.Nth(lan, 1<<(32-lan.Bits())-1))
-				}
+			for _, addr := range append(s.own.Chosen(), p.Addresses...) {
+				targets = append(targets, host.Everyone(network.FamilyOf(addr))...)
 			}
 		}
 	}
 	slices.SortFunc(targets, netip.Addr.Compare)
 	return slices.Compact(targets)
+}
+
+// redial is the pause before another try. Looking for a better way to a linked server is not urgent.
+func (s situation) redial(failing time.Duration) time.Duration {
+	if len(s.dialled) > 0 && len(s.lostServers()) == 0 {
+		return max(pause(failing), min(failing/10, 30*time.Second))
+	}
+	return pause(failing)
 }
 
 // pause is the time between two tries of something that has been failing for so long.

@@ -25,12 +25,17 @@ func TestPlans(t *testing.T) {
 	peers := []book.Peer{{Page: server}, {Page: other}}
 	host := address.Snapshot{Cards: []address.Card{{Name: "eth0", Up: true, Addrs: []address.Addr{{Prefix: netip.MustParsePrefix("10.0.0.2/24")}}}}}
 	type set = map[identity.ID]bool
+	type paths = map[identity.ID]path
+	remote := server
+	remote.OnVPN, remote.Address = true, netip.MustParseAddr("100.64.0.1")
+	remote.Addresses = append(remote.Addresses, remote.Address)
 	for name, row := range map[string]struct {
 		situation
 		dials, beacons string
 	}{
-		"a healthy agent":        {situation{agent, peers, set{server.ID(): true}, set{server.ID(): true}, false}, "map[]", "[]"},
-		"one through a balancer": {situation{agent, peers, set{server.ID(): false}, set{server.ID(): true}, false}, "map[10.0.0.1:6443:1s]", "[]"},
+		"a healthy agent":        {situation{agent, peers, paths{server.ID(): direct}, set{server.ID(): true}, false}, "map[]", "[]"},
+		"one through a balancer": {situation{agent, peers, paths{server.ID(): relayed}, set{server.ID(): true}, false}, "map[10.0.0.1:6443:1s]", "[]"},
+		"one over a VPN":         {situation{own: agent, peers: []book.Peer{{Page: remote}}, dialled: paths{server.ID(): overVPN}}, "map[10.0.0.1:6443:1s]", "[]"},
 		"one that lost its server": {
 			situation{own: agent, peers: peers}, "map[10.0.0.1:6443:100ms lb:6443:400ms s:6443:400ms]", "[10.0.0.1 10.0.0.255 10.9.0.3]",
 		},

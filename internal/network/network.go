@@ -1,10 +1,7 @@
 // Package network names the addresses, ports and devices that are the same on every node.
 package network
 
-import (
-	"encoding/binary"
-	"net/netip"
-)
+import "net/netip"
 
 // Ports that no setting changes.
 const (
@@ -40,16 +37,11 @@ var (
 	// as an endpoint, so it comes from 192.0.0.0/24, which no LAN or VPN hands out.
 	NodeLocal = netip.AddrFrom4([4]byte{192, 0, 0, 42})
 
+	// NodeLocal6 is the same for IPv6. Its prefix spells "rove".
+	NodeLocal6 = netip.MustParseAddr("fd72:6f76:6500::42")
 	// Balancer is the only API address that components know.
 	Balancer = netip.AddrPortFrom(Loopback, BalancerPort)
 )
 
 // Local is a port on the loopback address.
 func Local(port uint16) netip.AddrPort { return netip.AddrPortFrom(Loopback, port) }
-
-// Nth is the address n places into an IPv4 range.
-func Nth(r netip.Prefix, n uint32) netip.Addr {
-	a := r.Masked().Addr().As4()
-	binary.BigEndian.PutUint32(a[:], binary.BigEndian.Uint32(a[:])+n)
-	return netip.AddrFrom4(a)
-}

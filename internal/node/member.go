@@ -55,6 +55,9 @@ func (n *node) enrol(ctx context.Context) (m *member, err error) {
 	var arrival enrol.Outcome
 	if !enrol.Joined(n.config.DataDir) {
 		e := enrol.Enrolment{Config: n.config, Key: n.self.Key, Gate: n.gate, Found: n.found, Hints: n.hints.Get, Board: n.board, Console: n.console}
+		if e.Stated, err = n.awaitVPN(ctx); err != nil {
+			return nil, err
+		}
 		if arrival, err = e.Run(ctx); err != nil {
 			return nil, err
 		}
@@ -87,7 +90,7 @@ func (n *node) load() (m *member, err error) {
 		return nil, fault.Errorf("%s is damaged: %w", dir.Membership(), err).
 			Remedy("delete that file and start with --server and --token: the cluster still knows this node's key")
 	}
-	m.spec = component.Node{Config: n.config, Member: claim.Member, Settings: m.trust().Settings, Store: n.store, Host: preflight.Inspect(n.config)}
+	m.spec = component.Node{Config: n.config, Member: claim.Member, Settings: m.trust().Settings.WithDefaults(), Store: n.store, Host: preflight.Inspect(n.config)}
 	return m, nil
 }
 
@@ -96,7 +99,7 @@ func (m *member) trust() cluster.Trust { return m.disk.Membership.Trust }
 // connect follows the host's address, and links the node to its cluster.
 func (m *member) connect(ctx context.Context) (err error) {
 	c := m.config
-	m.host = hostnet.NewFollower(c.DataDir.Address(), address.Pin{Range: c.NodeIP.Prefix, Card: c.NodeIface})
+	m.host = hostnet.NewFollower(c.DataDir.Address(), c.Demand(m.spec.Settings))
 	if m.arrival.Welcome != nil {
 		m.host.Evidence.Set([]netip.Addr{m.arrival.Local.Addr()})
 	}
@@ -105,6 +108,9 @@ func (m *member) connect(ctx context.Context) (err error) {
 		return err
 	}
 	m.reconcile("the host's network", follow)
+	if m.spec.Settings.VPN == cluster.Tailscale {
+		m.followVPN()
+	}
 	m.reconcile("the address", observe.Loop{Inputs: on(&m.host.Address, &m.host.Network), Step: m.addressReporter()})
 
 	// All of the book can be learnt again, so a damaged one is no error.
@@ -131,7 +137,7 @@ func (m *member) connect(ctx context.Context) (err error) {
 }
 
 func (m *member) startMesh(former book.Card) error {
-	beacons, err := net.ListenUDP("udp4", &net.UDPAddr{Port: network.BeaconPort})
+	beacons, err := net.ListenUDP("udp", &net.UDPAddr{Port: network.BeaconPort})
 	if err != nil {
 		return err
 	}
@@ -161,6 +167,8 @@ func (m *member) publish(context.Context) error {
 	seeds := c.SeedTargets()
 	card := book.Card{
 		Address:   state.Addr,
+		Second:    state.Second,
+		OnVPN:     state.Basis == address.ByVPN,
 		Addresses: state.Leading(c.AdvertiseAddress, c.ExternalIPs, book.MaxAddresses),
 		External:  c.ExternalIPs[:min(len(c.ExternalIPs), book.MaxAddresses)],
 		Seeds:     slices.Clip(seeds[:min(len(seeds), book.MaxSeeds)]),

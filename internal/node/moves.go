@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 
 	core "k8s.io/api/core/v1"
 
@@ -23,28 +24,28 @@ func (w *workloads) ownNode(ctx context.Context) (*core.Node, error) {
 	case !w.balancer.Ready():
 		return nil, errors.New("waiting for an API server")
 	}
-	return kube.NodeShowing(ctx, *client, w.spec.Member.Name, state.Addr)
+	return kube.NodeShowing(ctx, *client, w.spec.Member.Name, state.Chosen())
 }
 
 // tied runs a component that reads the Node's address only as it starts. It is started once the Node shows
 // the host's address, and again whenever that changes and restartNow agrees.
 func (w *workloads) tied(program string, args []string, needs func(context.Context) error, restartNow func(context.Context) error) {
-	var startedWith observe.Value[netip.Addr]
+	var startedWith observe.Value[[]netip.Addr]
 	child := w.supervise(program, args, func(ctx context.Context) error {
-		startedWith.Set(netip.Addr{})
+		startedWith.Set(nil)
 		if err := needs(ctx); err != nil {
 			return err
 		}
 		node, err := w.ownNode(ctx)
 		if err == nil {
-			startedWith.Set(kube.InternalIP(node))
+			startedWith.Set(kube.InternalIPs(node))
 		}
 		return err
 	})
 	w.spawn(func(ctx context.Context) {
 		stale := func() bool {
-			state, addr := w.host.Address.Get(), startedWith.Get()
-			return addr.IsValid() && (state.Addr != addr || state.Lost)
+			state, addrs := w.host.Address.Get(), startedWith.Get()
+			return addrs != nil && (!slices.Equal(state.Chosen(), addrs) || state.Lost)
 		}
 		for observe.Until(ctx, stale, &w.host.Address, &startedWith) == nil {
 			_ = observe.Poll(ctx, func(ctx context.Context) error {
@@ -54,7 +55,7 @@ func (w *workloads) tied(program string, args []string, needs func(context.Conte
 				err := restartNow(ctx)
 				if err == nil && stale() {
 					w.log.Info("restarting for the new address", "component", program)
-					startedWith.Set(netip.Addr{})
+					startedWith.Set(nil)
 					child.Restart()
 				}
 				return err

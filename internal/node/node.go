@@ -133,7 +133,7 @@ func check(ctx context.Context, c config.Config) error {
 	}
 	// With a datastore, whether this server founds is known only once that answers.
 	if mayFound := len(c.Servers) == 0 || c.ClusterInit || c.BootstrapExpect > 0; mayFound && !enrol.Joined(c.DataDir) && !c.DatastoreEndpoint.IsSet() {
-		return preflight.CheckFounding(c.Cluster, network)
+		return preflight.CheckFounding(c, network)
 	}
 	return nil
 }

@@ -42,6 +42,7 @@ func (n *node) status(ctx context.Context) control.Status {
 		}
 		s.Peers = append(s.Peers, peer)
 	}
+	s.SecondAddress = m.host.Address.Get().Second
 	if m.plane != nil {
 		s.Datastore = m.plane.keeper.Describe(ctx)
 	}
@@ -132,7 +133,7 @@ func (w *workloads) resolves(ctx context.Context) error {
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, protocol, _ string) (net.Conn, error) {
 		return (&net.Dialer{}).DialContext(ctx, protocol, netip.AddrPortFrom(settings.DNS[0], 53).String())
 	}}
-	addrs, _ := resolver.LookupNetIP(ctx, "ip4", "kubernetes.default.svc."+settings.Domain+".")
+	addrs, _ := resolver.LookupNetIP(ctx, "ip", "kubernetes.default.svc."+settings.Domain+".")
 	if !slices.ContainsFunc(addrs, func(a netip.Addr) bool { return a.Unmap() == settings.APIService() }) {
 		return fmt.Errorf("waiting for Services and DNS: %s does not answer", settings.DNS[0])
 	}

@@ -122,7 +122,7 @@ func (n *node) found(ctx context.Context, f datastore.Founder) (founded bool, er
 	f.Check = func() error {
 		network, err := hostnet.Await(ctx)
 		if err == nil {
-			if err = preflight.CheckFounding(f.Stated, network); err != nil {
+			if err = preflight.CheckFounding(n.config, network); err != nil {
 				n.fail(err)
 			}
 		}

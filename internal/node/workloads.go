@@ -46,12 +46,12 @@ func (m *member) startWorkloads() (w *workloads, err error) {
 	if w.runtime, err = cri.Connect(m.spec.Host.Snapshotter); err != nil {
 		return nil, err
 	}
-	if err := m.balance(netip.AddrPortFrom(network.NodeLocal, network.BalancerPort)); err != nil {
+	if err := m.balance(netip.AddrPortFrom(m.spec.Settings.Primary().NodeLocal(), network.BalancerPort)); err != nil {
 		return nil, err
 	}
 	tunnel.Offer(m.mesh)
 	m.reconcile("this node's certificates", observe.Loop{Inputs: on(m.book, m.mesh), Every: time.Hour, Step: w.renew})
-	m.reconcile("the pod network", observe.Loop{Inputs: on(m.book, &m.host.Address), Every: 30 * time.Second, Step: w.wire})
+	m.reconcile("the pod network", observe.Loop{Inputs: on(m.book, &m.host.Address, &m.host.Network), Every: 30 * time.Second, Step: w.wire})
 	m.reconcile("DNS", observe.Loop{Inputs: on(&m.host.Network), Every: time.Second, Step: w.configureDNS})
 
 	m.supervise(component.Containerd, m.spec.ContainerdArgs(), func(context.Context) error { return nil })
@@ -76,7 +76,7 @@ func (w *workloads) prepareHost() (err error) {
 	}
 	errs := []error{
 		atomicfile.WriteAll(files), atomicfile.MakeDir(dir.Images(), 0o755), payload.Unpack(dir.Bin(), payload.ForPods...),
-		podnet.AddNodeLocal(), w.configureDNS(w.life),
+		podnet.AddNodeLocal(w.spec.Settings.Families()), w.configureDNS(w.life),
 		os.MkdirAll(datadir.Runtime, 0o711), os.RemoveAll(datadir.Running), os.Symlink(string(dir), datadir.Running),
 	}
 	for path, kind := range map[string]credentials.Kind{
@@ -117,7 +117,13 @@ func (w *workloads) renew(ctx context.Context) error {
 }
 
 func (w *workloads) wire(ctx context.Context) error {
-	err := podnet.NewPlan(w.spec.Settings, w.book.Pages(), w.host.Address.Get().MTU).Apply(ctx, w.spec.Host.ProxyMode)
+	state := w.host.Address.Get()
+	if !state.Addr.IsValid() {
+		return nil // pods keep the MTU that they start with, and that is not known yet
+	}
+	plan := podnet.NewPlan(w.spec.Settings, w.book.Pages(), w.host.Network.Get(), state.MTU)
+	w.board.Replace(health.NoRoute, plan.Unreachable)
+	err := plan.Apply(ctx, w.spec.Host.ProxyMode)
 	w.wired.Set(err == nil)
 	return err
 }

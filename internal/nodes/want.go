@@ -96,7 +96,10 @@ func defaultLabels(page book.Page) []nodespec.Label {
 
 // withAddresses returns the Node with the page's addresses, unless it shows those of a newer one.
 func withAddresses(old *core.Node, page book.Page) *core.Node {
-	addresses := []core.NodeAddress{{Type: core.NodeInternalIP, Address: page.Address.String()}}
+	var addresses []core.NodeAddress
+	for _, chosen := range page.Chosen() {
+		addresses = append(addresses, core.NodeAddress{Type: core.NodeInternalIP, Address: chosen.String()})
+	}
 	for _, external := range page.External {
 		addresses = append(addresses, core.NodeAddress{Type: core.NodeExternalIP, Address: external.String()})
 	}

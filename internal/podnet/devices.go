@@ -3,6 +3,8 @@ package podnet
 import (
 	"errors"
 	"fmt"
+	"math"
+	"net"
 	"net/netip"
 	"slices"
 
@@ -13,44 +15,104 @@ import (
 	"rove/internal/network"
 )
 
-// AddNodeLocal gives the host the node-local address, with a scope that keeps it from being taken as a source.
-func AddNodeLocal() error {
+// routeProtocol marks the routes that rove makes on cards that are not its own.
+const routeProtocol = 'r'
+
+// AddNodeLocal gives the host the node-local addresses, in such a way that they are not taken as a source.
+func AddNodeLocal(families []network.Family) error {
 	lo, err := netlink.LinkByName("lo")
 	if err != nil {
 		return err
 	}
-	return ensureAddr(lo, netip.PrefixFrom(network.NodeLocal, 32), unix.RT_SCOPE_HOST)
+	for _, family := range families {
+		addr := netlink.Addr{IPNet: hostnet.IPNet(network.Single(family.NodeLocal())), Scope: unix.RT_SCOPE_HOST}
+		if family == network.IPv6 {
+			addr.ValidLft, addr.PreferedLft = math.MaxUint32, 0
+		}
+		err = errors.Join(err, ensureAddr(lo, addr))
+	}
+	return err
+}
+
+func removeDevices() (err error) {
+	for _, name := range []string{network.VXLAN, network.Bridge} {
+		if device, absent := netlink.LinkByName(name); absent == nil {
+			err = errors.Join(err, netlink.LinkDel(device))
+		}
+	}
+	lo := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1, Name: "lo"}}
+	held, listErr := netlink.AddrList(lo, netlink.FAMILY_ALL)
+	for _, a := range held {
+		if network.IsNodeLocal(hostnet.Addr(a.IP)) {
+			err = errors.Join(err, netlink.AddrDel(lo, &a))
+		}
+	}
+	return errors.Join(err, listErr)
 }
 
 func (p Plan) applyBridge() error {
-	bridge, err := p.ensureDevice(&netlink.Bridge{LinkAttrs: p.attrs(network.Bridge)}, p.Own.Gateway())
+	var gateways []netip.Prefix
+	var routes []netlink.Route
+	for i, pods := range p.Own.Pods {
+		gateways = append(gateways, Gateway(pods))
+		// The kernel wants a route before kube-proxy's rules see a packet, and the host may have no default one.
+		routes = append(routes, netlink.Route{Dst: hostnet.IPNet(p.Settings.ServiceRanges[i]), Scope: netlink.SCOPE_LINK})
+	}
+	bridge, err := p.ensureDevice(&netlink.Bridge{LinkAttrs: p.attrs(network.Bridge)}, gateways)
 	if err != nil {
 		return err
 	}
-	// The kernel wants a route before kube-proxy's rules see a packet, and the host may have no default one.
-	return ensureRoutes(bridge, []netlink.Route{{Dst: hostnet.IPNet(p.Settings.ServiceRange()), Scope: netlink.SCOPE_LINK}})
+	return ensureRoutes(bridge, routes)
 }
 
+// applyVXLAN routes each other node's pods through the first address of their range, which stands for its device.
 func (p Plan) applyVXLAN() error {
-	device, err := p.ensureDevice(
-		&netlink.Vxlan{LinkAttrs: p.attrs(network.VXLAN), VxlanId: 1, Port: network.VXLANPort},
-		netip.PrefixFrom(p.Own.Tunnel(), 32))
+	want := &netlink.Vxlan{LinkAttrs: p.attrs(network.VXLAN), VxlanId: 1, Port: network.VXLANPort}
+	if p.Settings.Primary() == network.IPv6 {
+		want.SrcAddr = net.IPv6unspecified // which gives it an IPv6 socket
+	}
+	var own []netip.Prefix
+	if pods := network.IPv4.PickRange(p.Own.Pods); pods.IsValid() {
+		own = append(own, network.Single(pods.Addr()))
+	}
+	device, err := p.ensureDevice(want, own)
 	if err != nil {
 		return err
 	}
 	var routes []netlink.Route
-	var neighbours, destinations []netlink.Neigh
+	neighbours := map[int][]netlink.Neigh{}
 	for _, site := range p.Others {
 		mac := site.MAC(network.VXLAN)
-		routes = append(routes, netlink.Route{Dst: hostnet.IPNet(site.Pods), Gw: site.Tunnel().AsSlice(), Flags: int(netlink.FLAG_ONLINK)})
-		neighbours = append(neighbours, netlink.Neigh{IP: site.Tunnel().AsSlice(), HardwareAddr: mac})
-		destinations = append(destinations, netlink.Neigh{IP: site.Address.AsSlice(), HardwareAddr: mac, Flags: netlink.NTF_SELF})
+		neighbours[unix.AF_BRIDGE] = append(neighbours[unix.AF_BRIDGE], netlink.Neigh{IP: site.Address.AsSlice(), HardwareAddr: mac, Flags: netlink.NTF_SELF})
+		for _, pods := range site.Pods {
+			next, family := net.IP(pods.Addr().AsSlice()), unix.AF_INET
+			if pods.Addr().Is6() {
+				family = unix.AF_INET6
+			}
+			routes = append(routes, netlink.Route{Dst: hostnet.IPNet(pods), Gw: next, Flags: int(netlink.FLAG_ONLINK)})
+			neighbours[family] = append(neighbours[family], netlink.Neigh{IP: next, HardwareAddr: mac})
+		}
 	}
-	return errors.Join(
-		ensureNeighbours(device, unix.AF_BRIDGE, destinations),
-		ensureNeighbours(device, unix.AF_INET, neighbours),
-		ensureRoutes(device, routes),
-	)
+	for _, family := range []int{unix.AF_BRIDGE, unix.AF_INET, unix.AF_INET6} {
+		err = errors.Join(err, ensureNeighbours(device, family, neighbours[family]))
+	}
+	return errors.Join(err, ensureRoutes(device, routes))
+}
+
+func applyRoutes(routes []Route) error {
+	have, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
+	if err != nil {
+		return err
+	}
+	var want []netlink.Route
+	for _, r := range routes {
+		want = append(want, netlink.Route{Dst: hostnet.IPNet(r.Pods), Gw: r.Via.AsSlice(), Protocol: routeProtocol})
+	}
+	return convergeRoutes(have, want)
+}
+
+func convergeRoutes(have, want []netlink.Route) error {
+	return converge(have, want, func(r netlink.Route) string { return fmt.Sprint(r.Dst, r.Gw) }, netlink.RouteDel, netlink.RouteReplace)
 }
 
 func (p Plan) attrs(name string) netlink.LinkAttrs {
@@ -59,9 +121,9 @@ func (p Plan) attrs(name string) netlink.LinkAttrs {
 	return attrs
 }
 
-// ensureDevice makes a device be as wanted, up, and with this one address. Like the functions below it
+// ensureDevice makes a device be as wanted, up, and with these addresses. Like the functions below it
 // changes only what differs, since each change wakes whoever watches the network.
-func (p Plan) ensureDevice(want netlink.Link, addr netip.Prefix) (netlink.Link, error) {
+func (p Plan) ensureDevice(want netlink.Link, addrs []netip.Prefix) (netlink.Link, error) {
 	name := want.Attrs().Name
 	device, err := netlink.LinkByName(name)
 	if _, absent := errors.AsType[netlink.LinkNotFoundError](err); absent {
@@ -72,10 +134,10 @@ func (p Plan) ensureDevice(want netlink.Link, addr netip.Prefix) (netlink.Link, 
 	if err != nil {
 		return nil, fmt.Errorf("make the device %s: %w", name, err)
 	}
-	held, err := netlink.AddrList(device, netlink.FAMILY_V4)
+	held, err := netlink.AddrList(device, netlink.FAMILY_ALL)
 	errs := []error{err}
 	for _, a := range held {
-		if hostnet.Prefix(a.IPNet) != addr {
+		if !slices.Contains(addrs, hostnet.Prefix(a.IPNet)) && !a.IP.IsLinkLocalUnicast() {
 			errs = append(errs, netlink.AddrDel(device, &a))
 		}
 	}
@@ -89,21 +151,31 @@ func (p Plan) ensureDevice(want netlink.Link, addr netip.Prefix) (netlink.Link, 
 	if have.RawFlags&unix.IFF_UP == 0 {
 		errs = append(errs, netlink.LinkSetUp(device))
 	}
-	if err := errors.Join(append(errs, ensureAddr(device, addr, unix.RT_SCOPE_UNIVERSE))...); err != nil {
+	for _, addr := range addrs {
+		errs = append(errs, ensureAddr(device, netlink.Addr{IPNet: hostnet.IPNet(addr)}))
+	}
+	// No pod may pose as the host's router.
+	if advertisements := "ipv6/conf/" + name + "/accept_ra"; readSysctl(advertisements) != "" {
+		errs = append(errs, sysctl(advertisements, "0"))
+	}
+	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("set up the device %s: %w", name, err)
 	}
 	return device, nil
 }
 
-func ensureAddr(device netlink.Link, addr netip.Prefix, scope int) error {
-	if err := netlink.AddrAdd(device, &netlink.Addr{IPNet: hostnet.IPNet(addr), Scope: scope}); !errors.Is(err, unix.EEXIST) {
+func ensureAddr(device netlink.Link, addr netlink.Addr) error {
+	if addr.IP.To4() == nil {
+		addr.Flags = unix.IFA_F_NODAD
+	}
+	if err := netlink.AddrAdd(device, &addr); !errors.Is(err, unix.EEXIST) {
 		return err
 	}
 	return nil
 }
 
 func ensureRoutes(device netlink.Link, want []netlink.Route) error {
-	have, err := netlink.RouteList(device, netlink.FAMILY_V4)
+	have, err := netlink.RouteList(device, netlink.FAMILY_ALL)
 	if err != nil {
 		return err
 	}
@@ -111,7 +183,7 @@ func ensureRoutes(device netlink.Link, want []netlink.Route) error {
 		want[i].LinkIndex = device.Attrs().Index
 	}
 	have = slices.DeleteFunc(have, func(r netlink.Route) bool { return r.Protocol == unix.RTPROT_KERNEL })
-	return converge(have, want, func(r netlink.Route) string { return fmt.Sprint(r.Dst, r.Gw) }, netlink.RouteDel, netlink.RouteReplace)
+	return convergeRoutes(have, want)
 }
 
 func ensureNeighbours(device netlink.Link, family int, want []netlink.Neigh) error {
@@ -122,7 +194,7 @@ func ensureNeighbours(device netlink.Link, family int, want []netlink.Neigh) err
 	for i := range want {
 		want[i].LinkIndex, want[i].Family, want[i].State = device.Attrs().Index, family, netlink.NUD_PERMANENT
 	}
-	have = slices.DeleteFunc(have, func(n netlink.Neigh) bool { return n.State&netlink.NUD_PERMANENT == 0 })
+	have = slices.DeleteFunc(have, func(n netlink.Neigh) bool { return n.State&netlink.NUD_PERMANENT == 0 || n.Family != family })
 	return converge(have, want, func(n netlink.Neigh) string { return fmt.Sprint(n.IP, n.HardwareAddr) }, netlink.NeighDel, netlink.NeighSet)
 }
 

@@ -1,8 +1,9 @@
-// Package podnet builds a node's part of the pod network: a bridge for its own pods, and VXLAN to the
-// others'. All of it follows from the address book, so it heals with no API server.
+// Package podnet builds a node's part of the pod network: a bridge for its own pods, and VXLAN or routes to
+// the others'. All of it follows from the address book, so it heals with no API server.
 package podnet
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -10,8 +11,8 @@ import (
 	"net/netip"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"rove/internal/address"
 	"rove/internal/book"
 	"rove/internal/cluster"
 	"rove/internal/datadir"
@@ -20,9 +21,13 @@ import (
 )
 
 const (
-	vxlanOverhead = 50
-	ethernetMTU   = 1500
+	ethernetMTU = 1500
+	// ipv6MTU is the least on which the kernel runs IPv6. Below it, VXLAN's own packets go as fragments.
+	ipv6MTU = 1280
 )
+
+// vxlanOverhead is by the family of the nodes' addresses.
+var vxlanOverhead = [...]int{network.IPv4: 50, network.IPv6: 70}
 
 // Plan is the pod network as one node should have it.
 type Plan struct {
@@ -33,39 +38,71 @@ type Plan struct {
 	// route, so the device outlasts a move, and any of a member's addresses may be the one.
 	Senders []netip.Addr
 	MTU     int
+	// Routes are host-gw's. Unreachable says, by node, why one is missing.
+	Routes      []Route
+	Unreachable map[string]string
 }
 
-// Site is one node's pods, and how to reach them.
+// Site is one node's pods, and how to reach them. VXLAN carries both families to the one address.
 type Site struct {
 	ID      identity.ID
-	Pods    netip.Prefix
+	Pods    []netip.Prefix
 	Address netip.Addr
 }
 
+// Route leads to another node's pods across a LAN.
+type Route struct {
+	Pods netip.Prefix
+	Via  netip.Addr
+}
+
 // NewPlan returns the plan of the node whose page is first. cardMTU is zero if it has no network.
-func NewPlan(settings cluster.Settings, pages []book.Page, cardMTU int) Plan {
-	if cardMTU == 0 {
-		cardMTU = ethernetMTU
-	}
-	site := func(p book.Page) Site { return Site{p.ID(), p.PodRange(), p.Address} }
-	plan := Plan{Settings: settings, Own: site(pages[0]), MTU: cardMTU - vxlanOverhead}
+func NewPlan(settings cluster.Settings, pages []book.Page, host address.Snapshot, cardMTU int) Plan {
+	own, primary := pages[0], settings.Primary()
+	plan := Plan{Settings: settings, Own: Site{own.ID(), own.PodRanges, own.Address}, MTU: cmp.Or(cardMTU, ethernetMTU), Unreachable: map[string]string{}}
 	for _, p := range pages[1:] {
-		if p.Node != nil && p.Address.Is4() && p.Address != network.NodeLocal && p.PodRange() != plan.Own.Pods {
-			plan.Others = append(plan.Others, site(p))
-			plan.Senders = append(plan.Senders, p.Addresses...)
+		switch {
+		case p.Node == nil, !primary.Has(p.Address), network.IsNodeLocal(p.Address), p.PodRange() == own.PodRange():
+		case settings.Backend == cluster.HostGW:
+			plan.route(p, host.Networks())
+		case settings.VPN == cluster.Tailscale:
+			plan.Others, plan.Senders = append(plan.Others, Site{p.ID(), p.PodRanges, p.Address}), append(plan.Senders, p.Address)
+		default:
+			site := Site{p.ID(), p.PodRanges, p.Address}
+			if settings.ViaExternal == cluster.Yes {
+				site.Address = cmp.Or(primary.Pick(p.External), p.Address)
+			}
+			plan.Others, plan.Senders = append(plan.Others, site), append(plan.Senders, p.Addresses...)
 		}
 	}
-	plan.Senders = slices.DeleteFunc(plan.Senders, func(a netip.Addr) bool { return !a.Is4() })
+	plan.Senders = slices.DeleteFunc(plan.Senders, func(a netip.Addr) bool { return !primary.Has(a) })
 	slices.SortFunc(plan.Senders, netip.Addr.Compare)
 	plan.Senders = slices.Compact(plan.Senders)
+	if settings.Backend == cluster.VXLAN {
+		plan.MTU -= vxlanOverhead[primary]
+	}
+	if slices.Contains(settings.Families(), network.IPv6) {
+		plan.MTU = max(plan.MTU, ipv6MTU)
+	}
 	return plan
 }
 
-// Tunnel is the address of the site's VXLAN device.
-func (s Site) Tunnel() netip.Addr { return s.Pods.Addr() }
+func (p *Plan) route(peer book.Page, lans []netip.Prefix) {
+	for _, pods := range peer.PodRanges {
+		family := network.FamilyOf(pods.Addr())
+		via := family.Pick(peer.Chosen())
+		if slices.ContainsFunc(lans, func(lan netip.Prefix) bool { return lan.Contains(via) && lan.Addr() != via }) {
+			p.Routes = append(p.Routes, Route{pods, via})
+		} else {
+			p.Unreachable[peer.Name] = fmt.Sprintf("%s has no %s address on a LAN of this host's, so its pods cannot be reached", peer.Name, family)
+		}
+	}
+}
 
-// Gateway is the address of the site's bridge.
-func (s Site) Gateway() netip.Prefix { return netip.PrefixFrom(s.Pods.Addr().Next(), s.Pods.Bits()) }
+// Gateway is the address of the bridge of the node that has this pod range.
+func Gateway(pods netip.Prefix) netip.Prefix {
+	return netip.PrefixFrom(pods.Addr().Next(), pods.Bits())
+}
 
 // MAC is that of one of the site's devices. Deriving it from the ID saves telling anyone.
 func (s Site) MAC(device string) net.HardwareAddr {
@@ -73,48 +110,20 @@ func (s Site) MAC(device string) net.HardwareAddr {
 	return append(net.HardwareAddr{0x02}, sum[:5]...)
 }
 
-// Ruleset returns the nftables script that replaces rove's table in one step. It holds only addresses.
-func (p Plan) Ruleset() string {
-	elements := ""
-	if len(p.Senders) > 0 {
-		elements = "elements = { " + strings.Join(cluster.Strings(p.Senders), ", ") + " }"
-	}
-	return fmt.Sprintf(`table ip rove
-delete table ip rove
-table ip rove {
-	set senders { type ipv4_addr; %[1]s
-	}
-	chain input {
-		type filter hook input priority filter
-		udp dport %[2]d ip saddr != @senders drop
-		ip daddr %[3]s iifname != { "lo", %[4]q } drop
-	}
-	chain forward {
-		type filter hook forward priority filter
-		iifname %[4]q ip daddr @senders udp dport %[2]d drop comment "masqueraded, a pod would pass for its node"
-	}
-	chain postrouting {
-		type nat hook postrouting priority srcnat + 1
-		ip saddr %[5]s ip daddr != { %[6]s, 224.0.0.0/4 } oifname != "lo" masquerade fully-random
-	}
-}
-`, elements, network.VXLANPort, network.NodeLocal, network.Bridge, p.Own.Pods, p.Settings.PodRange())
-}
-
 // CNIConfig returns the CNI configuration. backend is how host ports are made: nftables or iptables.
 func (p Plan) CNIConfig(backend string) ([]byte, error) {
 	type object = map[string]any
+	var ranges [][]object
+	for _, pods := range p.Own.Pods {
+		ranges = append(ranges, []object{{"subnet": pods}})
+	}
 	return json.MarshalIndent(object{
 		"cniVersion": "1.0.0", "name": "rove",
 		"plugins": []object{
 			{
 				"type": "bridge", "bridge": network.Bridge, "mtu": p.MTU, "isDefaultGateway": true, "hairpinMode": true,
-				"ipam": object{
-					"type":   "host-local",
-					"ranges": [][]object{{{"subnet": p.Own.Pods}}},
-					// Leases vanish at a reboot, as their pods do.
-					"dataDir": filepath.Join(datadir.Runtime, "ipam"),
-				},
+				// Leases vanish at a reboot, as their pods do.
+				"ipam": object{"type": "host-local", "ranges": ranges, "dataDir": filepath.Join(datadir.Runtime, "ipam")},
 			},
 			{"type": "portmap", "backend": backend, "capabilities": object{"portMappings": true}},
 		},

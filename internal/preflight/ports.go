@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"rove/internal/atomicfile"
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/fault"
@@ -40,11 +41,19 @@ func portsOf(c config.Config) []port {
 			port{"tcp", local, network.KubeletHealthPort, "the kubelet"},
 			port{"tcp", "", network.ProxyHealthPort, "kube-proxy"})
 		// rove's own device holds this one while rove is stopped.
-		if _, err := net.InterfaceByName(network.VXLAN); err != nil {
+		if _, err := net.InterfaceByName(network.VXLAN); err != nil && backendOf(c) == cluster.VXLAN {
 			ports = append(ports, port{"udp", "", network.VXLANPort, "pod traffic"})
 		}
 	}
 	return ports
+}
+
+// backendOf returns the backend of the node's cluster, or else the one that it would found with.
+func backendOf(c config.Config) cluster.Backend {
+	if membership, err := atomicfile.Load[cluster.Membership](c.DataDir.Membership()); err == nil {
+		return membership.Trust.Settings.WithDefaults().Backend
+	}
+	return c.Cluster.WithDefaults().Backend
 }
 
 func checkPorts(c config.Config) error {
@@ -68,7 +77,7 @@ func checkPorts(c config.Config) error {
 func (p port) try() (err error) {
 	var socket io.Closer
 	if address := net.JoinHostPort(p.host, fmt.Sprint(p.number)); p.protocol == "udp" {
-		socket, err = net.ListenPacket("udp4", address)
+		socket, err = net.ListenPacket("udp", address)
 	} else {
 		socket, err = net.Listen("tcp", address)
 	}

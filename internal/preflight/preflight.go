@@ -4,6 +4,7 @@ package preflight
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"rove/internal/component"
 	"rove/internal/config"
 	"rove/internal/fault"
+	"rove/internal/vpn"
 )
 
 // Check returns every fault of the machine at once.
@@ -34,8 +36,13 @@ func Check(c config.Config, network address.Snapshot) error {
 		return err
 	}
 	faults := []error{checkPorts(c)}
-	if err := (address.Pin{Range: c.NodeIP.Prefix, Card: c.NodeIface}).Contradiction(network); err != nil {
-		faults = append(faults, fault.Usagef("%w", err).Remedy("keep one of the two"))
+	for _, t := range c.Demand(cluster.Settings{}).Trackers() {
+		if err := t.Pin.Contradiction(network); err != nil {
+			faults = append(faults, fault.Usagef("%w", err).Remedy("keep one of the two"))
+		}
+	}
+	if c.VPNAuth.IsSet() {
+		faults = append(faults, vpn.Installed())
 	}
 	if c.IsServer() {
 		faults = append(faults, checkWritable(c.Kubeconfig))
@@ -55,18 +62,24 @@ func Check(c config.Config, network address.Snapshot) error {
 // Overlaps returns a message, by setting, for each of the cluster's ranges that a network of the host's overlaps.
 func Overlaps(settings cluster.Settings, network address.Snapshot) map[string]string {
 	messages := map[string]string{}
-	if lan, ok := network.Overlap(settings.PodRange()); ok {
-		messages["cluster-cidr"] = fmt.Sprintf("cluster-cidr %s overlaps this host's network %s", settings.PodRange(), lan)
-	}
-	if lan, ok := network.Overlap(settings.ServiceRange()); ok {
-		messages["service-cidr"] = fmt.Sprintf("service-cidr %s overlaps this host's network %s", settings.ServiceRange(), lan)
+	for setting, ranges := range map[string][]netip.Prefix{"cluster-cidr": settings.PodRanges, "service-cidr": settings.ServiceRanges} {
+		for _, r := range ranges {
+			// Another CNI's devices may go by any name.
+			if lan, ok := network.Overlap(r); ok && (settings.Backend != cluster.NoBackend || lan.Bits() <= r.Bits()) {
+				messages[setting] = fmt.Sprintf("%s %s overlaps this host's network %s", setting, r, lan)
+			}
+		}
 	}
 	return messages
 }
 
 // CheckFounding returns why no cluster should be founded here with these settings.
-func CheckFounding(stated cluster.Settings, network address.Snapshot) error {
-	settings := stated.WithDefaults()
+func CheckFounding(c config.Config, network address.Snapshot) error {
+	settings := c.Cluster.WithDefaults()
+	if pinned := c.Demand(settings).Ranges; len(pinned) > 0 && !settings.Primary().PickRange(pinned).IsValid() && len(settings.PodRanges) == 1 {
+		return fault.Usagef("node-ip has no %s address, and the cluster would have no other family", settings.Primary()).
+			Remedy("give cluster-cidr and service-cidr in node-ip's family, such as fd00:42::/56 and fd00:43::/112")
+	}
 	if err := settings.Validate(); err != nil {
 		return fault.Usagef("%w", err)
 	}

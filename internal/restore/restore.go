@@ -76,7 +76,7 @@ func (s *Snapshot) Fits(dir datadir.Dir, stated cluster.Settings) error {
 		return fault.Errorf("the snapshot is of cluster %s, but %s belongs to cluster %s", s.Header.Cluster, dir, own.Trust.ID()).
 			Remedy("check --data-dir; to leave that cluster, run rove reset --identity")
 	}
-	return s.Manifest.Record.Settings.Agrees(stated)
+	return s.Manifest.Record.Settings.Agrees(stated.Fixed())
 }
 
 // Target is where a snapshot goes.

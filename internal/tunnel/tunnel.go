@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"rove/internal/book"
@@ -86,9 +87,9 @@ func owners(target string, pages []book.Page) (found []book.Page) {
 	for _, p := range pages {
 		switch {
 		case p.Node == nil:
-		case p.Name == host || p.PodRange().Contains(addr):
+		case p.Name == host || p.Hosts(addr):
 			return []book.Page{p} // the roster gave these, so they outrank what a node says of itself
-		case addr.IsValid() && p.Address == addr:
+		case slices.Contains(p.Chosen(), addr):
 			found = append(found, p)
 		}
 	}

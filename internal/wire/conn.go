@@ -21,6 +21,9 @@ func Connect(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
 
 // Resolve looks up host:port afresh.
 func Resolve(ctx context.Context, target string) ([]netip.AddrPort, error) {
+	if literal, err := netip.ParseAddrPort(target); err == nil && literal.Addr().Zone() != "" {
+		return []netip.AddrPort{literal}, nil // a resolver would drop the zone
+	}
 	host, portText, err := net.SplitHostPort(target)
 	if err != nil {
 		return nil, err

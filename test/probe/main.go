@@ -31,12 +31,16 @@ func main() {
 		})))
 	case len(args) == 4 && args[0] == "tripwire":
 		log.Fatal(tripwire(args[1], args[2], args[3]))
+	case len(args) == 2 && args[0] == "measure":
+		if err := measure(args[1]); err != nil {
+			log.Fatal(err)
+		}
 	case len(args) == 1 && args[0] == "extend":
 		log.Fatal(extend())
 	case len(args) == 1 && args[0] == "name":
 		fmt.Println(os.Getenv("NODE"))
 	default:
-		log.Fatal("usage: probe serve ADDRESS | proxy ADDRESS | tripwire ADDRESS TARGET TEXT | extend | name")
+		log.Fatal("usage: probe serve ADDRESS | proxy ADDRESS | tripwire ADDRESS TARGET TEXT | measure URL | extend | name")
 	}
 }
 
@@ -57,25 +61,41 @@ func plain() http.Handler {
 		return host, err
 	})
 	answer("/bulk", func(*http.Request) (string, error) { return strings.Repeat("x", 1<<20), nil })
+	answer("/lookup6", func(r *http.Request) (string, error) { return lookup(r, "ip6") })
 	answer("/get", func(r *http.Request) (string, error) { return get(r.FormValue("url"), "", nil) })
-	answer("/lookup", func(r *http.Request) (string, error) {
-		ctx, cancel := context.WithTimeout(r.Context(), timeout)
-		defer cancel()
-		addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip4", r.FormValue("name"))
-		if err != nil {
-			return "", err
-		}
-		return addrs[0].Unmap().String(), nil
-	})
+	answer("/lookup", func(r *http.Request) (string, error) { return lookup(r, "ip4") })
+	mux.HandleFunc("/huge", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 10<<20)) })
 	answer("/api", func(*http.Request) (string, error) {
 		const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
 		token, _ := os.ReadFile(account + "token")
 		authority, _ := os.ReadFile(account + "ca.crt")
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(authority)
-		return get("https://"+os.Getenv("KUBERNETES_SERVICE_HOST")+"/api/v1/namespaces/default/services/kubernetes", string(token), roots)
+		return get("https://"+net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), "443")+"/api/v1/namespaces/default/services/kubernetes", string(token), roots)
 	})
 	return mux
+}
+
+func lookup(r *http.Request, family string) (string, error) {
+	ctx, cancel := context.WithTimeout(r.Context(), timeout)
+	defer cancel()
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, family, r.FormValue("name"))
+	if err != nil {
+		return "", err
+	}
+	return addrs[0].Unmap().String(), nil
+}
+
+// measure prints the length of a page, however long it takes.
+func measure(url string) error {
+	response, err := http.Get(url)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	length, err := io.Copy(io.Discard, response.Body)
+	fmt.Println(length)
+	return err
 }
 
 func get(url, token string, roots *x509.CertPool) (string, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -119,9 +120,20 @@ func (a *App) Find() error {
 // Pod returns the name of the application's pod on a node.
 func (a *App) Pod(n *Node) string { return a.pods[n.Name].Name }
 
+// PodURL is where the probe at an address serves.
+func PodURL(address string) string { return "http://" + net.JoinHostPort(address, "8080") }
+
+// URLs returns where the pod on a node serves, in each family.
+func (a *App) URLs(n *Node) (urls []string) {
+	for _, ip := range a.pods[n.Name].Status.PodIPs {
+		urls = append(urls, PodURL(ip.IP))
+	}
+	return urls
+}
+
 // Ask calls the pod on a node from its own host, so that it needs no API server.
 func (a *App) Ask(n *Node, path string) (string, error) {
-	return n.Fetch("http://" + a.pods[n.Name].Status.PodIP + ":8080" + path)
+	return n.Fetch(PodURL(a.pods[n.Name].Status.PodIP) + path)
 }
 
 // Get has the pod on a node fetch a page.
@@ -152,12 +164,13 @@ func All(checks ...func() error) error {
 func (a *App) Traffic() error {
 	return a.each(func(from *Node) error {
 		for _, to := range a.Nodes {
-			pod := "http://" + a.pods[to.Name].Status.PodIP + ":8080"
-			if name, err := a.Get(from, pod); err != nil || name != to.Name {
-				return fmt.Errorf("the pod on %s asked the one on %s, and heard %q: %w", from.Name, to.Name, name, err)
-			}
-			if _, err := a.Get(from, pod+"/bulk"); err != nil {
-				return err
+			for _, pod := range a.URLs(to) {
+				if name, err := a.Get(from, pod); err != nil || name != to.Name {
+					return fmt.Errorf("the pod on %s asked the one on %s, and heard %q: %w", from.Name, to.Name, name, err)
+				}
+				if _, err := a.Get(from, pod+"/bulk"); err != nil {
+					return err
+				}
 			}
 		}
 		return nil

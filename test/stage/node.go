@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -117,7 +118,7 @@ func (n *Node) Start(args ...string) *Node {
 // Join starts rove in a role, with a server's address and token.
 func (n *Node) Join(role string, server *Node, args ...string) *Node {
 	n.Helper()
-	return n.Start(append([]string{role, "--server", "https://" + server.Address + ":6443", "--token", server.Token()}, args...)...)
+	return n.Start(append([]string{role, "--server", "https://" + net.JoinHostPort(server.Address, "6443"), "--token", server.Token()}, args...)...)
 }
 
 // Stop stops rove, which has to go quietly.
