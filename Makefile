@@ -6,13 +6,14 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 GOLANGCI_LINT := v2.15.0
 VERSITYGW := v1.8.0
+TRAEFIK := $(shell sed -n 's/.*traefik:v\(.*\)"/\1/p' internal/manifests/traefik.go)
 SUDO := $(if $(filter 0,$(shell id -u)),,$(shell command -v sudo))
 
 stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))) -X $1.gitCommit= -X $1.gitTreeState=clean
 LDFLAGS := -s -w -X rove/internal/version.Rove=$(VERSION) -X rove/internal/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
-.PHONY: build run test unit lab lab-long lint demo bench fuzz clean
+.PHONY: build run test unit lab lab-long network-policy lint demo bench fuzz clean
 
 build: bin/payload.done
 	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
@@ -45,16 +46,19 @@ unit:
 OWN_CGROUP := $(and $(wildcard /sys/fs/cgroup/cgroup.controllers),$(wildcard /run/systemd/system),systemd-run --quiet --scope -p Delegate=yes)
 in_lab = $(SUDO) $(OWN_CGROUP) env CI='$(CI)' PATH="$$PATH:/usr/sbin:/sbin" ROVE_TEST_BIN='$(CURDIR)/bin' ROVE_TEST_LOGS='$(CURDIR)/lab-logs'
 
-bin/e2e.test: build bin/versitygw bin/tailnet
+bin/e2e.test: build bin/versitygw bin/tailnet bin/traefik
 	scripts/packages run lab test
 	go build -ldflags "-s -w" -o bin/ ./test/probe ./test/race k8s.io/kubernetes/cmd/kubectl
 	go test -c -o $@ ./test/e2e
 
 lab: bin/e2e.test
-	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(RUN)' -test.skip '^TestLong'
+	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(RUN)' -test.skip '^Test(Long|Upstream)'
 
 lab-long: bin/e2e.test
 	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(or $(RUN),^TestLong)'
+
+network-policy: bin/e2e.test bin/upstream.test
+	$(in_lab) bin/e2e.test -test.v -test.timeout 120m -test.run '^TestUpstreamNetworkPolicy'
 
 bench: bin/e2e.test
 	$(in_lab) bin/e2e.test -test.timeout 60m -test.run '^$$' -test.bench '$(or $(RUN),.)' -test.benchtime 3x
@@ -84,6 +88,19 @@ bin/versitygw:
 # The real Tailscale, and a control server for it.
 bin/tailnet: $(wildcard test/tailnet/*)
 	go build -C test/tailnet -ldflags '-s -w' -o '$(CURDIR)/bin/' . tool
+
+# The lab has no registry, and makes Traefik's image from conda-forge's build.
+bin/traefik:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or put Traefik $(TRAEFIK) at $@" >&2; exit 1; }
+	micromamba create --quiet --yes --prefix '$(CURDIR)/bin/conda' --override-channels --channel conda-forge traefik=$(TRAEFIK)
+	cp bin/conda/bin/traefik $@
+	rm -rf bin/conda
+
+# Upstream's end-to-end suite and its image's program. A copy of go.mod keeps their dependencies out of ours.
+bin/upstream.test: go.mod
+	cp go.mod bin/upstream.mod && cp go.sum bin/upstream.sum
+	go build -mod=mod -modfile bin/upstream.mod -ldflags '-s -w' -o bin/ k8s.io/kubernetes/test/images/agnhost
+	go test -mod=mod -modfile bin/upstream.mod -vet=off -ldflags '$(LDFLAGS)' -c -o $@ k8s.io/kubernetes/test/e2e
 
 clean:
 	rm -rf bin lab-logs internal/payload/packed/*.zst

@@ -9,6 +9,7 @@ import (
 	"rove/internal/upstream/containerd"
 	"rove/internal/upstream/coredns"
 	"rove/internal/upstream/etcd"
+	"rove/internal/upstream/helm"
 	"rove/internal/upstream/kine"
 	"rove/internal/upstream/kubernetes"
 )
@@ -26,6 +27,9 @@ func main() {
 		component.Kubectl:           kubernetes.Kubectl,
 		component.Containerd:        containerd.Daemon,
 		component.Ctr:               containerd.Ctr,
+		component.CoreDNSTrial:      coredns.Trial,
+		component.MetricsServer:     kubernetes.MetricsServer,
+		component.Helm:              helm.Run,
 		component.CoreDNS:           coredns.Server,
 	}))
 }

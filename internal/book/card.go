@@ -13,6 +13,7 @@ import (
 	"rove/internal/address"
 	"rove/internal/cluster"
 	"rove/internal/identity"
+	"rove/internal/network"
 	"rove/internal/nodespec"
 	"rove/internal/pki"
 )
@@ -39,6 +40,10 @@ type Card struct {
 	HostName       string   `json:"hostName,omitempty"`
 	Seeds          []string `json:"seeds,omitempty"`
 
+	// Listening are the ports that the host's other programs need, which no LoadBalancer may take.
+	Listening []network.Port `json:"listening,omitempty"`
+	// Switches are the cluster's, as a server has them.
+	Switches cluster.Switches `json:"switches,omitzero"`
 	// Node is nil for a server that runs no pods.
 	Node *nodespec.Spec `json:"node,omitempty"`
 }
@@ -47,6 +52,7 @@ type Card struct {
 const (
 	MaxAddresses = 16
 	MaxSeeds     = 32
+	MaxListening = 128
 	maxCardBytes = 32 << 10
 )
 

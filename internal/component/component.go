@@ -26,6 +26,9 @@ const (
 	Kubelet           = "kubelet"
 	Proxy             = "kube-proxy"
 	CoreDNS           = "coredns"
+	CoreDNSTrial      = "coredns-trial"
+	MetricsServer     = "metrics-server"
+	Helm              = "helm-job"
 	Kubectl           = "kubectl"
 	Ctr               = "ctr"
 )
@@ -69,7 +72,7 @@ func (f flags) with(users []config.Arg) (args []string) {
 	return args
 }
 
-// Environ returns a program's environment. Only containerd, which pulls images, keeps the proxy
+// Environ returns a program's environment. Only those that fetch images or charts keep the proxy
 // variables: cluster traffic must never go through a proxy. rove's own, which hold secrets, reach none.
 func Environ(program string, dir datadir.Dir, environ []string) []string {
 	environ = slices.Clone(environ)
@@ -86,7 +89,7 @@ func Environ(program string, dir datadir.Dir, environ []string) []string {
 	return slices.DeleteFunc(environ, func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		if strings.HasSuffix(strings.ToUpper(name), "_PROXY") {
-			return program != Containerd
+			return program != Containerd && program != Helm
 		}
 		return name == "NOTIFY_SOCKET" || slices.ContainsFunc([]string{"ROVE_", "K3S_", "ETCD_", "KINE_"}, func(prefix string) bool {
 			return strings.HasPrefix(name, prefix)

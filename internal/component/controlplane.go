@@ -2,6 +2,7 @@ package component
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 
 	"rove/internal/apihooks"
@@ -19,10 +20,10 @@ const frontProxyUser = "front-proxy-client"
 
 func (n Node) tls(name string) string { return n.DataDir.Server("tls", name) }
 
-// ClientBundle is the path of the certificate of Admin, ControllerManager or Scheduler.
+// ClientBundle is the path of the certificate of Admin, or of a component of the control plane.
 func (n Node) ClientBundle(user string) string { return n.tls(user + ".pem") }
 
-// ServerKubeconfig is the path of the kubeconfig of Admin, ControllerManager or Scheduler.
+// ServerKubeconfig is the path of the kubeconfig that goes with ClientBundle.
 func (n Node) ServerKubeconfig(user string) string { return n.DataDir.Server(user + ".kubeconfig") }
 
 // ControlPlaneBundles returns the control plane's certificates.
@@ -38,6 +39,8 @@ func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string) []credent
 		credentials.Local(n.tls("front-proxy.pem"), a.FrontProxy, client(frontProxyUser)),
 		credentials.Local(n.ClientBundle(ControllerManager), a.Client, client("system:"+ControllerManager, own)),
 		credentials.Local(n.ClientBundle(Scheduler), a.Client, client("system:"+Scheduler, own)),
+		credentials.Local(n.ClientBundle(MetricsServer), a.Client, client("system:"+MetricsServer, own)),
+		credentials.Local(n.tls("metrics-serving.pem"), a.Serving, pki.Leaf{Name: MetricsServer, Hosts: []string{metricsHost}}),
 		// People carry this one away, so it does not end with the server that made it.
 		credentials.Local(n.ClientBundle(Admin), a.Client, client("system:admin", "system:masters")),
 	}
@@ -103,19 +106,15 @@ func (n Node) APIServerArgs() []string {
 		"kubelet-client-certificate":      n.tls("api-to-kubelet.pem"),
 		"kubelet-client-key":              n.tls("api-to-kubelet.pem"),
 
-		"enable-aggregator-routing":          "true",
-		"proxy-client-cert-file":             n.tls("front-proxy.pem"),
-		"proxy-client-key-file":              n.tls("front-proxy.pem"),
-		"requestheader-client-ca-file":       n.tls("front-proxy-ca.crt"),
-		"requestheader-allowed-names":        frontProxyUser,
-		"requestheader-username-headers":     "X-Remote-User",
-		"requestheader-group-headers":        "X-Remote-Group",
-		"requestheader-extra-headers-prefix": "X-Remote-Extra-",
+		"enable-aggregator-routing": "true",
+		"proxy-client-cert-file":    n.tls("front-proxy.pem"),
+		"proxy-client-key-file":     n.tls("front-proxy.pem"),
 
 		// Otherwise open watches hold up a stop for a minute.
 		"shutdown-watch-termination-grace-period": "1s",
 		"shutdown-send-retry-after":               "true",
 	}
+	maps.Copy(f, n.frontProxied())
 	if n.Store.Kind == endpoint.Etcd {
 		f["etcd-servers"] = strings.Join(n.Store.URLs, ",")
 		f["etcd-cafile"], f["etcd-certfile"], f["etcd-keyfile"] = n.Store.TLS.CA, n.Store.TLS.Cert, n.Store.TLS.Key

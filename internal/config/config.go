@@ -17,9 +17,10 @@ import (
 
 // Config is a node's settings. Resolve makes it, and nothing changes it afterwards.
 type Config struct {
-	Role    cluster.Role
-	DataDir datadir.Dir
-	Debug   bool
+	Role                 cluster.Role
+	DataDir              datadir.Dir
+	Debug                bool
+	ExposeMetrics, Pprof bool
 
 	Servers []Seed
 	Token   Secret
@@ -51,6 +52,10 @@ type Config struct {
 	AdvertiseAddress netip.Addr
 	Kubeconfig       string
 	KubeconfigMode   Mode
+
+	LocalStoragePath string
+	SystemRegistry   string
+	disablesFlannel  bool
 
 	DatastoreEndpoint Secret
 	DatastoreTLS      endpoint.TLS
@@ -103,6 +108,9 @@ func (c Config) contradictions() (faults []error) {
 	}
 	if c.DisableAgent && len(c.Labels)+len(c.Taints)+len(c.KubeletArgs)+len(c.KubeProxyArgs)+len(c.ResolvConf) > 0 {
 		faults = append(faults, errors.New("disable-agent leaves no Node for node-label, node-taint, resolv-conf, kubelet-arg or kube-proxy-arg to act on: drop one or the other"))
+	}
+	if c.disablesFlannel && c.Cluster.Backend != cluster.NoBackend {
+		faults = append(faults, errors.New("disable does not switch the pod network off: give flannel-backend none as well"))
 	}
 	if _, err := c.VPN(); err != nil && !unread(err) {
 		faults = append(faults, err)

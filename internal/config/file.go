@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -9,36 +8,16 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"rove/internal/textfile"
 )
 
 // maxFileSize is far above any real file of settings.
 const maxFileSize = 1 << 20
 
-// readText reads a file as UTF-8 with Unix line ends, however an editor saved it.
-func readText(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	raw, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err != nil {
-		return "", err
-	}
-	if len(raw) > maxFileSize {
-		return "", fmt.Errorf("%s is over 1 MiB, which no file of settings is", path)
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		return "", fmt.Errorf("%s is not UTF-8 text, nor UTF-16 with a byte order mark: save it as UTF-8", path)
-	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), nil
-}
+func readText(path string) (string, error) { return textfile.Read(path, maxFileSize) }
 
 // filesOf returns the main file, if it exists, and its drop-ins in order.
 func filesOf(main string, mustExist bool) (paths []string, err error) {

@@ -39,7 +39,7 @@ const DefaultFile = "/etc/rove/config.yaml"
 var founding = cluster.Settings{}.WithDefaults()
 
 // Table declares every setting.
-var Table = slices.Concat(nodeSettings, networkSettings, forServers(storageSettings))
+var Table = slices.Concat(nodeSettings, networkSettings, forServers(builtinSettings), forServers(storageSettings))
 
 var nodeSettings = []Setting{
 	{
@@ -61,6 +61,16 @@ var nodeSettings = []Setting{
 		Name:  "debug",
 		Help:  "show rove's own log on the console, in detail",
 		field: toggle(func(c *Config) *bool { return &c.Debug }),
+	},
+	{
+		Name:  "supervisor-metrics",
+		Help:  "serve rove's own metrics, on port 6446, to other machines too",
+		field: toggle(func(c *Config) *bool { return &c.ExposeMetrics }),
+	},
+	{
+		Name:  "enable-pprof",
+		Help:  "serve rove's own profiles at 127.0.0.1:6446/debug/pprof/",
+		field: toggle(func(c *Config) *bool { return &c.Pprof }),
 	},
 	{
 		Name: "node-name", K3s: "K3S_NODE_NAME",

@@ -3,6 +3,7 @@ package cri
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
@@ -24,6 +25,9 @@ type Runtime struct {
 	client      *containerd.Client
 	pods        runtimeapi.RuntimeServiceClient
 	snapshotter string
+	// known holds the status of each running sandbox, by ID. What rove reads of it never changes.
+	known map[string]*runtimeapi.PodSandboxStatus
+	mu    sync.Mutex
 }
 
 // Connect returns a client that unpacks images for this snapshotter.
@@ -38,7 +42,7 @@ func Connect(snapshotter string) (*Runtime, error) {
 		return nil, err
 	}
 	client, err := containerd.NewWithConn(conn)
-	return &Runtime{client, runtimeapi.NewRuntimeServiceClient(conn), snapshotter}, err
+	return &Runtime{client: client, pods: runtimeapi.NewRuntimeServiceClient(conn), snapshotter: snapshotter}, err
 }
 
 // Snapshotter returns the best one that works in root. Inside a container that is often not overlayfs.
@@ -56,23 +60,4 @@ func Snapshotter(root string) (string, error) {
 func (r *Runtime) Answers(ctx context.Context) error {
 	_, err := r.pods.Version(ctx, &runtimeapi.VersionRequest{})
 	return err
-}
-
-// HasHostNetworkPods reports whether any running pod uses the host's address.
-func (r *Runtime) HasHostNetworkPods(ctx context.Context) (bool, error) {
-	running := &runtimeapi.PodSandboxFilter{State: &runtimeapi.PodSandboxStateValue{State: runtimeapi.PodSandboxState_SANDBOX_READY}}
-	list, err := r.pods.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{Filter: running})
-	if err != nil {
-		return false, err
-	}
-	for _, pod := range list.Items {
-		status, err := r.pods.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: pod.Id})
-		if err != nil {
-			return false, err
-		}
-		if status.GetStatus().GetLinux().GetNamespaces().GetOptions().GetNetwork() == runtimeapi.NamespaceMode_NODE {
-			return true, nil
-		}
-	}
-	return false, nil
 }

@@ -10,6 +10,8 @@ const (
 	ContainerdSocket = Runtime + "/containerd.sock"
 	// Running links to the data directory of the node that runs pods here, so commands find it unaided.
 	Running = Runtime + "/data"
+	// ProxyRan exists once rove's own kube-proxy may have made rules.
+	ProxyRan = Runtime + "/kube-proxy-ran"
 
 	// CSI drivers and CNI plugins expect these three.
 	Kubelet    = "/var/lib/kubelet"
@@ -89,6 +91,12 @@ func (d Dir) SQLite() string { return d.Server("db", "state.db") }
 
 // Snapshots is where snapshots go unless a setting says otherwise. It outlasts the node's identity.
 func (d Dir) Snapshots() string { return d.join("snapshots") }
+
+// Volumes is where local volumes go unless a setting says otherwise. It outlasts the node's identity.
+func (d Dir) Volumes() string { return d.join("storage") }
+
+// Manifests holds the files that a server applies.
+func (d Dir) Manifests() string { return d.Server("manifests") }
 
 // Images holds the image archives to import.
 func (d Dir) Images() string { return d.Agent("images") }

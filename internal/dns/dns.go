@@ -59,35 +59,6 @@ func (r Resolver) serversExcept(unfit func(netip.Addr) bool) []netip.Addr {
 	return servers[:min(len(servers), maxServers)]
 }
 
-// Corefile returns CoreDNS's configuration. With no upstream, outside names fail at once.
-func (r Resolver) Corefile(settings cluster.Settings, kubeconfig string) string {
-	forward := ""
-	// A host that uses cluster DNS itself would send each outside name round in a circle.
-	for _, server := range r.serversExcept(func(a netip.Addr) bool { return slices.Contains(settings.DNS, a) }) {
-		forward += " " + netip.AddrPortFrom(server, 53).String()
-	}
-	if forward != "" {
-		forward = "\n\tforward ." + forward
-	}
-	return fmt.Sprintf(`.:%d {
-	bind %s
-	errors
-	reload 2s 1s
-	loadbalance
-	kubernetes %s in-addr.arpa ip6.arpa {
-		kubeconfig "%s"
-		pods insecure
-		fallthrough in-addr.arpa ip6.arpa
-	}
-	cache 30 {
-		disable success %[3]s
-		disable denial %[3]s
-		servfail 0
-	}%[5]s
-}
-`, network.DNSPort, cluster.Spaces(settings.NodeLocals()), settings.Domain, kubeconfig, forward)
-}
-
 // ForPods returns the resolv.conf of pods that ask for the node's DNS. The host's loopback is not theirs,
 // so if nothing else is left they go through cluster DNS, which can reach it.
 func (r Resolver) ForPods(settings cluster.Settings) string {

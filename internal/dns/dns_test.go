@@ -17,18 +17,25 @@ func TestUpstreams(t *testing.T) {
 		{"nameserver fe80::1%eth0\nnameserver }\n", "[fe80::1%eth0]:53", "nameserver 10.43.0.10\n"},
 	} {
 		r := Parse(row.host)
-		_, rest, _ := strings.Cut(r.Corefile(settings, "/k"), "forward . ")
+		_, rest, _ := strings.Cut(Corefile{Resolver: r, Settings: settings}.String(), "forward . ")
 		if forward, _, _ := strings.Cut(rest, "\n"); forward != row.forward || r.ForPods(settings) != row.pods {
 			t.Errorf("%q: forwards to %q, and pods get %q", row.host, forward, r.ForPods(settings))
 		}
 	}
 }
 
+func TestServerBlocksAreRehomed(t *testing.T) {
+	got := rehome("# office\na.example:53, b.example {\n  hosts {\n    10.1.0.9 x.a.example # {\n  }\n}\nc.example:53 {\n}", 7, "bind X")
+	if want := "# office\na.example:7, b.example:7 {\n\tbind X\n\n  hosts {\n    10.1.0.9 x.a.example # {\n  }\n}\nc.example:7 {\n\tbind X\n\n}"; got != want {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add("nameserver fe80::1%}\nsearch a {\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		corefile := Parse(text).Corefile(settings, "/k")
-		if strings.Count(corefile, "{") != 3 || strings.Count(corefile, "}") != 3 || strings.Count(corefile, `"`) != 2 {
+		corefile := Corefile{Resolver: Parse(text), Settings: settings}.String()
+		if strings.Count(corefile, "{") != 4 || strings.Count(corefile, "}") != 4 || strings.Count(corefile, `"`) != 4 {
 			t.Fatalf("the host's text changed the Corefile's structure:\n%s", corefile)
 		}
 	})

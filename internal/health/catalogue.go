@@ -22,6 +22,11 @@ const (
 	NotReady        Code = "not-ready"
 	RangeOverlap    Code = "range-overlap"
 	ImageImport     Code = "image-import"
+	ServiceFailed   Code = "service-failed"
+	Manifest        Code = "manifest"
+	Chart           Code = "helm-chart"
+	ChartConfig     Code = "helm-chart-config"
+	CustomDNS       Code = "custom-dns"
 )
 
 type kind struct {
@@ -65,5 +70,10 @@ var catalogue = map[Code]kind{
 	RangeOverlap: {
 		remedy: "pods cannot reach that network; renumber it, or move this machine off it",
 	},
-	ImageImport: {remedy: "replace or delete the file"},
+	ImageImport:   {remedy: "replace or delete the file"},
+	ServiceFailed: {causes: []Code{Datastore, API}},
+	Manifest:      {causes: []Code{Datastore, API}, remedy: "it is being tried again; correct the file, or put FILE.skip beside it"},
+	Chart:         {causes: []Code{Datastore, API}},
+	ChartConfig:   {remedy: "delete it; to configure Traefik by its chart, give --disable traefik and add a HelmChart for it"},
+	CustomDNS:     {remedy: "DNS runs on without it; correct it with kubectl edit configmap -n kube-system coredns-custom"},
 }

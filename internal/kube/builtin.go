@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	core "k8s.io/api/core/v1"
@@ -19,6 +20,12 @@ import (
 	"rove/internal/network"
 )
 
+// CustomDNS is the ConfigMap in kube-system that adds to CoreDNS's configuration.
+const CustomDNS = "coredns-custom"
+
+// OwnLabel marks the objects that rove made for a built-in service, and so may delete.
+const OwnLabel = "rove/builtin"
+
 var asRove = meta.ApplyOptions{FieldManager: "rove", Force: true}
 
 // ApplyBuiltins makes the objects that rove's own services need. They are the same whichever server makes
@@ -26,15 +33,23 @@ var asRove = meta.ApplyOptions{FieldManager: "rove", Force: true}
 func ApplyBuiltins(ctx context.Context, client kubernetes.Interface, settings cluster.Settings) error {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	return errors.Join(applyNetworkRole(ctx, client), DNS(settings).Apply(ctx, client), applyAPIEndpoints(ctx, client, settings.Primary()))
+	dns := DNS(settings).Remove
+	if settings.Switches.On(cluster.CoreDNS) {
+		dns = DNS(settings).Apply
+	}
+	return errors.Join(applyNetworkRole(ctx, client), dns(ctx, client), applyAPIEndpoints(ctx, client, settings.Primary()))
 }
 
 func applyNetworkRole(ctx context.Context, client kubernetes.Interface) error {
 	_, err := client.RbacV1().ClusterRoles().Apply(ctx, rbacapply.ClusterRole(credentials.NetworkGroup).WithRules(
-		rbacapply.PolicyRule().WithAPIGroups("").WithResources("namespaces").WithVerbs("list", "watch"),
+		rbacapply.PolicyRule().WithAPIGroups("").WithResources("namespaces", "pods").WithVerbs("list", "watch"),
+		rbacapply.PolicyRule().WithAPIGroups("networking.k8s.io").WithResources("networkpolicies").WithVerbs("list", "watch"),
+		rbacapply.PolicyRule().WithAPIGroups("").WithResources("configmaps").WithResourceNames(CustomDNS).WithVerbs("list", "watch"),
 		rbacapply.PolicyRule().WithAPIGroups("").WithResources("serviceaccounts").WithResourceNames("default").WithVerbs("get"),
 	), asRove)
-	for name, role := range map[string]string{credentials.NetworkGroup: credentials.NetworkGroup, "rove:node-proxier": "system:node-proxier"} {
+	// Nodes wait for the second, and then count on the first.
+	for _, role := range []string{credentials.NetworkGroup, "system:node-proxier"} {
+		name := strings.Replace(role, "system:", "rove:", 1)
 		_, bindErr := client.RbacV1().ClusterRoleBindings().Apply(ctx, rbacapply.ClusterRoleBinding(name).
 			WithRoleRef(rbacapply.RoleRef().WithAPIGroup(rbac.GroupName).WithKind("ClusterRole").WithName(role)).
 			WithSubjects(rbacapply.Subject().WithAPIGroup(rbac.GroupName).WithKind(rbac.GroupKind).WithName(credentials.NetworkGroup)), asRove)

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	core "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -20,16 +22,26 @@ import (
 // Patience bounds a request, which the balancer would otherwise hold until a server is ready.
 const Patience = 3 * time.Second
 
+// Client is a client of built-in kinds, and of any other.
+type Client struct {
+	kubernetes.Interface
+	Dynamic dynamic.Interface
+}
+
 // NewClient returns a client that follows the renewals of its bundle. serverName may be empty.
-func NewClient(server netip.AddrPort, serverName string, authority pki.Certificate, bundle string) (kubernetes.Interface, error) {
-	return kubernetes.NewForConfig(&rest.Config{
+func NewClient(server netip.AddrPort, serverName string, authority pki.Certificate, bundle string) (c Client, err error) {
+	config := &rest.Config{
 		Host:            "https://" + server.String(),
 		TLSClientConfig: rest.TLSClientConfig{ServerName: serverName, CAData: authority.PEM(), CertFile: bundle, KeyFile: bundle},
 		UserAgent:       "rove",
 		WarningHandler:  rest.NoWarnings{},
 		QPS:             100,
 		Burst:           200,
-	})
+	}
+	if c.Interface, err = kubernetes.NewForConfig(config); err == nil {
+		c.Dynamic, err = dynamic.NewForConfig(config)
+	}
+	return c, err
 }
 
 // Ready returns why the API server that client reaches is not ready.
@@ -85,5 +97,16 @@ func AdmitsPods(ctx context.Context, client kubernetes.Interface) error {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	_, err := client.CoreV1().ServiceAccounts(meta.NamespaceDefault).Get(ctx, "default", meta.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("waiting for the controller manager: %w", err)
+	}
+	return nil
+}
+
+// IgnoreAbsent drops the error that an object does not exist.
+func IgnoreAbsent(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
 	return err
 }

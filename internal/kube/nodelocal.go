@@ -45,7 +45,8 @@ func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface
 	for _, p := range s.Ports {
 		spec.WithPorts(coreapply.ServicePort().WithName(p.Name).WithProtocol(p.Protocol).WithPort(p.Port).WithTargetPort(intstr.FromInt32(p.Target)))
 	}
-	service, err := client.CoreV1().Services(meta.NamespaceSystem).Apply(ctx, coreapply.Service(s.Name, meta.NamespaceSystem).WithLabels(s.Labels).WithSpec(spec), asRove)
+	service, err := client.CoreV1().Services(meta.NamespaceSystem).Apply(ctx, coreapply.Service(s.Name, meta.NamespaceSystem).
+		WithLabels(s.Labels).WithLabels(map[string]string{OwnLabel: "true"}).WithSpec(spec), asRove)
 	if err != nil {
 		return err
 	}
@@ -65,6 +66,16 @@ func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface
 		}
 	}
 	return nil
+}
+
+// Remove deletes the Service, unless it is someone else's.
+func (s NodeLocalService) Remove(ctx context.Context, client kubernetes.Interface) error {
+	services := client.CoreV1().Services(meta.NamespaceSystem)
+	service, err := services.Get(ctx, s.Name, meta.GetOptions{})
+	if err == nil && service.Labels[OwnLabel] != "" {
+		err = services.Delete(ctx, s.Name, *meta.NewPreconditionDeleteOptions(string(service.UID)))
+	}
+	return IgnoreAbsent(err)
 }
 
 func nodeLocalSlice(name, service, namespace string, family network.Family) *discoveryapply.EndpointSliceApplyConfiguration {

@@ -5,11 +5,14 @@ import "net/netip"
 
 // Ports that no setting changes.
 const (
-	BeaconPort   = 6443 // UDP
-	EtcdPeerPort = 6445 // on loopback addresses only
-	DNSPort      = 6453 // on NodeLocal only; port 53 may belong to the host's own resolver
-	VXLANPort    = 8472 // UDP
-	KubeletPort  = 10250
+	BeaconPort        = 6443 // UDP
+	EtcdPeerPort      = 6445 // on loopback addresses only
+	MetricsPort       = 6446 // rove's own, on loopback unless a setting says otherwise
+	MetricsServerPort = 6447 // on loopback only
+	DNSTrialPort      = 6454 // for trying a Corefile out
+	DNSPort           = 6453 // on NodeLocal only; port 53 may belong to the host's own resolver
+	VXLANPort         = 8472 // UDP
+	KubeletPort       = 10250
 
 	// BalancerPort is cluster-wide because it is the endpoint of the kubernetes Service.
 	BalancerPort = 6444

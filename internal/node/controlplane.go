@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"rove/internal/component"
 	"rove/internal/credentials"
 	"rove/internal/datastore"
+	"rove/internal/endpoint"
 	"rove/internal/enrol"
 	"rove/internal/etcd"
 	"rove/internal/front"
@@ -37,7 +37,7 @@ type controlPlane struct {
 	// stored is whether the datastore answers, and holds this cluster.
 	stored observe.Value[bool]
 	// admin reaches whichever API server is ready.
-	admin kubernetes.Interface
+	admin kube.Client
 }
 
 func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err error) {
@@ -58,6 +58,7 @@ func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err er
 		return nil, err
 	}
 	p.startControllers()
+	p.startBuiltins()
 
 	credentials.Serve(m.mesh, m.disk.Record, p.apiHosts)
 	m.gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: p.docs, Mesh: m.mesh, Store: m.store, Dismiss: p.keeper.Dismiss})
@@ -78,11 +79,14 @@ func (p *controlPlane) writeFiles(ctx context.Context) error {
 	record := p.docs.Record.Get()
 	errs := []error{
 		datastore.WriteTokens(p.config.DataDir, record),
-		etcd.WriteFiles(ctx, p.spec, record),
+		atomicfile.MakeDir(p.config.DataDir.Manifests(), 0o700),
 		atomicfile.WriteAll(p.spec.ControlPlaneFiles(record)),
 		credentials.Ensure(ctx, p.spec.ControlPlaneBundles(record, p.apiHosts())...),
 	}
-	for _, user := range []string{component.ControllerManager, component.Scheduler, component.Admin} {
+	if p.store.Kind == endpoint.Embedded {
+		errs = append(errs, etcd.WriteFiles(ctx, p.spec, record))
+	}
+	for _, user := range []string{component.ControllerManager, component.Scheduler, component.MetricsServer, component.Admin} {
 		k := credentials.Kubeconfig{Server: network.Balancer, Authority: p.trust().Authority, Bundle: p.spec.ClientBundle(user)}
 		errs = append(errs, k.Write(p.spec.ServerKubeconfig(user), atomicfile.Private))
 	}
@@ -163,11 +167,13 @@ func (p *controlPlane) probe(ctx context.Context, own kubernetes.Interface, chil
 func (p *controlPlane) startControllers() {
 	p.supervise(component.ControllerManager, p.spec.ControllerManagerArgs(), p.awaitAPI)
 	p.supervise(component.Scheduler, p.spec.SchedulerArgs(), p.awaitAPI)
-	p.reconcile("built-in objects", observe.Loop{Every: time.Minute, Step: func(ctx context.Context) error {
+	p.reconcile("built-in objects", observe.Loop{Inputs: on(&p.recorded), Every: time.Minute, Step: func(ctx context.Context) error {
 		if err := p.awaitAPI(ctx); err != nil {
 			return err
 		}
-		return kube.ApplyBuiltins(ctx, p.admin, p.spec.Settings)
+		settings := p.spec.Settings
+		settings.Switches = p.recorded.Get()
+		return kube.ApplyBuiltins(ctx, p.admin, settings)
 	}})
 	p.spawn(func(ctx context.Context) {
 		if p.awaitAPI(ctx) == nil {
@@ -180,12 +186,4 @@ func (p *controlPlane) startControllers() {
 // awaitAPI returns once some API server is ready.
 func (m *member) awaitAPI(ctx context.Context) error {
 	return observe.Until(ctx, m.balancer.Ready, m.balancer.Inputs...)
-}
-
-// ready returns why the control plane could not place a pod.
-func (p *controlPlane) ready(ctx context.Context) error {
-	if err := kube.AdmitsPods(ctx, p.admin); err != nil {
-		return fmt.Errorf("waiting for the controller manager: %w", err)
-	}
-	return nil
 }

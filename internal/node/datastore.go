@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -57,6 +58,10 @@ func (p *controlPlane) startDatastore() error {
 	p.spawn(func(ctx context.Context) {
 		if observe.Poll(ctx, func(ctx context.Context) error { return p.state(ctx, agentSecret) }) == nil {
 			p.console.Done("The datastore answers: %s", p.store)
+			observe.Loop{Inputs: on(p.docs.Record), Step: func(context.Context) error {
+				p.recorded.Set(p.docs.Record.Get().Settings.Switches)
+				return nil
+			}}.Run(ctx)
 		}
 	})
 	p.reconcile("the roster", observe.Loop{Inputs: on(p.docs.Roster, p.book), Step: p.accountForPeers})
@@ -96,9 +101,9 @@ func (p *controlPlane) startExternal() {
 // state writes the cluster-wide settings that this server was started with.
 func (p *controlPlane) state(ctx context.Context, agentSecret string) error {
 	_, err := p.docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.WithTLSNames(p.config.TLSNames), nil })
-	if err == nil && agentSecret != "" {
+	if err == nil {
 		_, err = p.docs.Record.Update(ctx, func(r cluster.Record) (cluster.Record, error) {
-			r.AgentSecret = agentSecret
+			r.AgentSecret, r.Settings.Switches = cmp.Or(agentSecret, r.AgentSecret), r.Settings.Switches.With(p.config.Cluster.Switches)
 			return r, nil
 		})
 	}

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"rove/internal/address"
@@ -46,6 +47,9 @@ type member struct {
 	balancer balancer.Balancer
 	// serving is whether this node's own API server is ready.
 	serving observe.Value[bool]
+	// recorded are the switches as this server has them, which its card passes on.
+	recorded observe.Value[cluster.Switches]
+	moves    atomic.Uint64
 
 	plane *controlPlane // nil on an agent
 	pods  *workloads    // nil with disable-agent
@@ -119,11 +123,12 @@ func (m *member) connect(ctx context.Context) (err error) {
 		return err
 	}
 	m.book.Remove(m.disk.Roster.Removed)
+	m.recorded.Set(m.disk.Record.Settings.Switches.With(c.Cluster.Switches))
 	former := m.book.Own().Card
 	if err := m.publish(ctx); err != nil {
 		return err
 	}
-	m.reconcile("this node's card", observe.Loop{Inputs: on(&m.host.Address), Every: time.Minute, Step: m.publish})
+	m.reconcile("this node's card", observe.Loop{Inputs: on(&m.host.Address, &m.recorded), Every: 15 * time.Second, Step: m.publish})
 	m.reconcile("the address book", observe.Loop{Inputs: on(m.book), Step: func(context.Context) error {
 		return atomicfile.Save(c.DataDir.Book(), m.book.Stored())
 	}})
@@ -175,10 +180,15 @@ func (m *member) publish(context.Context) error {
 	}
 	if c.IsServer() {
 		host, _ := os.Hostname()
-		card.Port, card.HostName = c.APIPort, strings.ToLower(host)
+		card.Port, card.HostName, card.Switches = c.APIPort, strings.ToLower(host), m.recorded.Get()
 	}
 	if c.RunsPods() {
 		card.Node = &nodespec.Spec{Arch: runtime.GOARCH, Labels: c.Labels, Taints: c.Taints}
+		for _, port := range hostnet.Listening(book.MaxListening) {
+			if !slices.Contains(network.Own(c.APIPort), port) {
+				card.Listening = append(card.Listening, port)
+			}
+		}
 	}
 	return m.book.Publish(card)
 }
@@ -191,6 +201,7 @@ func (m *member) addressReporter() func(context.Context) error {
 		switch {
 		case state.Addr == last.Addr:
 		case last.Addr.IsValid():
+			m.moves.Add(1)
 			m.log.Info("moved", "from", last.Addr, "to", state.Addr, "card", state.Card, "reason", state.Reason)
 			m.console.Done("Moved from %s to %s on %s: %s", last.Addr, state.Addr, state.Card, state.Reason)
 		default:

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"os"
 	"slices"
 
 	core "k8s.io/api/core/v1"
 
 	"rove/internal/component"
+	"rove/internal/datadir"
 	"rove/internal/kube"
 	"rove/internal/observe"
 )
@@ -27,48 +29,48 @@ func (w *workloads) ownNode(ctx context.Context) (*core.Node, error) {
 	return kube.NodeShowing(ctx, *client, w.spec.Member.Name, state.Chosen())
 }
 
-// tied runs a component that reads the Node's address only as it starts. It is started once the Node shows
-// the host's address, and again whenever that changes and restartNow agrees.
-func (w *workloads) tied(program string, args []string, needs func(context.Context) error, restartNow func(context.Context) error) {
+// tied runs a component that reads the Node's addresses only as it starts, until ctx ends. It is started once
+// the Node shows the host's, and again whenever those change and restartNow agrees.
+func (w *workloads) tied(ctx context.Context, program string, args []string, needs, restartNow func(context.Context) error) {
 	var startedWith observe.Value[[]netip.Addr]
 	child := w.supervise(program, args, func(ctx context.Context) error {
 		startedWith.Set(nil)
+		addrs := w.host.Address.Get().Chosen()
 		if err := needs(ctx); err != nil {
 			return err
 		}
-		node, err := w.ownNode(ctx)
-		if err == nil {
-			startedWith.Set(kube.InternalIPs(node))
+		if err := w.registered(ctx); err != nil {
+			return err
 		}
-		return err
+		startedWith.Set(addrs)
+		return nil
 	})
-	w.spawn(func(ctx context.Context) {
-		stale := func() bool {
-			state, addrs := w.host.Address.Get(), startedWith.Get()
-			return addrs != nil && (!slices.Equal(state.Chosen(), addrs) || state.Lost)
-		}
-		for observe.Until(ctx, stale, &w.host.Address, &startedWith) == nil {
-			_ = observe.Poll(ctx, func(ctx context.Context) error {
-				if !stale() {
-					return nil
-				}
-				err := restartNow(ctx)
-				if err == nil && stale() {
-					w.log.Info("restarting for the new address", "component", program)
-					startedWith.Set(nil)
-					child.Restart()
-				}
-				return err
-			})
-		}
-	})
+	defer w.children.Dismiss(child)
+	stale := func() bool {
+		state, addrs := w.host.Address.Get(), startedWith.Get()
+		return addrs != nil && (!slices.Equal(state.Chosen(), addrs) || state.Lost)
+	}
+	for observe.Until(ctx, stale, &w.host.Address, &startedWith) == nil && ctx.Err() == nil {
+		_ = observe.Poll(ctx, func(ctx context.Context) error {
+			if !stale() {
+				return nil
+			}
+			err := restartNow(ctx)
+			if err == nil && stale() {
+				w.log.Info("restarting for the new address", "component", program)
+				startedWith.Set(nil)
+				child.Restart()
+			}
+			return err
+		})
+	}
 }
 
-func (w *workloads) startKubelet() {
-	w.tied(component.Kubelet, w.spec.KubeletArgs(),
+func (w *workloads) runKubelet(ctx context.Context) {
+	w.tied(ctx, component.Kubelet, w.spec.KubeletArgs(),
 		func(ctx context.Context) error {
-			if !w.imported.Get() || !w.wired.Get() {
-				return errors.New("waiting for images and the pod network")
+			if !w.imported.Get() || !w.wired.Get() || !w.guarded.Get() {
+				return errors.New("waiting for images, the pod network and its policies")
 			}
 			return w.runtime.Answers(ctx)
 		},
@@ -78,14 +80,13 @@ func (w *workloads) startKubelet() {
 			if exposed, _ := w.runtime.HasHostNetworkPods(ctx); exposed {
 				return nil
 			}
-			_, err := w.ownNode(ctx)
-			return err
+			return w.registered(ctx)
 		})
 }
 
-func (w *workloads) startProxy() {
-	w.tied(component.Proxy, w.spec.ProxyArgs(),
-		func(context.Context) error { return nil },
+func (w *workloads) runProxy(ctx context.Context) {
+	w.tied(ctx, component.Proxy, w.spec.ProxyArgs(),
+		func(context.Context) error { return os.WriteFile(datadir.ProxyRan, nil, 0o600) },
 		// It would exit by itself on seeing the Node change, which would look like a failure. Its rules stay.
 		func(context.Context) error {
 			if w.host.Address.Get().Lost {

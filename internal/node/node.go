@@ -105,7 +105,7 @@ func run(ctx context.Context, c config.Config, out *console.Console, start func(
 		fail(err)
 	}
 	<-running.Done()
-	n.children.Stop()
+	n.children.Close()
 	end()
 	n.workers.Wait()
 
@@ -180,7 +180,7 @@ func (n *node) start(ctx context.Context) (err error) {
 		}
 	}
 	n.member.Store(m)
-	return nil
+	return m.serveMetrics()
 }
 
 // openPort starts answering on a server's port, at first as a blank one.
@@ -203,23 +203,42 @@ func (n *node) spawn(work func(context.Context)) { n.workers.Go(func() { work(n.
 
 // reconcile runs a loop for the node's whole life, and shows its failures under this subject.
 func (n *node) reconcile(subject string, loop observe.Loop) {
+	loop.Report = n.reporter(subject)
+	n.spawn(loop.Run)
+}
+
+// persevere tries a step until it succeeds, and meanwhile shows its failure under this subject.
+func (n *node) persevere(ctx context.Context, subject string, step func(context.Context) error) {
+	report := n.reporter(subject)
+	defer report(nil)
+	_ = observe.Poll(ctx, func(ctx context.Context) error {
+		err := step(ctx)
+		report(err)
+		return err
+	})
+}
+
+func (n *node) reporter(subject string) func(error) {
 	report := n.board.Reporter(health.Reconcile, subject)
-	loop.Report = func(err error) {
+	return func(err error) {
 		if err != nil {
 			err = fmt.Errorf("%s: %w", subject, err)
 			n.log.Debug("will try again", "error", err)
 		}
 		report(err)
 	}
-	n.spawn(loop.Run)
 }
 
 // supervise runs a component. Before each start, needs must succeed.
 func (n *node) supervise(program string, args []string, needs func(context.Context) error) *supervisor.Child {
-	return n.children.Start(supervisor.Spec{
+	return n.children.Start(n.childSpec(program, args, needs))
+}
+
+func (n *node) childSpec(program string, args []string, needs func(context.Context) error) supervisor.Spec {
+	return supervisor.Spec{
 		Name: program, Env: component.Environ(program, n.config.DataDir, os.Environ()),
 		Prepare: func(ctx context.Context) ([]string, error) { return args, observe.Poll(ctx, needs) },
-	})
+	}
 }
 
 // on lists a loop's inputs.

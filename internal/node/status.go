@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"rove/internal/cluster"
 	"rove/internal/control"
 	"rove/internal/health"
 	"rove/internal/kube"
@@ -71,7 +72,7 @@ func (m *member) ready(ctx context.Context) error {
 		if err := m.pods.ready(ctx); err != nil {
 			return err
 		}
-	} else if err := m.plane.ready(ctx); err != nil {
+	} else if err := kube.AdmitsPods(ctx, m.plane.admin); err != nil {
 		return err
 	}
 	return m.allRunning()
@@ -79,7 +80,7 @@ func (m *member) ready(ctx context.Context) error {
 
 func (m *member) allRunning() error {
 	for _, child := range m.children.States() {
-		if child.Phase != supervisor.Running {
+		if child.Phase != supervisor.Running && !child.Optional {
 			return fmt.Errorf("waiting for %s to start", child.Name)
 		}
 	}
@@ -98,7 +99,7 @@ func (w *workloads) ready(ctx context.Context) error {
 		return err
 	}
 	if err := kube.AdmitsPods(ctx, *w.client.Load()); err != nil {
-		return fmt.Errorf("waiting for the controller manager: %w", err)
+		return err
 	}
 	// The Node says Ready for a while after its kubelet has gone, as after a reboot.
 	if err := healthy(ctx, network.Local(network.KubeletHealthPort)); err != nil {
@@ -129,13 +130,19 @@ func healthy(ctx context.Context, at netip.AddrPort) error {
 func (w *workloads) resolves(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
-	settings := w.spec.Settings
+	settings, switches := w.spec.Settings, w.switches()
+	server := netip.AddrPortFrom(settings.DNS[0], 53)
+	if !switches.On(cluster.CoreDNS) {
+		return nil
+	} else if !switches.On(cluster.KubeProxy) || settings.Backend == cluster.NoBackend {
+		server = netip.AddrPortFrom(settings.Primary().NodeLocal(), network.DNSPort) // Services are another's to route
+	}
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, protocol, _ string) (net.Conn, error) {
-		return (&net.Dialer{}).DialContext(ctx, protocol, netip.AddrPortFrom(settings.DNS[0], 53).String())
+		return (&net.Dialer{}).DialContext(ctx, protocol, server.String())
 	}}
 	addrs, _ := resolver.LookupNetIP(ctx, "ip", "kubernetes.default.svc."+settings.Domain+".")
 	if !slices.ContainsFunc(addrs, func(a netip.Addr) bool { return a.Unmap() == settings.APIService() }) {
-		return fmt.Errorf("waiting for Services and DNS: %s does not answer", settings.DNS[0])
+		return fmt.Errorf("waiting for Services and DNS: %s does not answer", server.Addr())
 	}
 	return nil
 }

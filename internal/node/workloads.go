@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -10,14 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/client-go/kubernetes"
-
 	"rove/internal/atomicfile"
 	"rove/internal/component"
 	"rove/internal/credentials"
 	"rove/internal/cri"
 	"rove/internal/datadir"
-	"rove/internal/dns"
 	"rove/internal/health"
 	"rove/internal/kube"
 	"rove/internal/network"
@@ -33,9 +29,11 @@ type workloads struct {
 	*member
 	runtime *cri.Runtime
 	// client has the identity of kube-proxy and DNS. It is nil until that has a certificate.
-	client atomic.Pointer[kubernetes.Interface]
-	// imported and wired are whether the images, and the pod network, have been seen to once.
-	imported, wired observe.Value[bool]
+	client atomic.Pointer[kube.Client]
+	// These are whether images, the pod network and network policy have been seen to, which pods wait for.
+	imported, wired, guarded observe.Value[bool]
+	// customDNS holds the snippets that CoreDNS was seen to start with.
+	customDNS observe.Value[map[string]string]
 }
 
 func (m *member) startWorkloads() (w *workloads, err error) {
@@ -52,16 +50,11 @@ func (m *member) startWorkloads() (w *workloads, err error) {
 	tunnel.Offer(m.mesh)
 	m.reconcile("this node's certificates", observe.Loop{Inputs: on(m.book, m.mesh), Every: time.Hour, Step: w.renew})
 	m.reconcile("the pod network", observe.Loop{Inputs: on(m.book, &m.host.Address, &m.host.Network), Every: 30 * time.Second, Step: w.wire})
-	m.reconcile("DNS", observe.Loop{Inputs: on(&m.host.Network), Every: time.Second, Step: w.configureDNS})
 
 	m.supervise(component.Containerd, m.spec.ContainerdArgs(), func(context.Context) error { return nil })
 	m.spawn(w.importImages)
-	w.startKubelet()
-	w.startProxy()
-	m.supervise(component.CoreDNS, m.spec.CoreDNSArgs(), func(ctx context.Context) error {
-		_, err := w.ownNode(ctx)
-		return err
-	})
+	m.spawn(w.runKubelet)
+	w.startServices()
 	return w, nil
 }
 
@@ -126,17 +119,6 @@ func (w *workloads) wire(ctx context.Context) error {
 	err := plan.Apply(ctx, w.spec.Host.ProxyMode)
 	w.wired.Set(err == nil)
 	return err
-}
-
-// configureDNS follows the host's resolv.conf. It polls, since the file is often a link to one that is
-// replaced, and one that is missing is as one that is empty.
-func (w *workloads) configureDNS(context.Context) error {
-	text, _ := os.ReadFile(cmp.Or(w.config.ResolvConf, "/etc/resolv.conf"))
-	resolver := dns.Parse(string(text))
-	return atomicfile.WriteAll(map[string][]byte{
-		w.spec.Corefile():      []byte(resolver.Corefile(w.spec.Settings, w.spec.NetworkKubeconfig())),
-		w.spec.PodResolvConf(): []byte(resolver.ForPods(w.spec.Settings)),
-	})
 }
 
 func (w *workloads) importImages(ctx context.Context) {

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/netip"
 	"slices"
-	"time"
 
 	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -133,23 +131,10 @@ func (r *Reconciler) update(ctx context.Context, node *core.Node, page book.Page
 		return err
 	}
 	if from := kube.InternalIP(node); from.IsValid() && from != page.Address {
-		return r.recordMove(ctx, node, from, page.Address)
+		message := fmt.Sprintf("Node %s moved from %s to %s", node.Name, from, page.Address)
+		return kube.Event{Kind: kube.CoreKind("Node"), Of: node, Reason: "Moved", Message: message}.Record(ctx, r.Client)
 	}
 	return nil
-}
-
-func (r *Reconciler) recordMove(ctx context.Context, node *core.Node, from, to netip.Addr) error {
-	now := meta.NewTime(time.Now())
-	_, err := r.Client.CoreV1().Events(meta.NamespaceDefault).Create(ctx, &core.Event{
-		ObjectMeta:     meta.ObjectMeta{GenerateName: node.Name + "."},
-		InvolvedObject: core.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
-		Type:           core.EventTypeNormal,
-		Reason:         "Moved",
-		Message:        fmt.Sprintf("Node %s moved from %s to %s", node.Name, from, to),
-		Source:         core.EventSource{Component: "rove"},
-		FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}, meta.CreateOptions{})
-	return err
 }
 
 // followDeletion removes a member whose Node someone has deleted. A server that etcd cannot do without

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"context"
+	"sync"
 	"time"
 )
 
@@ -55,6 +56,20 @@ func Until(ctx context.Context, holds func() bool, inputs ...Source) error {
 		}
 	}
 	return nil
+}
+
+// Follow runs work with get's value, which depends on the inputs alone. Whenever that changes, work is ended,
+// waited for, and run again.
+func Follow[T comparable](ctx context.Context, get func() T, work func(context.Context, T), inputs ...Source) {
+	for ctx.Err() == nil {
+		value := get()
+		term, end := context.WithCancel(ctx)
+		var wg sync.WaitGroup
+		wg.Go(func() { work(term, value) })
+		_ = Until(ctx, func() bool { return get() != value }, inputs...)
+		end()
+		wg.Wait()
+	}
 }
 
 // Poll blocks until try succeeds, for things that announce nothing. It tries often at first, since

@@ -49,6 +49,15 @@ func (a Authority) Issue(leaf Leaf, key *ecdsa.PublicKey, now time.Time) ([]byte
 	return encodeCertificate(der), nil
 }
 
+// Expiry returns when a bundle's certificate expires, or zero if the bundle is damaged.
+func Expiry(bundle []byte) time.Time {
+	certificate, _, err := parseBundle(bundle)
+	if err != nil {
+		return time.Time{}
+	}
+	return certificate.NotAfter
+}
+
 // Standing is how well a stored certificate serves.
 type Standing int
 

@@ -27,7 +27,7 @@ type port struct {
 
 func portsOf(c config.Config) []port {
 	local := network.Loopback.String()
-	ports := []port{{"udp", "", network.BeaconPort, "beacons"}, {"tcp", local, network.BalancerPort, "the balancer"}}
+	ports := []port{{"udp", "", network.BeaconPort, "beacons"}, {"tcp", local, network.BalancerPort, "the balancer"}, {"tcp", local, network.MetricsPort, "its metrics"}}
 	if c.IsServer() {
 		ports = append(ports,
 			port{"tcp", "", c.APIPort, "the API"},
@@ -38,8 +38,10 @@ func portsOf(c config.Config) []port {
 	if c.RunsPods() {
 		ports = append(ports,
 			port{"tcp", "", network.KubeletPort, "the kubelet"},
-			port{"tcp", local, network.KubeletHealthPort, "the kubelet"},
-			port{"tcp", "", network.ProxyHealthPort, "kube-proxy"})
+			port{"tcp", local, network.KubeletHealthPort, "the kubelet"})
+		if c.Cluster.Switches.On(cluster.KubeProxy) && !atomicfile.Exists(c.DataDir.Book()) { // later, its replacement may hold that
+			ports = append(ports, port{"tcp", "", network.ProxyHealthPort, "kube-proxy"})
+		}
 		// rove's own device holds this one while rove is stopped.
 		if _, err := net.InterfaceByName(network.VXLAN); err != nil && backendOf(c) == cluster.VXLAN {
 			ports = append(ports, port{"udp", "", network.VXLANPort, "pod traffic"})

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"time"
 
 	"rove/internal/archive"
 	"rove/internal/atomicfile"
@@ -154,3 +155,16 @@ func (f folder) open(_ context.Context, name string) (io.ReadCloser, error) {
 }
 
 func (f folder) remove(_ context.Context, name string) error { return atomicfile.Remove(f.path(name)) }
+
+// Newest returns when the newest snapshot on a server's own disk was taken, or zero.
+func Newest(ctx context.Context, c config.Config) (newest time.Time) {
+	c.S3.Enabled = false
+	shelves, _ := NewShelves(c)
+	found, _ := shelves.List(ctx)
+	for _, s := range found {
+		if s.Created.After(newest) {
+			newest = s.Created
+		}
+	}
+	return newest
+}

@@ -38,10 +38,11 @@ const (
 
 // State describes a child.
 type State struct {
-	Name   string `json:"name"`
-	Phase  Phase  `json:"state"`
-	PID    int    `json:"pid,omitempty"`
-	Starts int    `json:"starts"`
+	Name     string `json:"name"`
+	Phase    Phase  `json:"state"`
+	PID      int    `json:"pid,omitempty"`
+	Starts   int    `json:"starts"`
+	Optional bool   `json:"optional,omitempty"`
 }
 
 // Child is a supervised process.
@@ -80,7 +81,11 @@ func (c *Child) supervise(ctx context.Context) {
 
 	log := OpenLog(c.parent.LogDir, c.spec.Name)
 	defer log.Close()
-	report := c.parent.Board.Reporter(health.ComponentFailed, c.spec.Name)
+	code := health.ComponentFailed
+	if c.spec.Optional {
+		code = health.ServiceFailed
+	}
+	report := c.parent.Board.Reporter(code, c.spec.Name)
 	defer report(nil)
 
 	backoff := observe.Backoff{Min: 100 * time.Millisecond, Max: 10 * time.Second}

@@ -2,10 +2,16 @@
 package supervisor
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"log/slog"
+	"os"
+	"os/exec"
+	"runtime"
 	"slices"
 	"sync"
+	"syscall"
 
 	"rove/internal/health"
 )
@@ -18,6 +24,8 @@ type Spec struct {
 	// child's arguments.
 	Prepare func(context.Context) ([]string, error)
 	Env     []string
+	// Optional is a child that the node can run pods without.
+	Optional bool
 }
 
 // Supervisor starts children, starts them again when they exit, and stops them in reverse order.
@@ -30,18 +38,54 @@ type Supervisor struct {
 
 	mu       sync.Mutex
 	children []*Child
+	closed   bool
 }
 
 // Start takes charge of a child, and does not wait for it.
 func (s *Supervisor) Start(spec Spec) *Child {
 	ctx, stop := context.WithCancel(context.Background())
 	child := &Child{spec: spec, parent: s, stop: stop, done: make(chan struct{})}
-	child.State.Set(State{Name: spec.Name, Phase: Waiting})
+	child.State.Set(State{Name: spec.Name, Phase: Waiting, Optional: spec.Optional})
 	s.mu.Lock()
-	s.children = append(s.children, child)
+	if s.children = append(s.children, child); s.closed {
+		stop()
+	}
 	s.mu.Unlock()
 	go child.supervise(ctx)
 	return child
+}
+
+// Dismiss stops a child, and forgets it.
+func (s *Supervisor) Dismiss(child *Child) {
+	child.Stop()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.children = slices.DeleteFunc(s.children, func(c *Child) bool { return c == child })
+}
+
+// Job runs a program to its end, in an empty folder of its own. If it fails, what it wrote to
+// standard output is the error.
+func (s *Supervisor) Job(ctx context.Context, name string, env []string, input []byte, args ...string) error {
+	dir, err := os.MkdirTemp("", "rove-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	log := OpenLog(s.LogDir, name)
+	defer log.Close()
+	// The kernel sends the parent-death signal when the thread that forked ends, not the process.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var output tail
+	cmd := exec.CommandContext(ctx, s.Executable, args...)
+	cmd.Args[0], cmd.Dir, cmd.Env = name, dir, append([]string{"PATH=" + os.Getenv("PATH")}, env...)
+	cmd.Env = append(cmd.Env, "HOME="+dir)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), &output, unfailing{log}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if err = cmd.Run(); err != nil && len(output.text) > 0 {
+		return fmt.Errorf("%.1000s", bytes.TrimSpace(output.text))
+	}
+	return err
 }
 
 // States describes the children, in the order in which they were given.
@@ -58,6 +102,14 @@ func (s *Supervisor) Stop() {
 	for _, child := range slices.Backward(s.list()) {
 		child.Stop()
 	}
+}
+
+// Close is Stop, after which no child starts.
+func (s *Supervisor) Close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.Stop()
 }
 
 func (s *Supervisor) list() []*Child {

@@ -73,8 +73,9 @@ func dial(ctx context.Context, m *mesh.Mesh, target string) (life context.Contex
 	return l.Life(), conn, err
 }
 
+// dialHere takes the node's name, and the node-local address, for loopback: a server with no pods has only that.
 func dialHere(ctx context.Context, own book.Page, target string) (net.Conn, error) {
-	if host, port, _ := net.SplitHostPort(target); host == own.Name {
+	if host, port, _ := net.SplitHostPort(target); host == own.Name || host == network.NodeLocal.String() || host == network.NodeLocal6.String() {
 		target = net.JoinHostPort(network.Loopback.String(), port)
 	}
 	return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", target)
@@ -89,7 +90,7 @@ func owners(target string, pages []book.Page) (found []book.Page) {
 		case p.Node == nil:
 		case p.Name == host || p.Hosts(addr):
 			return []book.Page{p} // the roster gave these, so they outrank what a node says of itself
-		case slices.Contains(p.Chosen(), addr):
+		case slices.Contains(p.Chosen(), addr) && !network.IsNodeLocal(addr):
 			found = append(found, p)
 		}
 	}

@@ -102,6 +102,7 @@ func TestTailscale(t *testing.T) {
 	}
 
 	steady := stage.Steady(app.Nodes, "etcd", "kube-apiserver")
+	tailnet.TrustMembers()
 	daemon.End(syscall.SIGTERM)
 	byFlag.Reports(health.VPN, "waiting for tailscaled")
 	byFlag.Tailscaled()

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	serverCode = `^(k8s\.io/(kubernetes|apiserver|kubectl)|go\.etcd\.io/etcd/(server|etcdutl)|github\.com/(coredns|k3s-io/kine)|` +
+	serverCode = `^(k8s\.io/(kubernetes|apiserver|kubectl)|go\.etcd\.io/etcd/(server|etcdutl)|github\.com/(coredns|k3s-io/kine)|helm\.sh|sigs\.k8s\.io/metrics-server|` +
 		`github\.com/containerd/containerd/v2/(cmd|internal/cri))(/|$)`
 	decisions = `^rove/internal/(address|book|beacon|cluster|dns|election|endpoint|membership|nodespec|pki|token)$`
 )

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
@@ -22,6 +23,7 @@ func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 2 && args[0] == "serve":
 		fmt.Println("serving on", args[1])
+		go answerUDP(args[1])
 		log.Fatal(http.ListenAndServe(args[1], plain()))
 	case len(args) == 2 && args[0] == "proxy":
 		// It only shows what it is asked.
@@ -35,12 +37,27 @@ func main() {
 		if err := measure(args[1]); err != nil {
 			log.Fatal(err)
 		}
+	case len(args) == 1 && args[0] == "spin":
+		for began := time.Now(); time.Since(began) < 10*time.Minute; {
+			_ = sha256.Sum256(make([]byte, 1024))
+		}
 	case len(args) == 1 && args[0] == "extend":
 		log.Fatal(extend())
 	case len(args) == 1 && args[0] == "name":
 		fmt.Println(os.Getenv("NODE"))
 	default:
-		log.Fatal("usage: probe serve ADDRESS | proxy ADDRESS | tripwire ADDRESS TARGET TEXT | measure URL | extend | name")
+		log.Fatal("usage: probe serve ADDRESS | proxy ADDRESS | tripwire ADDRESS TARGET TEXT | measure URL | spin | extend | name")
+	}
+}
+
+// answerUDP answers each datagram with the node's name.
+func answerUDP(address string) {
+	conn, err := net.ListenPacket("udp", address)
+	for buffer := make([]byte, 64); err == nil; {
+		var caller net.Addr
+		if _, caller, err = conn.ReadFrom(buffer); err == nil {
+			_, _ = conn.WriteTo([]byte(os.Getenv("NODE")), caller)
+		}
 	}
 }
 
@@ -60,11 +77,18 @@ func plain() http.Handler {
 		host, _, err := net.SplitHostPort(r.RemoteAddr)
 		return host, err
 	})
-	answer("/bulk", func(*http.Request) (string, error) { return strings.Repeat("x", 1<<20), nil })
+	answer("/bulk", func(*http.Request) (string, error) { return strings.Repeat("x", 128<<10), nil })
 	answer("/lookup6", func(r *http.Request) (string, error) { return lookup(r, "ip6") })
 	answer("/get", func(r *http.Request) (string, error) { return get(r.FormValue("url"), "", nil) })
 	answer("/lookup", func(r *http.Request) (string, error) { return lookup(r, "ip4") })
 	mux.HandleFunc("/huge", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 10<<20)) })
+	answer("/read", func(r *http.Request) (string, error) {
+		text, err := os.ReadFile(r.FormValue("path"))
+		return string(text), err
+	})
+	answer("/write", func(r *http.Request) (string, error) {
+		return "", os.WriteFile(r.FormValue("path"), []byte(r.FormValue("text")), 0o644)
+	})
 	answer("/api", func(*http.Request) (string, error) {
 		const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
 		token, _ := os.ReadFile(account + "token")

@@ -51,6 +51,22 @@ func Archive(name string) ([]byte, error) {
 
 var archive = sync.OnceValues(func() ([]byte, error) { return Archive(Image) })
 
+// Give puts an image of one built program on the node's disk.
+func (n *Node) Give(image, program string) *Node {
+	n.Helper()
+	i := ociimage.Image{
+		Name: image, Arch: runtime.GOARCH, Config: oci.ImageConfig{Entrypoint: []string{"/" + program}},
+		Programs: map[string][]byte{},
+	}
+	var err error
+	i.Programs[program], err = os.ReadFile(filepath.Join(lab.Bin(), program))
+	n.Must(err)
+	text, err := i.Archive()
+	n.Must(err)
+	n.Write(DataDir+"/agent/images/"+program+".tar", string(text))
+	return n
+}
+
 // Node is a host that runs rove.
 type Node struct {
 	*lab.Host

@@ -25,6 +25,13 @@ func (t Tailnet) Auth(key string) string {
 	return "name=tailscale,joinKey=" + key + ",controlServerURL=http://" + t.Address + ",extraArgs=--accept-dns=false"
 }
 
+// TrustMembers lets machines that have logged in come back with no key, as a real tailnet does.
+func (t Tailnet) TrustMembers() {
+	t.Helper()
+	_, err := t.Fetch("http://" + t.Address + "/lab/forget-key")
+	t.Must(err)
+}
+
 // Tailscaled starts the real daemon on the node.
 func (n *Node) Tailscaled() *lab.Process {
 	n.Helper()

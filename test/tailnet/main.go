@@ -31,11 +31,15 @@ func main() {
 	relay.StartTLS()
 	go func() { log.Fatal(stunserver.New(context.Background()).ListenAndServe(address + ":3478")) }()
 
-	log.Fatal(http.ListenAndServe(address+":80", &testcontrol.Server{
+	control := &testcontrol.Server{
 		ExplicitBaseURL: "http://" + address, RequireAuthKey: joinKey, AllOnline: true,
 		DERPMap: &tailcfg.DERPMap{Regions: map[int]*tailcfg.DERPRegion{1: {
 			RegionID: 1, RegionCode: "lab",
 			Nodes: []*tailcfg.DERPNode{{Name: "lab", RegionID: 1, HostName: address, IPv4: address, IPv6: "none", InsecureForTests: true}},
 		}}},
-	}))
+	}
+	http.Handle("/", control)
+	// Unlike the real one, this server wants the key again from a machine that has logged in before.
+	http.HandleFunc("/lab/forget-key", func(http.ResponseWriter, *http.Request) { control.RequireAuthKey = "" })
+	log.Fatal(http.ListenAndServe(address+":80", nil))
 }

@@ -1,19 +1,55 @@
-// Package coredns runs CoreDNS, with the plugins that rove configures.
+// Package coredns runs CoreDNS, with the plugins that rove configures and those that people add.
+//
+// The loop plugin is left out, since it ends the process.
 package coredns
 
 import (
+	"fmt"
+	"os"
+
+	"github.com/coredns/caddy"
+	"github.com/coredns/coredns/core/dnsserver"
 	"github.com/coredns/coredns/coremain"
-	_ "github.com/coredns/coredns/plugin/bind" // each import registers a plugin
+	_ "github.com/coredns/coredns/plugin/acl" // each import registers a plugin
+	_ "github.com/coredns/coredns/plugin/any"
+	_ "github.com/coredns/coredns/plugin/autopath"
+	_ "github.com/coredns/coredns/plugin/bind"
+	_ "github.com/coredns/coredns/plugin/bufsize"
 	_ "github.com/coredns/coredns/plugin/cache"
 	_ "github.com/coredns/coredns/plugin/errors"
+	_ "github.com/coredns/coredns/plugin/file"
 	_ "github.com/coredns/coredns/plugin/forward"
+	_ "github.com/coredns/coredns/plugin/header"
+	_ "github.com/coredns/coredns/plugin/health"
+	_ "github.com/coredns/coredns/plugin/hosts"
 	_ "github.com/coredns/coredns/plugin/kubernetes"
 	_ "github.com/coredns/coredns/plugin/loadbalance"
+	_ "github.com/coredns/coredns/plugin/log"
+	_ "github.com/coredns/coredns/plugin/metrics"
+	_ "github.com/coredns/coredns/plugin/minimal"
+	_ "github.com/coredns/coredns/plugin/ready"
 	_ "github.com/coredns/coredns/plugin/reload"
+	_ "github.com/coredns/coredns/plugin/rewrite"
+	_ "github.com/coredns/coredns/plugin/template"
+	_ "github.com/coredns/coredns/plugin/whoami"
 )
 
 // Server is coredns.
 func Server() int {
 	coremain.Run()
+	return 0
+}
+
+// Trial starts the Corefile on standard input, and exits. Standard output ends with the reason for a failure.
+func Trial() int {
+	caddy.Quiet, dnsserver.Quiet = true, true
+	corefile, err := caddy.CaddyfileFromPipe(os.Stdin, "dns")
+	if err == nil {
+		_, err = caddy.Start(corefile)
+	}
+	if err != nil {
+		fmt.Println(err)
+		return 1
+	}
 	return 0
 }

@@ -1,0 +1,96 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"rove/internal/cluster"
+)
+
+// disableable are the built-in services that the disable setting speaks for.
+var disableable = []cluster.Builtin{cluster.CoreDNS, cluster.ServiceLB, cluster.Traefik, cluster.LocalStorage, cluster.MetricsServer, cluster.Runtimes}
+
+// builtinSettings are the rows of the table that are about the built-in services.
+var builtinSettings = []Setting{
+	{
+		Name: "disable", ClusterWide: true,
+		Help:  "switch off these of coredns, servicelb, traefik, local-storage, metrics-server and runtimes, and the others on; none is for all on",
+		field: field{List, "SERVICE", storeDisable},
+	},
+	{
+		Name: "disable-network-policy", ClusterWide: true,
+		Help:  "do not enforce NetworkPolicy",
+		field: builtinSwitch(cluster.NetworkPolicy),
+	},
+	{
+		Name: "disable-helm-controller", ClusterWide: true,
+		Help:  "do not install HelmCharts",
+		field: builtinSwitch(cluster.HelmController),
+	},
+	{
+		Name: "disable-kube-proxy", ClusterWide: true,
+		Help:  "run no kube-proxy, for a CNI that replaces it",
+		field: builtinSwitch(cluster.KubeProxy),
+	},
+	{
+		Name:  "default-local-storage-path",
+		Help:  "where nodes keep local-path volumes (default: storage in each one's data directory)",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.LocalStoragePath }),
+	},
+	{
+		Name:  "system-default-registry",
+		Help:  "the registry to pull Traefik from, the only image that rove asks for (default: docker.io)",
+		field: one("TEXT", parseRegistry, func(c *Config) *string { return &c.SystemRegistry }),
+	},
+}
+
+func (c *Config) setSwitch(b cluster.Builtin, off bool) {
+	if c.Cluster.Switches.Off == nil {
+		c.Cluster.Switches.Off = map[cluster.Builtin]bool{}
+	}
+	c.Cluster.Switches.Off[b] = off
+}
+
+func builtinSwitch(b cluster.Builtin) field {
+	return field{Switch, "", func(c *Config, v value) (string, error) {
+		off, err := ParseBool(v.text)
+		c.setSwitch(b, off)
+		return strconv.FormatBool(off), err
+	}}
+}
+
+// flannel is not a service that can be switched off, but people list it beside flannel-backend none.
+const flannel = "flannel"
+
+// rke2Names maps RKE2's charts to ours. One that rove has no part of maps to none.
+var rke2Names = map[string]string{
+	"rke2-coredns": "coredns", "rke2-metrics-server": "metrics-server", "rke2-runtimeclasses": "runtimes",
+	"rke2-ingress-nginx": "traefik", "rke2-traefik": "traefik", "rke2-traefik-crd": "traefik", "rke2-canal": flannel, "rke2-flannel": flannel,
+	"rke2-snapshot-controller": "none", "rke2-snapshot-controller-crd": "none", "rke2-snapshot-validation-webhook": "none",
+}
+
+func storeDisable(c *Config, v value) (string, error) {
+	name := strings.ToLower(v.text)
+	name = cmp.Or(rke2Names[name], name)
+	for _, b := range disableable {
+		c.setSwitch(b, c.Cluster.Switches.Off[b] || string(b) == name)
+	}
+	c.disablesFlannel = c.disablesFlannel || name == flannel
+	if name != "none" && name != flannel && !slices.Contains(disableable, cluster.Builtin(name)) {
+		return "", errors.New("write coredns, servicelb, traefik, local-storage, metrics-server, runtimes or none; to leave a manifest out, put FILE.skip beside it")
+	}
+	return name, nil
+}
+
+var registryName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/-]*$`)
+
+func parseRegistry(text string) (string, error) {
+	if !registryName.MatchString(text) || strings.Contains(text, "//") {
+		return "", errors.New("write a registry like registry.example:5000, with no scheme")
+	}
+	return text, nil
+}

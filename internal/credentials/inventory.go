@@ -1,0 +1,35 @@
+package credentials
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"rove/internal/datadir"
+	"rove/internal/pki"
+)
+
+// Held is a certificate on a node's disk.
+type Held struct {
+	Name string `json:"name"`
+	Path string `json:"path"`
+	// Expires is zero for one that cannot be read.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Inventory returns the certificates in a data directory. Its authorities, which never expire, are not listed.
+func Inventory(dir datadir.Dir) []Held {
+	all := []Held{}
+	for _, folder := range []string{dir.Server("tls"), dir.Agent()} {
+		entries, _ := os.ReadDir(folder)
+		for _, entry := range entries {
+			if name, isBundle := strings.CutSuffix(entry.Name(), ".pem"); isBundle {
+				path := filepath.Join(folder, entry.Name())
+				text, _ := os.ReadFile(path)
+				all = append(all, Held{name, path, pki.Expiry(text)})
+			}
+		}
+	}
+	return all
+}

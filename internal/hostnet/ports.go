@@ -1,0 +1,49 @@
+package hostnet
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"rove/internal/network"
+)
+
+// firstEphemeral is where Linux starts to pick ports for clients.
+const firstEphemeral = 32768
+
+// Listening returns at most limit ports on which the host's own programs take calls from other machines.
+func Listening(limit int) (ports []network.Port) {
+	for _, table := range []string{"tcp", "tcp6", "udp", "udp6"} {
+		text, _ := os.ReadFile("/proc/net/" + table)
+		ports = append(ports, listeningIn(string(text), strings.ToUpper(table[:3]))...)
+	}
+	slices.SortFunc(ports, func(a, b network.Port) int {
+		return cmp.Or(cmp.Compare(a.Number, b.Number), cmp.Compare(a.Protocol, b.Protocol))
+	})
+	ports = slices.Compact(ports)
+	return ports[:min(len(ports), limit)]
+}
+
+func listeningIn(table, protocol string) (ports []network.Port) {
+	for line := range strings.Lines(table) {
+		fields := strings.Fields(line)
+		if len(fields) < 4 || fields[3] != map[string]string{"TCP": "0A", "UDP": "07"}[protocol] {
+			continue
+		}
+		var raw []byte
+		var number uint16
+		if _, err := fmt.Sscanf(fields[1], "%X:%X", &raw, &number); err != nil || len(raw)%4 != 0 {
+			continue
+		}
+		for word := range slices.Chunk(raw, 4) { // each is printed as a number of this machine's
+			binary.NativeEndian.PutUint32(word, binary.BigEndian.Uint32(word))
+		}
+		if addr := Addr(raw); !addr.IsLoopback() && !network.IsNodeLocal(addr) && number < firstEphemeral {
+			ports = append(ports, network.Port{Number: number, Protocol: protocol})
+		}
+	}
+	return ports
+}

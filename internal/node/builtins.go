@@ -1,0 +1,171 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"os"
+	"path"
+	"slices"
+	"time"
+
+	core "k8s.io/api/core/v1"
+	networking "k8s.io/api/networking/v1"
+
+	"rove/internal/charts"
+	"rove/internal/cluster"
+	"rove/internal/component"
+	"rove/internal/health"
+	"rove/internal/kube"
+	"rove/internal/manifests"
+	"rove/internal/mesh"
+	"rove/internal/network"
+	"rove/internal/observe"
+	"rove/internal/servicelb"
+	"rove/internal/volumes"
+)
+
+// switches returns the newest word of any server on which built-in services are off.
+func (m *member) switches() cluster.Switches {
+	var newest *cluster.Switches
+	for _, page := range m.book.Pages() {
+		if page.IsServer() && (newest == nil || page.Switches.Revision > newest.Revision) {
+			newest = &page.Switches
+		}
+	}
+	if newest == nil {
+		return m.spec.Settings.Switches
+	}
+	return *newest
+}
+
+// whileOn runs provide on this node for as long as a built-in service is on, and otherwise withdraw, if any.
+func (m *member) whileOn(ctx context.Context, name cluster.Builtin, provide func(context.Context), withdraw func(context.Context) error) {
+	observe.Follow(ctx, func() bool { return m.switches().On(name) }, func(ctx context.Context, on bool) {
+		if on {
+			provide(ctx)
+		} else if withdraw != nil {
+			m.persevere(ctx, "switching off "+string(name), withdraw)
+		}
+	}, m.book)
+}
+
+// leads reports whether this is the senior of the servers that work and that it can reach. Two may lead for a
+// moment, so what a leader does has to bear that; in return there is no lease to write, or to wait out.
+func (p *controlPlane) leads() bool {
+	return p.serving.Get() && !slices.ContainsFunc(p.mesh.Servers(), func(l mesh.Linked) bool { return l.Serving && l.Peer.Seat < p.spec.Member.Seat })
+}
+
+// lead runs work whenever this server leads.
+func (p *controlPlane) lead(work func(context.Context)) {
+	p.spawn(func(ctx context.Context) {
+		observe.Follow(ctx, p.leads, func(ctx context.Context, leads bool) {
+			if leads {
+				work(ctx)
+			}
+		}, p.mesh, &p.serving)
+	})
+}
+
+// offer has the leader provide a built-in service, or take away what it made.
+func (p *controlPlane) offer(name cluster.Builtin, provide func(ctx context.Context, report func(error)), withdraw func(context.Context) error) {
+	p.lead(func(ctx context.Context) {
+		p.whileOn(ctx, name, func(ctx context.Context) {
+			report := p.reporter(string(name))
+			defer report(nil)
+			provide(ctx, report)
+		}, withdraw)
+	})
+}
+
+func (p *controlPlane) startBuiltins() {
+	balancers := servicelb.Controller{Client: p.admin, Book: p.book}
+	p.offer(cluster.ServiceLB, balancers.Run, balancers.Withdraw)
+	p.offerVolumes()
+	p.offerMetrics()
+	p.offerHelm()
+	p.offerIngress()
+	p.spawn(func(ctx context.Context) {
+		folder := manifests.Folder{Path: p.config.DataDir.Manifests(), Client: p.admin}
+		observe.Loop{Every: time.Second, Step: func(ctx context.Context) error {
+			if p.awaitAPI(ctx) == nil {
+				p.board.Replace(health.Manifest, folder.Scan(ctx))
+			}
+			return nil
+		}}.Run(ctx)
+	})
+}
+
+// install returns once rove's own objects are in place.
+func (p *controlPlane) install(ctx context.Context, objects manifests.Objects) {
+	p.persevere(ctx, "applying the "+objects[0].GetKind()+" "+objects[0].GetName(), func(ctx context.Context) error { return objects.Offer(ctx, p.admin) })
+}
+
+func (p *controlPlane) remover(objects manifests.Objects) func(context.Context) error {
+	return func(ctx context.Context) error { return objects.Withdraw(ctx, p.admin) }
+}
+
+func (p *controlPlane) offerVolumes() {
+	class := manifests.Own("local-storage", nil)
+	p.offer(cluster.LocalStorage, func(ctx context.Context, report func(error)) {
+		p.install(ctx, class)
+		provisioner := volumes.Provisioner{Client: p.admin, Mesh: p.mesh, Own: volumes.Folders(p.config.DataDir.Volumes()), Root: p.config.LocalStoragePath}
+		provisioner.Run(ctx, report)
+	}, p.remover(class))
+}
+
+func (p *controlPlane) offerMetrics() {
+	objects := manifests.Own("metrics-server", map[string]string{"AUTHORITY": base64.StdEncoding.EncodeToString(p.trust().Authority.PEM())})
+	service := kube.NodeLocalService{Name: component.MetricsServer, Ports: []kube.ServicePort{{Name: "https", Protocol: core.ProtocolTCP, Port: 443, Target: network.MetricsServerPort}}}
+	p.offer(cluster.MetricsServer, func(ctx context.Context, _ func(error)) {
+		// The API goes last: while one is registered and does not answer, namespaces cannot be deleted.
+		p.install(ctx, objects[:len(objects)-1])
+		p.persevere(ctx, "applying the Service metrics-server", func(ctx context.Context) error { return service.Apply(ctx, p.admin) })
+		if observe.Poll(ctx, func(ctx context.Context) error { return listens(ctx, network.Local(network.MetricsServerPort)) }) == nil {
+			p.install(ctx, objects[len(objects)-1:])
+		}
+	}, func(ctx context.Context) error {
+		return errors.Join(objects.Withdraw(ctx, p.admin), service.Remove(ctx, p.admin))
+	})
+	p.spawn(func(ctx context.Context) {
+		p.whileOn(ctx, cluster.MetricsServer, func(ctx context.Context) {
+			spec := p.childSpec(component.MetricsServer, p.spec.MetricsServerArgs(), func(ctx context.Context) error {
+				return errors.Join(p.awaitAPI(ctx), kube.AdmitsPods(ctx, p.admin)) // and so does not slow a first start
+			})
+			spec.Optional = true
+			defer p.children.Dismiss(p.children.Start(spec))
+			<-ctx.Done()
+		}, nil)
+	})
+}
+
+func (p *controlPlane) offerHelm() {
+	env := append(component.Environ(component.Helm, p.config.DataDir, os.Environ()), "KUBECONFIG="+p.spec.ServerKubeconfig(component.Admin))
+	p.offer(cluster.HelmController, func(ctx context.Context, _ func(error)) {
+		p.install(ctx, manifests.Own("helm", nil))
+		controller := charts.Controller{Client: p.admin, Static: p.config.DataDir.Server("static"), Board: p.board, Helm: func(ctx context.Context, job charts.Job) error {
+			input, err := json.Marshal(job)
+			if err != nil {
+				return err
+			}
+			return p.children.Job(ctx, component.Helm, env, input)
+		}}
+		controller.Run(ctx)
+	}, func(ctx context.Context) error { return charts.Release(ctx, p.admin) })
+}
+
+func (p *controlPlane) offerIngress() {
+	class := manifests.Own("ingress-class", nil)
+	traefik := manifests.Own("traefik", map[string]string{"IMAGE": path.Join(cmp.Or(p.config.SystemRegistry, "docker.io"), manifests.TraefikImage)})
+	p.offer(cluster.Traefik, func(ctx context.Context, _ func(error)) {
+		p.install(ctx, class)
+		watch, stop := context.WithCancel(ctx)
+		defer stop()
+		ingresses := kube.Watch(watch, &networking.Ingress{}, p.admin.NetworkingV1().Ingresses(""), "")
+		if observe.Until(ctx, func() bool { return slices.ContainsFunc(ingresses.List(), manifests.ForTraefik) }, ingresses) == nil {
+			p.install(ctx, traefik)
+		}
+	}, p.remover(slices.Concat(class, traefik)))
+}

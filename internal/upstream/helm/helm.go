@@ -1,0 +1,130 @@
+// Package helm runs one job through Helm's SDK.
+package helm
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/action"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/cli"
+	"helm.sh/helm/v4/pkg/kube"
+	"helm.sh/helm/v4/pkg/release/common"
+	release "helm.sh/helm/v4/pkg/release/v1"
+	"helm.sh/helm/v4/pkg/storage/driver"
+	"helm.sh/helm/v4/pkg/strvals"
+
+	"rove/internal/charts"
+)
+
+// Run reads a job from standard input. Its working directory is an empty one of its own. Standard output has
+// only the reason for a failure.
+func Run() int {
+	var job charts.Job
+	err := json.NewDecoder(os.Stdin).Decode(&job)
+	if err == nil {
+		err = run(job)
+	}
+	if err != nil {
+		fmt.Println(err)
+		return 1
+	}
+	return 0
+}
+
+func run(job charts.Job) error {
+	kube.ManagedFieldsManager = "helm" // as the helm command, which can so take a release over
+	settings := cli.New()
+	settings.SetNamespace(job.Namespace)
+	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.NewTextHandler(os.Stderr, nil)))
+	if err := config.Init(settings.RESTClientGetter(), job.Namespace, "secret"); err != nil {
+		return err
+	}
+	if job.Uninstall {
+		return uninstall(config, job)
+	}
+	wanted, err := load(job.Source, settings)
+	if err != nil {
+		return err
+	}
+	values, err := merge(job)
+	if err != nil {
+		return err
+	}
+	installed, err := settle(config, job)
+	if err != nil {
+		return err
+	}
+	if installed {
+		u := action.NewUpgrade(config)
+		u.Namespace, u.Timeout, u.WaitStrategy, u.TakeOwnership = job.Namespace, job.Timeout, kube.HookOnlyStrategy, job.TakeOwnership
+		u.ResetValues, u.ForceConflicts, u.ServerSideApply, u.MaxHistory = true, true, "true", 10
+		_, err = u.Run(job.Release, wanted, values)
+		return err
+	}
+	i := action.NewInstall(config)
+	i.Namespace, i.Timeout, i.WaitStrategy, i.TakeOwnership = job.Namespace, job.Timeout, kube.HookOnlyStrategy, job.TakeOwnership
+	i.ReleaseName, i.CreateNamespace, i.ForceConflicts = job.Release, job.CreateNamespace, true
+	_, err = i.Run(wanted, values)
+	return err
+}
+
+// settle ends what an interrupted job left half done, and reports whether there is a release to upgrade.
+func settle(config *action.Configuration, job charts.Job) (installed bool, err error) {
+	found, err := config.Releases.Last(job.Release)
+	if errors.Is(err, driver.ErrReleaseNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	switch last := found.(*release.Release); {
+	case last.Info.Status.IsPending():
+		last.SetStatus(common.StatusFailed, "interrupted")
+		return true, config.Releases.Update(last)
+	case last.Info.Status == common.StatusUninstalling, last.Info.Status == common.StatusUninstalled:
+		return false, uninstall(config, job)
+	}
+	return true, nil
+}
+
+func uninstall(config *action.Configuration, job charts.Job) error {
+	u := action.NewUninstall(config)
+	u.IgnoreNotFound, u.Timeout, u.WaitStrategy, u.DeletionPropagation = true, job.Timeout, kube.HookOnlyStrategy, "background"
+	_, err := u.Run(job.Release)
+	return err
+}
+
+func merge(job charts.Job) (values map[string]any, err error) {
+	for _, text := range job.Values {
+		layer, err := loader.LoadValues(strings.NewReader(text))
+		if err != nil {
+			return nil, fmt.Errorf("values: %w", err)
+		}
+		values = loader.MergeMaps(values, layer)
+	}
+	for _, a := range job.Set {
+		parse := strvals.ParseInto
+		if a.Literal {
+			parse = strvals.ParseIntoString
+		}
+		err = errors.Join(err, parse(a.Text, values))
+	}
+	return values, err
+}
+
+func load(s charts.Source, settings *cli.EnvSettings) (*chart.Chart, error) {
+	if len(s.Archive) > 0 {
+		return loader.LoadArchive(bytes.NewReader(s.Archive))
+	}
+	path, err := fetch(s, settings)
+	if err != nil {
+		return nil, err
+	}
+	return loader.Load(path)
+}
