@@ -13,7 +13,7 @@ stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,
 LDFLAGS := -s -w -X rove/internal/version.Rove=$(VERSION) -X rove/internal/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
-.PHONY: build run test unit lab lab-long network-policy lint demo bench fuzz clean
+.PHONY: build run test unit lab lab-long network-policy lint demo bench fuzz reference clean
 
 build: bin/payload.done
 	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
@@ -72,6 +72,9 @@ demo: build
 fuzz:
 	grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ target; do \
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime 10s "./$$(dirname $$file)" || exit; done
+
+reference:
+	go test ./internal/config -run TestReferenceIsCurrent -update
 
 lint: bin/golangci-lint
 	go vet ./...

@@ -65,7 +65,7 @@ func newRoot() *cobra.Command {
 		snapshotCommand(),
 		group("node", "Manage the cluster's nodes", nodeRemoveCommand()),
 		group("peer", "Help this node find the others", peerHintCommand()),
-		group("config", "Look at settings", configShowCommand()),
+		group("config", "Look at settings", configShowCommand(), configCheckCommand()),
 		resetCommand(),
 		versionCommand(),
 	)

@@ -3,15 +3,16 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
-	"strings"
 
 	"github.com/spf13/cobra"
+	"gopkg.in/natefinch/lumberjack.v2"
 
 	"rove/internal/cluster"
-	"rove/internal/config"
 	"rove/internal/console"
 	"rove/internal/enrol"
+	"rove/internal/fault"
 	"rove/internal/node"
 	"rove/internal/version"
 )
@@ -21,7 +22,18 @@ func runCommand(role cluster.Role, short string) *cobra.Command {
 	resolve := settingFlags(cmd, role)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		resolved, err := resolve(role)
-		out := console.New(cmd.OutOrStdout())
+		screen := cmd.OutOrStdout()
+		if resolved.LogFile != "" && err == nil {
+			file := &lumberjack.Logger{Filename: resolved.LogFile, MaxSize: 10, MaxBackups: 2}
+			defer file.Close()
+			if _, err := file.Write(nil); err != nil {
+				return fault.Usagef("log: %w", err).Remedy("name a file that can be written")
+			}
+			if screen = io.MultiWriter(screen, file); !resolved.LogToConsole {
+				screen = file
+			}
+		}
+		out := console.New(screen)
 		for _, warning := range resolved.Warnings {
 			out.Warn("%s", warning)
 		}
@@ -31,57 +43,6 @@ func runCommand(role cluster.Role, short string) *cobra.Command {
 		return node.Run(cmd.Context(), resolved.Config, out)
 	}
 	return cmd
-}
-
-func configShowCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "show", Short: "Show each setting's value, and where it came from", Args: takes(0)}
-	role := cmd.Flags().String("role", string(cluster.Server), "server or agent")
-	asJSON := outputFlag(cmd)
-	resolve := settingFlags(cmd, cluster.Server)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *role != string(cluster.Server) && *role != string(cluster.Agent) {
-			return usage(cmd, fmt.Errorf("the role is server or agent, not %q", *role))
-		}
-		resolved, err := resolve(cluster.Role(*role))
-		for _, warning := range resolved.Warnings {
-			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-		}
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSON(cmd, shownSettings(resolved.Origins))
-		}
-		rows := [][]string{{"SETTING", "VALUE", "FROM"}}
-		for _, o := range resolved.Origins {
-			rows = append(rows, []string{o.Setting.Name, strings.Join(o.Values, ","), o.From})
-		}
-		return printTable(cmd.OutOrStdout(), rows)
-	}
-	return cmd
-}
-
-type shownSetting struct {
-	// Value is a list, a boolean, a string, or null for a setting that has none.
-	Value any    `json:"value"`
-	From  string `json:"from"`
-}
-
-func shownSettings(origins []config.Origin) map[string]shownSetting {
-	shown := map[string]shownSetting{}
-	for _, o := range origins {
-		s := shownSetting{From: o.From}
-		switch shape := o.Setting.Shape; {
-		case shape == config.List || shape == config.Args:
-			s.Value = append([]string{}, o.Values...)
-		case shape == config.Switch:
-			s.Value = len(o.Values) > 0 && o.Values[0] == "true"
-		case len(o.Values) > 0:
-			s.Value = o.Values[0]
-		}
-		shown[o.Setting.Name] = s
-	}
-	return shown
 }
 
 func resetCommand() *cobra.Command {

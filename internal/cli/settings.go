@@ -26,7 +26,7 @@ func settingFlags(cmd *cobra.Command, shown cluster.Role) func(cluster.Role) (co
 	for _, name := range config.Names() {
 		s := name.Setting
 		flag := settingFlag(name, &sources.Flags)
-		flag.Hidden = !s.For(shown) || name.Text == s.Alias
+		flag.Hidden = !s.For(shown) || name.Text == s.Alias || s.Class != config.Honoured
 		if name.Text == s.Name && (s.Short == "" || flags.ShorthandLookup(s.Short) == nil) {
 			flag.Shorthand = s.Short
 		}

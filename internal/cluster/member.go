@@ -89,6 +89,14 @@ type Trust struct {
 // ID returns the cluster's ID.
 func (t Trust) ID() ID { return IDOf(t.Authority.Digest()) }
 
+// CheckKey refuses an authority whose key is none of those given as ca-cert-hash, if any are.
+func CheckKey(authority pki.Certificate, hashes []string) error {
+	if len(hashes) > 0 && !slices.Contains(hashes, authority.KeyHash()) {
+		return Refuse(OtherCluster, "the authority of cluster %s does not match ca-cert-hash (kubeadm's caCertHashes)", IDOf(authority.Digest()))
+	}
+	return nil
+}
+
 // Validate reports what a Trust that was read from somewhere lacks.
 func (t Trust) Validate() error {
 	s := t.Settings

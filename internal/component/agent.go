@@ -1,17 +1,17 @@
 package component
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"path/filepath"
-
-	"github.com/pelletier/go-toml/v2"
+	"slices"
 
 	"rove/internal/cluster"
+	"rove/internal/config"
 	"rove/internal/credentials"
 	"rove/internal/datadir"
 	"rove/internal/network"
-	"rove/internal/payload"
 )
 
 // NodeBundle is the path of one of the node's own certificates.
@@ -29,68 +29,43 @@ func (n Node) PodResolvConf() string { return n.DataDir.Agent("resolv.conf") }
 // Corefile is the path of CoreDNS's configuration.
 func (n Node) Corefile() string { return n.DataDir.Agent("Corefile") }
 
-// ContainerdRoot is where containerd keeps images and containers.
-func ContainerdRoot(dir datadir.Dir) string { return dir.Agent("containerd") }
-
-// AgentFiles returns what the kubelet and containerd read besides bundles, by path.
-func (n Node) AgentFiles(trust cluster.Trust) (map[string][]byte, error) {
-	containerd, err := toml.Marshal(n.containerdConfig())
-	return map[string][]byte{
-		n.DataDir.Agent("client-ca.crt"):   trust.ClientAuthority.PEM(),
-		n.DataDir.Agent("kubelet.json"):    encode(n.kubeletConfig()),
-		n.DataDir.Agent("containerd.toml"): containerd,
-	}, err
-}
-
-// ContainerdArgs returns containerd's arguments.
-func (n Node) ContainerdArgs() []string {
-	return flags{"config": n.DataDir.Agent("containerd.toml")}.with(nil)
-}
-
-func (n Node) containerdConfig() object {
-	return object{
-		"version": 3,
-		"root":    ContainerdRoot(n.DataDir),
-		"state":   filepath.Join(datadir.Runtime, "containerd"),
-		"grpc":    object{"address": datadir.ContainerdSocket},
-		// The host's own containerd, if it has one, keeps its drop-ins and its folder in /opt.
-		"imports":          []string{},
-		"disabled_plugins": []string{"io.containerd.internal.v1.opt"},
-		"plugins": object{
-			"io.containerd.nri.v1.nri": object{"socket_path": filepath.Join(datadir.Runtime, "nri.sock")},
-			"io.containerd.cri.v1.images": object{
-				"snapshotter":   n.Host.Snapshotter,
-				"pinned_images": object{"sandbox": payload.PauseImage},
-			},
-			"io.containerd.cri.v1.runtime": object{
-				"restrict_oom_score_adj": n.Host.Confined,
-				"cni":                    object{"bin_dirs": []string{n.DataDir.Bin(), datadir.CNIPlugins}, "conf_dir": datadir.CNIConfig},
-				"containerd": object{"runtimes": object{"runc": object{
-					"runtime_type": "io.containerd.runc.v2",
-					"options":      object{"BinaryName": filepath.Join(n.DataDir.Bin(), payload.Runc), "SystemdCgroup": n.Host.Systemd},
-				}}},
-			},
-		},
+// AgentFiles returns what the kubelet and kube-proxy read besides bundles, by path.
+func (n Node) AgentFiles(trust cluster.Trust) map[string][]byte {
+	files := map[string][]byte{
+		n.DataDir.Agent("client-ca.crt"): trust.ClientAuthority.PEM(),
+		n.DataDir.Agent("kubelet.json"):  encode(overlaid(n.kubeletConfig(), n.KubeletOverlay)),
 	}
+	if len(n.ProxyOverlay) > 0 {
+		files[n.DataDir.Agent("kube-proxy.json")] = encode(overlaid(n.proxyConfig(), n.ProxyOverlay))
+	}
+	return files
 }
 
 // KubeletArgs returns the kubelet's arguments. With an "external" cloud provider and no node-ip, it leaves
 // the Node's addresses to the servers.
 func (n Node) KubeletArgs() []string {
-	return flags{
+	f := flags{
 		"config":            n.DataDir.Agent("kubelet.json"),
+		"config-dir":        n.KubeletDropIns,
 		"kubeconfig":        n.KubeletKubeconfig(),
 		"hostname-override": n.Member.Name,
 		"cloud-provider":    "external",
-	}.with(n.Config.KubeletArgs)
+	}
+	if r := n.Runtime; r.CredentialConfig != "" {
+		f["image-credential-provider-config"], f["image-credential-provider-bin-dir"] = r.CredentialConfig, r.CredentialProviders
+	}
+	if n.InCloud() && len(n.NodeIPs) > 0 && !slices.ContainsFunc(n.NodeIPs, func(r config.Range) bool { return !r.IsSingleIP() }) {
+		f["node-ip"] = cluster.Commas(n.NodeIPs) // which is how a cloud controller learns of it
+	}
+	return n.logging(f).with(n.Config.KubeletArgs)
 }
 
 func (n Node) kubeletConfig() object {
-	return object{
+	o := object{
 		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
 
 		"registerNode":             false,
-		"containerRuntimeEndpoint": "unix://" + datadir.ContainerdSocket,
+		"containerRuntimeEndpoint": cmp.Or(n.Runtime.Socket, datadir.ContainerdSocket).String(),
 		"clusterDNS":               cluster.Strings(n.Settings.DNS),
 		"clusterDomain":            n.Settings.Domain,
 		"resolvConf":               n.PodResolvConf(),
@@ -101,6 +76,7 @@ func (n Node) kubeletConfig() object {
 		"authentication":    object{"x509": object{"clientCAFile": n.DataDir.Agent("client-ca.crt")}},
 
 		"failCgroupV1":           false,
+		"protectKernelDefaults":  n.ProtectKernel,
 		"failSwapOn":             false,
 		"makeIPTablesUtilChains": n.Host.ProxyMode == "iptables",
 		"serializeImagePulls":    false,
@@ -110,24 +86,45 @@ func (n Node) kubeletConfig() object {
 		// Small machines live with fuller disks than upstream's 15% allows. These are k3s's limits.
 		"evictionHard": object{"memory.available": "100Mi", "nodefs.available": "5%", "imagefs.available": "5%"},
 	}
+	if socket := n.Runtime.ImageSocket; socket != "" {
+		o["imageServiceEndpoint"] = socket.String()
+	}
+	if addr, only := n.Bound(); only {
+		o["address"] = addr
+	}
+	return o
 }
 
-// ProxyArgs returns kube-proxy's arguments.
+// ProxyArgs returns kube-proxy's arguments. Beside a configuration file it reads almost none.
 func (n Node) ProxyArgs() []string {
-	var everywhere []netip.Prefix
-	for _, family := range n.Settings.Families() {
-		everywhere = append(everywhere, family.Everything())
+	f := n.logging(flags{"hostname-override": n.Member.Name})
+	if len(n.ProxyOverlay) > 0 {
+		f["config"] = n.DataDir.Agent("kube-proxy.json")
+		return f.with(nil)
 	}
-	return flags{
-		"kubeconfig":         n.NetworkKubeconfig(),
-		"hostname-override":  n.Member.Name,
-		"cluster-cidr":       cluster.Commas(n.Settings.PodRanges),
-		"proxy-mode":         n.Host.ProxyMode,
-		"nodeport-addresses": cluster.Commas(everywhere),
-		// The size of the conntrack table is the whole machine's, and cannot be set from a container.
-		"conntrack-max-per-core": "0",
-		"healthz-bind-address":   fmt.Sprintf("0.0.0.0:%d", network.ProxyHealthPort),
-	}.with(n.KubeProxyArgs)
+	f["kubeconfig"], f["proxy-mode"] = n.NetworkKubeconfig(), n.Host.ProxyMode
+	f["cluster-cidr"], f["nodeport-addresses"] = cluster.Commas(n.Settings.PodRanges), cluster.Commas(n.everywhere())
+	// The size of the conntrack table is the whole machine's, and cannot be set from a container.
+	f["conntrack-max-per-core"] = "0"
+	f["healthz-bind-address"] = fmt.Sprintf("0.0.0.0:%d", network.ProxyHealthPort)
+	return f.with(n.KubeProxyArgs)
+}
+
+// proxyConfig says the same as the flags.
+func (n Node) proxyConfig() object {
+	return object{
+		"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration",
+		"clientConnection": object{"kubeconfig": n.NetworkKubeconfig()}, "mode": n.Host.ProxyMode,
+		"clusterCIDR": cluster.Commas(n.Settings.PodRanges), "nodePortAddresses": n.everywhere(),
+		"conntrack": object{"maxPerCore": 0},
+	}
+}
+
+func (n Node) everywhere() (ranges []netip.Prefix) {
+	for _, family := range n.Settings.Families() {
+		ranges = append(ranges, family.Everything())
+	}
+	return ranges
 }
 
 // CoreDNSArgs returns CoreDNS's arguments.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"rove/internal/cluster"
@@ -44,12 +45,15 @@ type Node struct {
 
 // Host is what the machine can do.
 type Host struct {
+	// Systemd is whether that drives cgroups.
 	Systemd bool
 	// Confined is a host, often a container, that may not lower OOM scores.
 	Confined    bool
 	Snapshotter string
 	// ProxyMode is nftables or iptables.
 	ProxyMode string
+	// Runtimes are those besides runc, by the name of their RuntimeClass.
+	Runtimes map[string]Runtime
 }
 
 // flags are a component's, by name.
@@ -70,6 +74,17 @@ func (f flags) with(users []config.Arg) (args []string) {
 		args = append(args, "--"+arg.String())
 	}
 	return args
+}
+
+// logging adds how much a Kubernetes component is to log.
+func (n Node) logging(f flags) flags {
+	if n.Verbosity > 0 {
+		f["v"] = strconv.Itoa(n.Verbosity)
+	}
+	if n.VerboseFiles != "" {
+		f["vmodule"] = n.VerboseFiles
+	}
+	return f
 }
 
 // Environ returns a program's environment. Only those that fetch images or charts keep the proxy
@@ -99,6 +114,21 @@ func Environ(program string, dir datadir.Dir, environ []string) []string {
 
 // object is a part of a configuration file whose schema is upstream's.
 type object = map[string]any
+
+// overlaid returns base with the overlay's fields in place of its own, at any depth.
+func overlaid(base, overlay object) object {
+	merged := maps.Clone(base)
+	for name, value := range overlay {
+		below, _ := base[name].(object)
+		if above, nested := value.(object); nested && below != nil {
+			value = overlaid(below, above)
+		}
+		if value != "" { // as in kubeadm's dumps, which mean "the default" by it
+			merged[name] = value
+		}
+	}
+	return merged
+}
 
 // encode writes a configuration file as JSON, which is also YAML, and keeps users' text as text.
 func encode(o object) []byte {

@@ -3,6 +3,7 @@ package component
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"rove/internal/apihooks"
@@ -11,6 +12,7 @@ import (
 	"rove/internal/endpoint"
 	"rove/internal/network"
 	"rove/internal/pki"
+	"rove/internal/token"
 )
 
 // Admin names the administrator's files, beside those named for components.
@@ -60,8 +62,7 @@ func (n Node) ControlPlaneFiles(r cluster.Record) map[string][]byte {
 			"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration",
 			"resources": []object{{
 				"resources": []string{"secrets"},
-				// secretbox, since AES-GCM's key would have to be changed every 200,000 writes.
-				"providers": []object{{"secretbox": object{"keys": []object{{"name": "1", "secret": r.SecretsKey}}}}},
+				"providers": n.ciphers(r),
 			}},
 		}),
 		n.DataDir.Server("egress.json"): encode(object{
@@ -72,6 +73,19 @@ func (n Node) ControlPlaneFiles(r cluster.Record) map[string][]byte {
 			}}},
 		}),
 	}
+}
+
+// ciphers has both on every server, so that each reads what any has written. The first is the one that writes.
+// AES-GCM is not offered, since its key would have to be changed every 200,000 writes.
+func (n Node) ciphers(r cluster.Record) []object {
+	ciphers := []object{
+		{"secretbox": object{"keys": []object{{"name": "1", "secret": r.SecretsKey}}}},
+		{"aescbc": object{"keys": []object{{"name": "1", "secret": token.Key(r.SecretsKey).Prove([]byte("aescbc"))}}}},
+	}
+	if ciphers[1][n.SecretsCipher] != nil {
+		slices.Reverse(ciphers)
+	}
+	return ciphers
 }
 
 // APIServerArgs returns the API server's arguments. None holds an address of the machine, so no move restarts it.
@@ -101,7 +115,7 @@ func (n Node) APIServerArgs() []string {
 		"service-account-signing-key-file": n.tls("service-account.key"),
 
 		"egress-selector-config-file":     n.DataDir.Server("egress.json"),
-		"kubelet-preferred-address-types": "Hostname",
+		"kubelet-preferred-address-types": "Hostname,InternalIP",
 		"kubelet-certificate-authority":   n.tls("serving-ca.crt"),
 		"kubelet-client-certificate":      n.tls("api-to-kubelet.pem"),
 		"kubelet-client-key":              n.tls("api-to-kubelet.pem"),
@@ -119,7 +133,11 @@ func (n Node) APIServerArgs() []string {
 		f["etcd-servers"] = strings.Join(n.Store.URLs, ",")
 		f["etcd-cafile"], f["etcd-certfile"], f["etcd-keyfile"] = n.Store.TLS.CA, n.Store.TLS.Cert, n.Store.TLS.Key
 	}
-	return f.with(n.Config.APIServerArgs)
+	if !n.Tunnels() {
+		delete(f, "egress-selector-config-file")
+		f["kubelet-preferred-address-types"] = "InternalIP"
+	}
+	return n.logging(f).with(n.Config.APIServerArgs)
 }
 
 // ControllerManagerArgs returns the controller manager's arguments.
@@ -146,12 +164,12 @@ func (n Node) SchedulerArgs() []string {
 }
 
 func (n Node) elected(program string, port int) flags {
-	return flags{
+	return n.logging(flags{
 		"kubeconfig":                n.ServerKubeconfig(program),
 		"authentication-kubeconfig": n.ServerKubeconfig(program),
 		"authorization-kubeconfig":  n.ServerKubeconfig(program),
 		"bind-address":              network.Loopback.String(),
 		"secure-port":               fmt.Sprint(port),
 		"profiling":                 "false",
-	}
+	})
 }

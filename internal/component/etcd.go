@@ -62,6 +62,9 @@ func (n Node) EtcdArgs(start EtcdStart) []string {
 	if len(start.Others) > 0 {
 		f["initial-cluster-state"] = "existing"
 	}
+	if n.EtcdMetrics {
+		f["listen-metrics-urls"] = "http://0.0.0.0:2381"
+	}
 	if start.Alone {
 		f["force-new-cluster"] = "true"
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -25,15 +26,29 @@ const (
 	serviceCIDR = "service-cidr"
 )
 
-func (w wiring) parse(text string) (Arg, error) {
+func splitArg(text string) (name, value string) {
 	name, value, hasValue := strings.Cut(strings.TrimLeft(text, "-"), "=")
-	// Kubernetes reads _ in a flag's name as -, so it is no way around the list.
-	name = strings.ReplaceAll(name, "_", "-")
-	if !argName.MatchString(name) {
-		return Arg{}, errors.New("write flag=value")
-	}
 	if !hasValue {
 		value = "true"
+	}
+	// Kubernetes reads _ in a flag's name as -, so it is no way around the lists below.
+	return strings.ReplaceAll(name, "_", "-"), value
+}
+
+// last returns the value that a component would take for a flag, or empty.
+func last(args []Arg, name string) string {
+	for _, arg := range slices.Backward(args) {
+		if arg.Name == name {
+			return arg.Value
+		}
+	}
+	return ""
+}
+
+func (w wiring) parse(text string) (Arg, error) {
+	name, value := splitArg(text)
+	if !argName.MatchString(name) {
+		return Arg{}, errors.New("write flag=value")
 	}
 	switch instead, wired := w[name]; {
 	case wired && instead == none:
@@ -44,19 +59,22 @@ func (w wiring) parse(text string) (Arg, error) {
 	return Arg{name, value}, nil
 }
 
+// lifted are the kubelet's flags that mean one of rove's settings.
+var lifted = map[string]string{"node-ip": "node-ip", "node-labels": "node-label", "register-with-taints": "node-taint"}
+
 var kubeletWiring = wiring{
-	"node-ip": "node-ip", "node-labels": "node-label", "register-with-taints": "node-taint",
 	"hostname-override": "node-name", "cluster-dns": "cluster-dns", "cluster-domain": "cluster-domain",
-	"config": none, "kubeconfig": none, "bootstrap-kubeconfig": none, "register-node": none, "cloud-provider": none,
-	"address": none, "port": none, "healthz-port": none, "healthz-bind-address": none,
+	"config": "kubelet-config-dir", "config-dir": "kubelet-config-dir", "address": "bind-address",
+	"container-runtime-endpoint": "container-runtime-endpoint",
+	"kubeconfig":                 none, "bootstrap-kubeconfig": none, "register-node": none,
+	"port": none, "healthz-port": none, "healthz-bind-address": none,
 	"tls-cert-file": none, "tls-private-key-file": none, "client-ca-file": none,
 	"rotate-certificates": none, "rotate-server-certificates": none,
-	"container-runtime-endpoint": none, "cgroup-driver": none,
 }
 
 var proxyWiring = wiring{
 	"hostname-override": "node-name", "cluster-cidr": clusterCIDR,
-	"config": none, "kubeconfig": none, "master": none,
+	"config": "kube-proxy-configuration", "kubeconfig": none, "master": none,
 }
 
 var etcdWiring = wiring{
@@ -71,8 +89,8 @@ var apiServerWiring = wiring{
 	"secure-port": "https-listen-port", "advertise-address": "advertise-address",
 	"service-cluster-ip-range": serviceCIDR, "service-node-port-range": "service-node-port-range",
 	"tls-cert-file": "tls-san", "tls-private-key-file": "tls-san",
-	"bind-address": none, "etcd-servers": none, "client-ca-file": none, "endpoint-reconciler-type": none,
-	"egress-selector-config-file": none, "kubelet-preferred-address-types": none, "kubelet-certificate-authority": none,
+	"bind-address": "bind-address", "etcd-servers": "datastore-endpoint", "client-ca-file": none, "endpoint-reconciler-type": none,
+	"egress-selector-config-file": "egress-selector-mode", "kubelet-preferred-address-types": none, "kubelet-certificate-authority": none,
 	"kubelet-client-certificate": none, "kubelet-client-key": none, "enable-aggregator-routing": none,
 	"encryption-provider-config": none,
 }

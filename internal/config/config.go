@@ -4,14 +4,16 @@
 package config
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
 	"net/netip"
-	"slices"
+	"os/user"
+	"strconv"
+	"time"
 
 	"rove/internal/cluster"
 	"rove/internal/datadir"
 	"rove/internal/endpoint"
+	"rove/internal/fault"
 	"rove/internal/nodespec"
 )
 
@@ -22,36 +24,55 @@ type Config struct {
 	Debug                bool
 	ExposeMetrics, Pprof bool
 
-	Servers []Seed
-	Token   Secret
+	Verbosity    int
+	VerboseFiles string
+	LogFile      string
+	LogToConsole bool
 
-	NodeName    string
-	WithNodeID  bool
-	Labels      []nodespec.Label
-	Taints      []nodespec.Taint
-	NodeIPs     []Range
-	NodeIface   string
-	ExternalIPs []netip.Addr
-	ResolvConf  string
-	VPNAuth     Secret
+	Servers       []Seed
+	AuthorityKeys []string
+	Token         Secret
 
-	KubeletArgs   []Arg
-	KubeProxyArgs []Arg
+	NodeName                     string
+	WithNodeID                   bool
+	Labels                       []nodespec.Label
+	Taints                       []nodespec.Taint
+	NodeIPs                      []Range
+	NodeIface                    string
+	ExternalIPs                  []netip.Addr
+	ResolvConf                   string
+	InternalNames, ExternalNames []string
+	BindAddress                  netip.Addr
+	BalancerPort                 uint16
+	VPNAuth                      Secret
+
+	KubeletArgs                  []Arg
+	KubeProxyArgs                []Arg
+	KubeletDropIns               string
+	KubeletOverlay, ProxyOverlay Overlay
+	ProtectKernel                bool
+	Runtime                      Runtime
 
 	// The rest is for servers.
 
-	Cluster         cluster.Settings
-	AgentToken      Secret
-	ClusterInit     bool
-	BootstrapExpect int
-	ClusterReset    bool
-	DisableAgent    bool
+	Cluster                              cluster.Settings
+	AgentToken                           Secret
+	ClusterInit                          bool
+	BootstrapExpect                      int
+	ClusterReset                         bool
+	DisableAgent                         bool
+	DisableScheduler, DisableControllers bool
+	RemoveAgentsAfter                    time.Duration
 
-	TLSNames         []string
-	APIPort          uint16
-	AdvertiseAddress netip.Addr
-	Kubeconfig       string
-	KubeconfigMode   Mode
+	TLSNames                        []string
+	APIPort                         uint16
+	AdvertiseAddress                netip.Addr
+	Kubeconfig                      string
+	KubeconfigMode                  Mode
+	KubeconfigGroup, KubeconfigName string
+	AdvertisePort                   uint16
+	Egress, SecretsCipher           string
+	EtcdMetrics                     bool
 
 	LocalStoragePath string
 	SystemRegistry   string
@@ -67,6 +88,9 @@ type Config struct {
 	APIServerArgs  []Arg
 	ControllerArgs []Arg
 	SchedulerArgs  []Arg
+
+	// notes become warnings.
+	notes []string
 }
 
 // IsServer reports whether the node runs a control plane.
@@ -77,13 +101,21 @@ func (c Config) RunsPods() bool { return !c.DisableAgent }
 
 // ProxyMode is the kube-proxy mode that was asked for, or empty.
 func (c Config) ProxyMode() string {
-	for _, arg := range slices.Backward(c.KubeProxyArgs) {
-		if arg.Name == "proxy-mode" {
-			return arg.Value
-		}
-	}
-	return ""
+	return cmp.Or(last(c.KubeProxyArgs, "proxy-mode"), c.ProxyOverlay.text("mode"))
 }
+
+// CgroupDriver is the cgroup driver that was asked for, or empty.
+func (c Config) CgroupDriver() string {
+	return cmp.Or(last(c.KubeletArgs, "cgroup-driver"), c.KubeletOverlay.text("cgroupDriver"))
+}
+
+// ProviderID is a cloud's name for this machine, or empty.
+func (c Config) ProviderID() string {
+	return cmp.Or(last(c.KubeletArgs, "provider-id"), c.KubeletOverlay.text("providerID"))
+}
+
+// InCloud reports whether an outside cloud controller owns the Node's addresses.
+func (c Config) InCloud() bool { return last(c.KubeletArgs, "cloud-provider") != "" }
 
 // SeedTargets returns every host:port that the server setting stands for.
 func (c Config) SeedTargets() (targets []string) {
@@ -93,27 +125,14 @@ func (c Config) SeedTargets() (targets []string) {
 	return targets
 }
 
-// contradictions finds the faults that lie between settings.
-func (c Config) contradictions() (faults []error) {
-	if c.BootstrapExpect > 0 && len(c.Servers) == 0 {
-		faults = append(faults, errors.New("bootstrap-expect needs server, to find the other servers: give each of their addresses, or a name for all"))
+// KubeconfigGID returns the number of write-kubeconfig-group, or -1 if that is not set.
+func (c Config) KubeconfigGID() (int, error) {
+	if gid, err := strconv.Atoi(cmp.Or(c.KubeconfigGroup, "-1")); err == nil {
+		return gid, nil
 	}
-	if c.BootstrapExpect > 0 && c.ClusterInit {
-		faults = append(faults, errors.New("bootstrap-expect and cluster-init each say who founds the cluster: keep bootstrap-expect"))
+	group, err := user.LookupGroup(c.KubeconfigGroup)
+	if err != nil {
+		return -1, fault.Usagef("write-kubeconfig-group: %w", err).Remedy("name a group in /etc/group, or give its number")
 	}
-	for _, label := range c.Labels {
-		if label.Reserved() && !c.IsServer() {
-			faults = append(faults, fmt.Errorf("node-label: Kubernetes does not let an agent give itself %s: set it with kubectl label node", label.Key))
-		}
-	}
-	if c.DisableAgent && len(c.Labels)+len(c.Taints)+len(c.KubeletArgs)+len(c.KubeProxyArgs)+len(c.ResolvConf) > 0 {
-		faults = append(faults, errors.New("disable-agent leaves no Node for node-label, node-taint, resolv-conf, kubelet-arg or kube-proxy-arg to act on: drop one or the other"))
-	}
-	if c.disablesFlannel && c.Cluster.Backend != cluster.NoBackend {
-		faults = append(faults, errors.New("disable does not switch the pod network off: give flannel-backend none as well"))
-	}
-	if _, err := c.VPN(); err != nil && !unread(err) {
-		faults = append(faults, err)
-	}
-	return append(faults, c.storageContradictions()...)
+	return strconv.Atoi(group.Gid)
 }

@@ -44,6 +44,7 @@ func origin(t *testing.T, src Sources, name string) Origin {
 var examples = map[string]string{
 	"": "true", "URL": "https://a.example:6443", "SECRET": "012345", "PATH": "/a b/c", "NAME": "one", "KEY=VALUE": "a=b",
 	"KEY=VALUE:EFFECT": "a=b:NoSchedule", "ADDRESS|RANGE": "10.1.0.0/16", "CARD": "eth1", "ADDRESS": "10.43.0.53", "FLAG=VALUE": "a=b,c=d",
+	"HASH": "sha256:" + strings.Repeat("a", 64), "JSON": `{"logging":{"verbosity":2}}`, "SOCKET": "unix:///run/a.sock", "EGRESS": "pod", "CIPHER": "aescbc", "CNI": "none",
 	"BACKEND": "host-gw", "SERVICE": "traefik", "TEXT": "a/b", "CRON": "0 3 * * *", "DURATION": "1m0s", "N": "3", "PORT": "7443", "MODE": "0640", "RANGE": "10.9.0.0/16", "DOMAIN": "a.example", "FIRST-LAST": "100-200",
 }
 
@@ -51,14 +52,14 @@ func TestEverySettingIsAlikeFromEverySource(t *testing.T) {
 	empty := file(t, "")
 	for _, s := range Table {
 		for _, role := range []cluster.Role{cluster.Server, cluster.Agent} {
-			if !s.For(role) {
+			if !s.For(role) || s.Class == Refused {
 				continue
 			}
 			text := examples[s.Placeholder]
 			sources := []Sources{
 				{File: empty, Flags: []Flag{{s.Name, text}}},
 				{File: empty, Environ: []string{s.Variable() + "=" + text}},
-				{File: file(t, s.Name+": "+text)},
+				{File: file(t, s.Name+": '"+text+"'")},
 			}
 			if s.K3s != "" {
 				sources = append(sources, Sources{File: empty, Environ: []string{s.K3s + "=" + text}})
@@ -137,12 +138,12 @@ node-ip: 10.1.0.999
 token: one
 token: hunter2
 tls-san: a
-kubelet-arg: --node-ip=10.1.0.5
+kubelet-arg: --hostname-override=b
 server: https://user:hunter2@host
 `)})
 	for _, want := range []string{
 		`:1: rove has no setting "node-nam"; the nearest is node-name`, `:2: node-ip "10.1.0.999"`, ":4: token is also set on line 3",
-		":5: tls-san is a setting of servers", ":6: kubelet-arg: rove sets node-ip itself: use the setting node-ip", ":7: server: write",
+		":5: tls-san is a setting of servers", ":6: kubelet-arg: rove sets hostname-override itself: use the setting node-name", ":7: server: write",
 	} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("want %q in:\n%v", want, err)

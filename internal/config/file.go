@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"rove/internal/cluster"
 	"rove/internal/textfile"
 )
 
@@ -36,55 +38,97 @@ func filesOf(main string, mustExist bool) (paths []string, err error) {
 	return paths, nil
 }
 
-// entry is one key of a file.
+// entry is one key of a file. With no key, it is only a fault or a note about a line.
 type entry struct {
 	key   string
 	line  int
 	texts []string
 	err   error
+	note  string
+	// role, if set, is the only one that the file can be for.
+	role cluster.Role
+	// shared marks a key that describes the whole cluster, which an agent may be given too.
+	shared bool
 }
 
-// parseEntries reads the keys of every document in a file. Scalars are kept as they were written, and
-// aliases are followed no deeper than a list, so none can expand without bound.
+// parseEntries reads the keys of every document in a file, kubeadm's included. Scalars are kept as they were written.
 func parseEntries(text string) (entries []entry, err error) {
 	decoder := yaml.NewDecoder(strings.NewReader(text))
-	for {
+	var kubeadm translation
+	for budget := maxNodes; ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return entries, nil
+			return append(entries, kubeadm.entries...), nil
 		} else if err != nil {
 			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: ") + suspect(text))
 		}
 		root := document.Content[0]
-		if isNull(root) {
-			continue
-		}
-		if root.Kind != yaml.MappingNode {
-			return nil, fmt.Errorf("line %d: write each setting as name: value", root.Line)
-		}
-		for i := 0; i < len(root.Content); i += 2 {
-			key := root.Content[i]
-			texts, err := scalars(root.Content[i+1])
-			entries = append(entries, entry{key.Value, key.Line, texts, err})
+		switch err := inspect(root, &budget); {
+		case err != nil:
+			return nil, err
+		case isNull(root):
+		case root.Kind != yaml.MappingNode:
+			return nil, fmt.Errorf("line %d: write each setting as name: value%s", root.Line, suspect(text))
+		case child(root, "kind") != nil:
+			kubeadm.document(root)
+		default:
+			for pair := range slices.Chunk(root.Content, 2) {
+				texts, err := scalars(pair[1])
+				entries = append(entries, entry{key: pair[0].Value, line: pair[0].Line, texts: texts, err: err})
+			}
 		}
 	}
 }
 
-// suspect names what copying from a web page may have left in a file that does not parse.
+// maxNodes bounds what a file may come to once its aliases are followed.
+const maxNodes = 50_000
+
+// inspect refuses a document that expands without bound, or that an editor has put typography into.
+func inspect(node *yaml.Node, budget *int) error {
+	if *budget -= 1 + len(node.Value)/100; *budget < 0 {
+		return errors.New("it holds, or its aliases expand to, far more than any settings need")
+	}
+	for _, s := range suspects[2:] {
+		if node.Kind == yaml.ScalarNode && node.Style == 0 && strings.ContainsAny(node.Value, s.marks) {
+			return fmt.Errorf("line %d has %s", node.Line, s.what)
+		}
+	}
+	children := node.Content
+	if node.Kind == yaml.AliasNode {
+		children = []*yaml.Node{node.Alias}
+	}
+	for _, c := range children {
+		if err := inspect(c, budget); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// suspects are what web pages and word processors leave in a file. All but the first two are faults in any
+// text that is not in quotes.
+var suspects = []struct{ marks, what string }{
+	{"`", "a Markdown fence: delete it"},
+	{"\t", "a tab: indent with spaces"},
+	{"\u00a0\u202f\u3000", "a no-break space: make it a plain one"},
+	{"\u200b\u200c\u200d\u200e\u2060\ufeff\x1a", "an invisible character: type the line again"},
+	{"“”„‘’", "curly quotes: make them straight"},
+	{"–—−", "a typographic dash: make it a plain one"},
+}
+
+// suspect names the likely cause in a file that does not parse.
 func suspect(text string) string {
-	for _, s := range []struct{ mark, what string }{
-		{"```", "a Markdown fence: delete it"},
-		{"\u00a0", "a no-break space: make it a plain one"},
-		{"\t", "a tab: indent with spaces"},
-	} {
-		if before, _, found := strings.Cut(text, s.mark); found {
-			return fmt.Sprintf("; line %d has %s", 1+strings.Count(before, "\n"), s.what)
+	for _, s := range suspects {
+		for number, line := range strings.Split(text, "\n") {
+			if line, _, _ = strings.Cut(line, "#"); strings.ContainsAny(line, s.marks) {
+				return fmt.Sprintf("; line %d has %s", number+1, s.what)
+			}
 		}
 	}
 	return ""
 }
 
-// maxItems bounds a list, so that aliases of a long one cannot multiply a file's size.
+// maxItems bounds a list.
 const maxItems = 1000
 
 func scalars(node *yaml.Node) (texts []string, err error) {

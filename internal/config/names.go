@@ -35,23 +35,40 @@ func Names() (names []Name) {
 
 // Lookup finds a setting by a name in any letter case, with _ for -.
 func Lookup(written string) (Name, error) {
-	want := strings.ToLower(strings.ReplaceAll(written, "_", "-"))
+	names := Names()
+	texts := make([]string, len(names))
+	for i, name := range names {
+		texts[i] = name.Text
+	}
+	i, err := spelt(written, texts)
+	if err != nil {
+		return Name{}, fmt.Errorf("rove has no setting %w", err)
+	}
+	return names[i], nil
+}
+
+// spelt finds a word among those known, however its case, dashes and underscores are written. The error quotes
+// the word, and names the nearest.
+func spelt(written string, known []string) (int, error) {
+	plain := func(word string) string { return strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(word)) }
+	want := plain(written)
 	nearest, distance := "", len(want)/2+1
-	for _, name := range Names() {
-		if name.Text == want {
-			return name, nil
+	for i, word := range known {
+		have := plain(word)
+		if have == want {
+			return i, nil
 		}
-		if len(want) > 2*len(name.Text) {
+		if len(want) > 2*len(have) {
 			continue
 		}
-		if d := levenshtein.ComputeDistance(want, name.Text); d < distance {
-			nearest, distance = name.Text, d
+		if d := levenshtein.ComputeDistance(want, have); d < distance {
+			nearest, distance = word, d
 		}
 	}
 	if nearest == "" {
-		return Name{}, fmt.Errorf("rove has no setting %.40q", written)
+		return 0, fmt.Errorf("%.40q", written)
 	}
-	return Name{}, fmt.Errorf("rove has no setting %.40q; the nearest is %s", written, nearest)
+	return 0, fmt.Errorf("%.40q; the nearest is %s", written, nearest)
 }
 
 // k3sVariable is the variable that k3s reads this name from, or empty.

@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"io/fs"
 	"net/netip"
+	"slices"
+	"strconv"
 	"strings"
 
 	"rove/internal/address"
 	"rove/internal/cluster"
+	"rove/internal/network"
 	"rove/internal/vpn"
 )
 
@@ -28,6 +31,26 @@ var networkSettings = []Setting{
 		Name:  "node-external-ip",
 		Help:  "an address that leads to this node from outside",
 		field: list("ADDRESS", parseAddress, func(c *Config) *[]netip.Addr { return &c.ExternalIPs }),
+	},
+	{
+		Name:  "node-internal-dns",
+		Help:  "a name of this node's inside the network, for its Node",
+		field: list("NAME", parseDomain, func(c *Config) *[]string { return &c.InternalNames }),
+	},
+	{
+		Name:  "node-external-dns",
+		Help:  "a name of this node's from outside, for its Node",
+		field: list("NAME", parseDomain, func(c *Config) *[]string { return &c.ExternalNames }),
+	},
+	{
+		Name:  "bind-address",
+		Help:  "the only address, besides loopback, that the API and the kubelet listen on; it is then the node's",
+		field: one("ADDRESS", parseBindAddress, func(c *Config) *netip.Addr { return &c.BindAddress }),
+	},
+	{
+		Name: "lb-server-port", Default: strconv.Itoa(network.BalancerPort),
+		Help:  "the port of the balancer on 127.0.0.1",
+		field: one("PORT", parsePort, func(c *Config) *uint16 { return &c.BalancerPort }),
 	},
 	{
 		Name: "vpn-auth", K3s: "K3S_VPN_AUTH",
@@ -65,6 +88,11 @@ var networkSettings = []Setting{
 		field: one("BACKEND", parseBackend, func(c *Config) *cluster.Backend { return &c.Cluster.Backend }),
 	},
 	{
+		Name: "cni", ClusterWide: true, ServerOnly: true,
+		Help:  "RKE2's name for flannel-backend: canal and flannel mean rove's own network, and none means none",
+		field: field{List, "CNI", storeCNI},
+	},
+	{
 		Name: "flannel-ipv6-masq", ServerOnly: true, ClusterWide: true,
 		Help:  "hide pods' IPv6 addresses behind their node's, as is always done for IPv4",
 		field: sharedToggle(func(c *Config) *cluster.Flag { return &c.Cluster.IPv6Masq }),
@@ -82,6 +110,39 @@ func parseBackend(text string) (cluster.Backend, error) {
 	}
 	return oneOf(cluster.VXLAN, cluster.HostGW, cluster.NoBackend)(text)
 }
+
+func storeCNI(c *Config, v value) (string, error) {
+	name, err := oneOf("canal", "flannel", "none")(v.text)
+	switch none := name == "none"; {
+	case err != nil:
+		return "", errors.New("rove holds no other CNI: give none, and install it with a HelmChart in server/manifests")
+	case c.Cluster.Backend != "" && none != (c.Cluster.Backend == cluster.NoBackend):
+		return "", errors.New("flannel-backend says otherwise: keep one")
+	case none:
+		c.Cluster.Backend = cluster.NoBackend
+	}
+	return name, nil
+}
+
+func parseBindAddress(text string) (netip.Addr, error) {
+	if addr, _ := netip.ParseAddr(text); addr.IsUnspecified() || addr == network.Loopback {
+		return addr, nil
+	}
+	return parseAddress(text)
+}
+
+// Bound returns the one address to listen on, if not all.
+func (c Config) Bound() (addr netip.Addr, only bool) {
+	return c.BindAddress, c.BindAddress.IsValid() && !c.BindAddress.IsUnspecified()
+}
+
+// Balancer is the only API address that components know.
+func (c Config) Balancer() netip.AddrPort { return network.Local(c.BalancerPort) }
+
+const directEgress = "disabled"
+
+// Tunnels reports whether the API server reaches nodes through their links.
+func (c Config) Tunnels() bool { return c.Egress != directEgress }
 
 // VPN returns what vpn-auth says, which is nothing if it is not set.
 func (c Config) VPN() (vpn.Auth, error) {
@@ -106,6 +167,9 @@ func (c Config) Demand(settings cluster.Settings) address.Demand {
 	d := address.Demand{Families: settings.Families(), Card: c.NodeIface, OnVPN: settings.VPN == cluster.Tailscale}
 	for _, r := range c.NodeIPs {
 		d.Ranges = append(d.Ranges, r.Prefix)
+	}
+	if c.BindAddress.IsGlobalUnicast() {
+		d.Ranges = slices.Insert(d.Ranges, 0, network.Single(c.BindAddress)) // the first of a family counts
 	}
 	return d
 }

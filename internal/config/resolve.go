@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -46,7 +47,7 @@ const FromDefault = "default"
 // Resolve reads every source, and reports all of their faults at once. It changes nothing.
 // Even with an error, the result holds what could be read.
 func Resolve(src Sources) (Resolved, error) {
-	r := resolver{role: src.Role, chosen: map[*Setting]choice{}, env: map[string]string{}}
+	r := resolver{role: src.Role, chosen: map[*Setting]choice{}, shared: map[*Setting]bool{}, env: map[string]string{}}
 	for _, pair := range src.Environ {
 		name, text, _ := strings.Cut(pair, "=")
 		r.env[name] = text
@@ -56,6 +57,7 @@ func Resolve(src Sources) (Resolved, error) {
 	r.readFiles(cmp.Or(src.File, r.env[variable("config")], r.env["K3S_CONFIG_FILE"]))
 	r.readVariables(src.Environ)
 	r.readFlags(src.Flags)
+	r.liftKubeletArgs()
 
 	result := r.store()
 	if r.faults == nil {
@@ -83,9 +85,11 @@ type choice struct {
 }
 
 type resolver struct {
-	role     cluster.Role
-	env      map[string]string
-	chosen   map[*Setting]choice
+	role   cluster.Role
+	env    map[string]string
+	chosen map[*Setting]choice
+	// shared holds the servers' settings that an agent was given as facts about its cluster.
+	shared   map[*Setting]bool
 	faults   []error
 	warnings []string
 }
@@ -107,7 +111,7 @@ func (r *resolver) assign(name Name, texts []string, from string, l layer, add b
 		}
 	}
 	switch {
-	case len(values) > 0 && !s.For(r.role):
+	case len(values) > 0 && !s.For(r.role) && !r.shared[s]:
 		r.faultf("%s: %s is a setting of servers, and this is an agent", from, s.Name)
 	case len(values) > 1 && !s.repeats():
 		r.faultf("%s: %s takes one value", from, s.Name)
@@ -127,10 +131,18 @@ func (r *resolver) readK3sVariables() {
 	}
 }
 
+// otherFiles are where k3s and RKE2 keep their settings.
+var otherFiles = []string{"/etc/rancher/k3s/config.yaml", "/etc/rancher/rke2/config.yaml"}
+
 func (r *resolver) readFiles(given string) {
 	paths, err := filesOf(cmp.Or(given, DefaultFile), given != "")
 	if err != nil {
 		r.faults = append(r.faults, err)
+	}
+	for _, other := range otherFiles {
+		if _, err := os.Stat(other); err == nil && len(paths) == 0 {
+			r.warnings = append(r.warnings, fmt.Sprintf("%s is not read: to use it, give --config %[1]s, or copy it to %s", other, DefaultFile))
+		}
 	}
 	for _, path := range paths {
 		text, err := readText(path)
@@ -154,6 +166,10 @@ func (r *resolver) readEntries(path string, entries []entry) {
 	firstLine := map[use]int{}
 	for _, e := range entries {
 		from := fmt.Sprintf("%s:%d", path, e.line)
+		if e.key == "" {
+			r.remark(from, e)
+			continue
+		}
 		key, add := strings.CutSuffix(e.key, "+")
 		name, err := Lookup(key)
 		if err != nil {
@@ -166,15 +182,51 @@ func (r *resolver) readEntries(path string, entries []entry) {
 		switch line, repeated := firstLine[use{name.Setting, add}]; {
 		case e.err != nil:
 			r.faultf("%s: %s: %w", from, name.Text, e.err)
+		case e.shared && !name.Setting.For(r.role) && (!name.Setting.ClusterWide || name.Setting.Shape == Hidden):
+			r.warnings = append(r.warnings, fmt.Sprintf("%s: %s has nothing to act on here: it is for servers", from, name.Text))
 		case repeated:
 			r.faultf("%s: %s is also set on line %d: keep one", from, name.Setting.Name, line)
 		case add && !name.Setting.repeats():
 			r.faultf("%s: %s is not a list, so + cannot add to it", from, name.Text)
 		default:
-			firstLine[use{name.Setting, add}] = e.line
+			firstLine[use{name.Setting, add}], r.shared[name.Setting] = e.line, e.shared
 			r.assign(name, e.texts, from, fileLayer, add)
 		}
 	}
+}
+
+func (r *resolver) remark(from string, e entry) {
+	switch {
+	case e.err != nil:
+		r.faultf("%s: %w", from, e.err)
+	case e.note != "":
+		r.warnings = append(r.warnings, from+": "+e.note)
+	case e.role != r.role:
+		r.faultf("%s: this document is for rove %s, since controlPlane is what makes a join a server's", from, e.role)
+	}
+}
+
+// liftKubeletArgs turns the kubelet's flags that rove acts on itself into the settings for that.
+func (r *resolver) liftKubeletArgs() {
+	args, _ := Lookup("kubelet-arg")
+	given := r.chosen[args.Setting]
+	var kept []value
+	for _, v := range given.values {
+		flag, text := splitArg(v.text)
+		if lifted[flag] == "" {
+			kept = append(kept, v)
+			continue
+		}
+		name, _ := Lookup(lifted[flag])
+		old := r.chosen[name.Setting].values
+		fresh := slices.DeleteFunc(name.Setting.split(text), func(t string) bool { return slices.ContainsFunc(old, func(o value) bool { return o.text == t }) })
+		if flag == "node-ip" && len(old) > 0 && len(fresh) > 0 {
+			r.faultf("%s and %s give different values for node-ip: keep one", old[0].from, v.from)
+			continue
+		}
+		r.assign(name, fresh, v.from, fileLayer, true)
+	}
+	r.chosen[args.Setting] = choice{kept, given.layer}
 }
 
 func (r *resolver) readVariables(environ []string) {
@@ -211,7 +263,7 @@ func (r *resolver) store() Resolved {
 	result := Resolved{Config: Config{Role: r.role}, Warnings: r.warnings}
 	for i := range Table {
 		s := &Table[i]
-		if !s.For(r.role) {
+		if !s.For(r.role) && !r.shared[s] {
 			continue
 		}
 		target, values := &result.Config, r.chosen[s].values
@@ -233,12 +285,13 @@ func (r *resolver) store() Resolved {
 		origin.From = cmp.Or(strings.Join(slices.Compact(sources), ", "), FromDefault)
 		result.Origins = append(result.Origins, origin)
 	}
+	result.Warnings, result.notes = append(result.Warnings, result.notes...), nil
 	return result
 }
 
 // quoted shows a faulty value, unless it is of a kind that may hold a secret.
 func quoted(s *Setting, text string) string {
-	if s.Shape == Hidden || s.Shape == Args || strings.Contains(text, "@") {
+	if s.Shape == Hidden || s.Shape == Args || s.Placeholder == "JSON" || strings.Contains(text, "@") {
 		return ""
 	}
 	return fmt.Sprintf(" %.80q", text)

@@ -196,23 +196,15 @@ func (c Config) storageContradictions() (faults []error) {
 		return []error{err}
 	}
 	external := e.Kind != endpoint.Embedded
-	for _, rule := range []struct {
-		broken bool
-		text   string
-	}{
-		{external && (c.BootstrapExpect > 0 || len(c.EtcdArgs) > 0), "bootstrap-expect and etcd-arg are for embedded etcd: leave them out beside datastore-endpoint"},
+	return broken([]rule{
+		{external && (c.BootstrapExpect > 0 || len(c.EtcdArgs) > 0 || c.EtcdMetrics), "bootstrap-expect, etcd-arg and etcd-expose-metrics are for embedded etcd: leave them out beside datastore-endpoint"},
 		{external && c.ClusterReset && c.RestorePath == "", "cluster-reset is for embedded etcd: with datastore-endpoint, a lone server works as it is"},
 		{e.Kind == endpoint.SQLite && len(c.Servers) > 0, "SQLite serves one server, so there is no other to join: leave server out"},
 		{!e.Shared() && c.DatastoreTLS != endpoint.TLS{}, "datastore-cafile, -certfile and -keyfile need a datastore-endpoint on the network"},
 		{(c.DatastoreTLS.Cert == "") != (c.DatastoreTLS.Key == ""), "datastore-certfile and datastore-keyfile go together: give both"},
 		{c.RestorePath != "" && !c.ClusterReset, "cluster-reset-restore-path needs cluster-reset; or run rove snapshot restore"},
 		{c.S3.Enabled && c.S3.Bucket == "", "etcd-s3 needs etcd-s3-bucket"},
-	} {
-		if rule.broken {
-			faults = append(faults, errors.New(rule.text))
-		}
-	}
-	return faults
+	})
 }
 
 // With returns the config with a few single values replaced, for one command.

@@ -3,6 +3,7 @@ package config
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	"rove/internal/cluster"
 	"rove/internal/datadir"
@@ -20,12 +21,23 @@ type Setting struct {
 	Help    string
 	Default string
 
+	Class      Class
 	ServerOnly bool
 	// ClusterWide settings are fixed by the founder. Their default applies only then; a joiner inherits.
 	ClusterWide bool
 
 	field
 }
+
+// Class is what rove does with a setting.
+type Class int
+
+// The classes. For the last two, Help says why, or what to do instead.
+const (
+	Honoured Class = iota
+	AlreadySo
+	Refused
+)
 
 // For reports whether the role has this setting.
 func (s Setting) For(role cluster.Role) bool { return !s.ServerOnly || role == cluster.Server }
@@ -39,7 +51,7 @@ const DefaultFile = "/etc/rove/config.yaml"
 var founding = cluster.Settings{}.WithDefaults()
 
 // Table declares every setting.
-var Table = slices.Concat(nodeSettings, networkSettings, forServers(builtinSettings), forServers(storageSettings))
+var Table = slices.Concat(nodeSettings, networkSettings, runtimeSettings, forServers(builtinSettings), forServers(storageSettings), foreignSettings)
 
 var nodeSettings = []Setting{
 	{
@@ -53,6 +65,11 @@ var nodeSettings = []Setting{
 		field: secret(func(c *Config) *Secret { return &c.Token }),
 	},
 	{
+		Name:  "ca-cert-hash",
+		Help:  "join only a cluster whose authority has this key, written as kubeadm does",
+		field: list("HASH", parseKeyHash, func(c *Config) *[]string { return &c.AuthorityKeys }),
+	},
+	{
 		Name: "data-dir", Short: "d", Default: "/var/lib/rove",
 		Help:  "where this node keeps its state",
 		field: one("PATH", parsePath[datadir.Dir], func(c *Config) *datadir.Dir { return &c.DataDir }),
@@ -61,6 +78,26 @@ var nodeSettings = []Setting{
 		Name:  "debug",
 		Help:  "show rove's own log on the console, in detail",
 		field: toggle(func(c *Config) *bool { return &c.Debug }),
+	},
+	{
+		Name: "v", Short: "v",
+		Help:  "how much Kubernetes's components log",
+		field: one("N", parseLimit, func(c *Config) *int { return &c.Verbosity }),
+	},
+	{
+		Name:  "vmodule",
+		Help:  "the same for some of their source files, as PATTERN=N,PATTERN=N",
+		field: one("TEXT", parseText, func(c *Config) *string { return &c.VerboseFiles }),
+	},
+	{
+		Name:  "log",
+		Help:  "write what the console would show to this file instead",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.LogFile }),
+	},
+	{
+		Name:  "alsologtostderr",
+		Help:  "with log, write to the console as well",
+		field: toggle(func(c *Config) *bool { return &c.LogToConsole }),
 	},
 	{
 		Name:  "supervisor-metrics",
@@ -109,6 +146,26 @@ var nodeSettings = []Setting{
 	},
 
 	{
+		Name: "kubelet-config-dir", Default: "/etc/rove/kubelet.conf.d",
+		Help:  "the folder of the kubelet's configuration drop-ins, *.conf",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.KubeletDropIns }),
+	},
+	{
+		Name:  "kubelet-configuration",
+		Help:  "fields of the kubelet's configuration, as a KubeletConfiguration document gives them",
+		field: one("JSON", kubeletDocument.parse, func(c *Config) *Overlay { return &c.KubeletOverlay }),
+	},
+	{
+		Name:  "kube-proxy-configuration",
+		Help:  "fields of kube-proxy's configuration, as a KubeProxyConfiguration document gives them",
+		field: one("JSON", proxyDocument.parse, func(c *Config) *Overlay { return &c.ProxyOverlay }),
+	},
+	{
+		Name:  "protect-kernel-defaults",
+		Help:  "have the kubelet fail, rather than change the kernel's settings",
+		field: toggle(func(c *Config) *bool { return &c.ProtectKernel }),
+	},
+	{
 		Name: "cluster-init", K3s: "K3S_CLUSTER_INIT", ServerOnly: true,
 		Help:  "found a cluster if none answers at server",
 		field: toggle(func(c *Config) *bool { return &c.ClusterInit }),
@@ -129,6 +186,21 @@ var nodeSettings = []Setting{
 		field: toggle(func(c *Config) *bool { return &c.DisableAgent }),
 	},
 	{
+		Name: "disable-scheduler", ServerOnly: true,
+		Help:  "run no scheduler on this server",
+		field: toggle(func(c *Config) *bool { return &c.DisableScheduler }),
+	},
+	{
+		Name: "disable-controller-manager", ServerOnly: true,
+		Help:  "run no controller manager on this server",
+		field: toggle(func(c *Config) *bool { return &c.DisableControllers }),
+	},
+	{
+		Name: "remove-agents-after", ServerOnly: true,
+		Help:  "remove an agent that has been out of reach for this long, as in an autoscaling group",
+		field: one("DURATION", parseDuration, func(c *Config) *time.Duration { return &c.RemoveAgentsAfter }),
+	},
+	{
 		Name: "tls-san", ServerOnly: true,
 		Help:  "one more name or address for the API's certificate, on every server",
 		field: list("NAME", parseHost, func(c *Config) *[]string { return &c.TLSNames }),
@@ -144,6 +216,21 @@ var nodeSettings = []Setting{
 		field: one("ADDRESS", parseAddress, func(c *Config) *netip.Addr { return &c.AdvertiseAddress }),
 	},
 	{
+		Name: "advertise-port", ServerOnly: true,
+		Help:  "the port that other nodes should try first, as behind a port forward",
+		field: one("PORT", parsePort, func(c *Config) *uint16 { return &c.AdvertisePort }),
+	},
+	{
+		Name: "egress-selector-mode", Default: "agent", ServerOnly: true,
+		Help:  "disabled has the API server call kubelets and pods directly; agent, pod and cluster all mean through links",
+		field: one("EGRESS", oneOf("agent", "pod", "cluster", directEgress), func(c *Config) *string { return &c.Egress }),
+	},
+	{
+		Name: "secrets-encryption-provider", Default: "secretbox", ServerOnly: true,
+		Help:  "the cipher that this server writes Secrets with: secretbox or aescbc",
+		field: one("CIPHER", oneOf("secretbox", "aescbc"), func(c *Config) *string { return &c.SecretsCipher }),
+	},
+	{
 		Name: "write-kubeconfig", Short: "o", K3s: "K3S_KUBECONFIG_OUTPUT", Default: "/etc/rove/kubeconfig.yaml", ServerOnly: true,
 		Help:  "where to write the admin kubeconfig",
 		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.Kubeconfig }),
@@ -152,6 +239,21 @@ var nodeSettings = []Setting{
 		Name: "write-kubeconfig-mode", K3s: "K3S_KUBECONFIG_MODE", Default: "0600", ServerOnly: true,
 		Help:  "the admin kubeconfig's mode, in octal",
 		field: one("MODE", parseMode, func(c *Config) *Mode { return &c.KubeconfigMode }),
+	},
+	{
+		Name: "write-kubeconfig-group", ServerOnly: true,
+		Help:  "the admin kubeconfig's group",
+		field: one("NAME", parseText, func(c *Config) *string { return &c.KubeconfigGroup }),
+	},
+	{
+		Name: "write-kubeconfig-name", Default: "default", ServerOnly: true,
+		Help:  "the name of the cluster, user and context in the admin kubeconfig",
+		field: one("NAME", parseText, func(c *Config) *string { return &c.KubeconfigName }),
+	},
+	{
+		Name: "etcd-expose-metrics", ServerOnly: true,
+		Help:  "serve etcd's metrics on port 2381, to other machines too",
+		field: toggle(func(c *Config) *bool { return &c.EtcdMetrics }),
 	},
 	{
 		Name: "etcd-arg", ServerOnly: true,

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,15 +28,23 @@ type Seed struct {
 
 // Targets returns the host:port pairs to try.
 func (s Seed) Targets() []string {
-	if s.Port != 0 {
-		return []string{net.JoinHostPort(s.Host, strconv.Itoa(int(s.Port)))}
+	switch s.Port {
+	case 0:
+		return []string{s.at(network.DefaultAPIPort), s.at(443)}
+	case rke2Port:
+		return []string{s.at(network.DefaultAPIPort), s.at(rke2Port)}
 	}
-	return append(Seed{s.Host, network.DefaultAPIPort}.Targets(), Seed{s.Host, 443}.Targets()...)
+	return []string{s.at(s.Port)}
 }
+
+// rke2Port is where RKE2's nodes join. Its servers, and so their load balancers, have 6443 as well.
+const rke2Port = 9345
+
+func (s Seed) at(port uint16) string { return net.JoinHostPort(s.Host, strconv.Itoa(int(port))) }
 
 func (s Seed) String() string {
 	if s.Port != 0 {
-		return "https://" + s.Targets()[0]
+		return "https://" + s.at(s.Port)
 	}
 	return "https://" + strings.TrimSuffix(net.JoinHostPort(s.Host, ""), ":")
 }
@@ -189,6 +198,15 @@ func ParseBool(text string) (bool, error) {
 		return false, nil
 	}
 	return false, errors.New("write true or false")
+}
+
+var keyHash = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+
+func parseKeyHash(text string) (string, error) {
+	if hash := strings.ToLower(text); keyHash.MatchString(hash) {
+		return hash, nil
+	}
+	return "", errors.New("write sha256: and 64 hex digits; rove status -o json on a server shows it as caCertHash")
 }
 
 func parseFlag(text string) (cluster.Flag, error) {

@@ -41,11 +41,13 @@ const (
 // Status is what "rove status -o json" prints. Fields are only ever added.
 type Status struct {
 	// Ready means that this node can run a pod with working Services and DNS.
-	Ready   bool           `json:"ready"`
-	Version string         `json:"version"`
-	Cluster cluster.ID     `json:"cluster,omitempty"`
-	Node    Node           `json:"node"`
-	Address address.Choice `json:"address,omitzero"`
+	Ready   bool       `json:"ready"`
+	Version string     `json:"version"`
+	Cluster cluster.ID `json:"cluster,omitempty"`
+	// CACertHash is what a joiner may give as ca-cert-hash.
+	CACertHash string         `json:"caCertHash,omitempty"`
+	Node       Node           `json:"node"`
+	Address    address.Choice `json:"address,omitzero"`
 	// SecondAddress is the one in the other family of a dual-stack node.
 	SecondAddress netip.Addr         `json:"secondAddress,omitzero"`
 	Peers         []Peer             `json:"peers"`

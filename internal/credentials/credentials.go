@@ -4,12 +4,7 @@ package credentials
 import (
 	"context"
 	"crypto/ecdsa"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io/fs"
-	"net/netip"
 	"os"
 	"time"
 
@@ -63,55 +58,3 @@ func (b Bundle) renew(ctx context.Context) error {
 	}
 	return atomicfile.Write(b.Path, append(certificate, pki.EncodeKey(key)...), atomicfile.Private)
 }
-
-// Kubeconfig describes a kubeconfig file.
-type Kubeconfig struct {
-	Server    netip.AddrPort
-	Authority pki.Certificate
-	// Bundle is the path of the client's certificate and key.
-	Bundle string
-	// Portable puts the bundle in the file. Otherwise it is referred to, and clients follow its renewals.
-	Portable bool
-}
-
-// Write writes the kubeconfig, as the plain YAML that people edit with sed.
-func (k Kubeconfig) Write(path string, mode fs.FileMode) error {
-	quoted, err := json.Marshal(k.Bundle)
-	if err != nil {
-		return err
-	}
-	user := fmt.Sprintf("client-certificate: %s\n    client-key: %[1]s", quoted)
-	if k.Portable {
-		bundle, err := os.ReadFile(k.Bundle)
-		if err != nil {
-			return err
-		}
-		certificate, key, err := pki.Split(bundle)
-		if err != nil {
-			return err
-		}
-		user = fmt.Sprintf("client-certificate-data: %s\n    client-key-data: %s", encode(certificate), encode(key))
-	}
-	return atomicfile.Write(path, fmt.Appendf(nil, kubeconfig, k.Server, encode(k.Authority.PEM()), user), mode)
-}
-
-var encode = base64.StdEncoding.EncodeToString
-
-const kubeconfig = `apiVersion: v1
-kind: Config
-clusters:
-- name: default
-  cluster:
-    server: https://%s
-    certificate-authority-data: %s
-users:
-- name: default
-  user:
-    %s
-contexts:
-- name: default
-  context:
-    cluster: default
-    user: default
-current-context: default
-`

@@ -83,6 +83,9 @@ func checkJoined(c config.Config, member cluster.Member, trust cluster.Trust) er
 		return fault.Errorf("%s belongs to another cluster, %s; the token is for cluster %s", c.DataDir, trust.ID(), cluster.IDOf(t.Pin)).
 			Remedy("check --token and --data-dir; %s", leave)
 	}
+	if err := cluster.CheckKey(trust.Authority, c.AuthorityKeys); err != nil {
+		return err
+	}
 	if member.Role != c.Role {
 		return fault.Usagef("%s belongs to the %s %s", c.DataDir, member.Role, member.Name).Remedy("run rove %s; %s", member.Role, leave)
 	}

@@ -132,7 +132,7 @@ func (e Enrolment) awaitTokens(ctx context.Context) (own, agents token.Token, er
 func (e Enrolment) search(name string, t, agentToken token.Token) (s join.Search, err error) {
 	c := e.Config
 	s = join.Search{
-		Applicant: join.Applicant{Key: e.Key, Name: name, Role: c.Role, Settings: e.Stated, Pin: t.Pin, TokenKey: token.Derive(t.Secret)},
+		Applicant: join.Applicant{Key: e.Key, Name: name, Role: c.Role, Settings: e.Stated, Pin: t.Pin, AuthorityKeys: c.AuthorityKeys, TokenKey: token.Derive(t.Secret)},
 		Targets:   func() []string { return append(c.SeedTargets(), e.Hints()...) },
 		MayFound:  c.ClusterInit && t.Pin == "",
 		Waiting:   func(why string) { e.Board.Raise(health.Joining, "", why) },

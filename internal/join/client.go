@@ -20,8 +20,10 @@ type Applicant struct {
 	Role     cluster.Role
 	Settings cluster.Settings
 	// Pin is the digest of the authority that the token is for, or empty.
-	Pin      string
-	TokenKey token.Key
+	Pin string
+	// AuthorityKeys pin the authority as kubeadm does.
+	AuthorityKeys []string
+	TokenKey      token.Key
 	// AgentKey is nil unless a server states an agent token.
 	AgentKey token.Key
 }
@@ -96,6 +98,9 @@ func (a Applicant) checkOffer(o offer, key identity.PublicKey) error {
 	}
 	if digest := o.Authority.Digest(); a.Pin != "" && a.Pin != digest {
 		return cluster.Refuse(cluster.OtherCluster, "it is a server of another cluster, %s; the token is for cluster %s", cluster.IDOf(digest), cluster.IDOf(a.Pin))
+	}
+	if err := cluster.CheckKey(*o.Authority, a.AuthorityKeys); err != nil {
+		return err
 	}
 	if claim, err := o.Statement.Open(*o.Authority); err != nil || !claim.IsServer() || !slices.Equal(claim.Key, key) {
 		return errors.New("it is not a server of the cluster that it names")

@@ -64,12 +64,12 @@ func InternalIPs(node *core.Node) (addrs []netip.Addr) {
 // InternalIP returns the first of them, if any.
 func InternalIP(node *core.Node) netip.Addr { return append(InternalIPs(node), netip.Addr{})[0] }
 
-// NodeShowing returns a Node, unless it does not show these addresses yet.
+// NodeShowing returns a Node, unless it does not show these addresses yet, if any are given.
 func NodeShowing(ctx context.Context, client kubernetes.Interface, name string, addrs []netip.Addr) (*core.Node, error) {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	node, err := client.CoreV1().Nodes().Get(ctx, name, meta.GetOptions{})
-	if err == nil && !slices.Equal(InternalIPs(node), addrs) {
+	if err == nil && addrs != nil && !slices.Equal(InternalIPs(node), addrs) {
 		return nil, fmt.Errorf("the Node does not show %s yet", addrs)
 	}
 	return node, err

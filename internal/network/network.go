@@ -14,7 +14,7 @@ const (
 	VXLANPort         = 8472 // UDP
 	KubeletPort       = 10250
 
-	// BalancerPort is cluster-wide because it is the endpoint of the kubernetes Service.
+	// BalancerPort is fixed on the node-local address, where it is the endpoint of the kubernetes Service.
 	BalancerPort = 6444
 
 	KubeletHealthPort = 10248
@@ -42,8 +42,6 @@ var (
 
 	// NodeLocal6 is the same for IPv6. Its prefix spells "rove".
 	NodeLocal6 = netip.MustParseAddr("fd72:6f76:6500::42")
-	// Balancer is the only API address that components know.
-	Balancer = netip.AddrPortFrom(Loopback, BalancerPort)
 )
 
 // Local is a port on the loopback address.

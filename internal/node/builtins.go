@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -23,6 +24,7 @@ import (
 	"rove/internal/mesh"
 	"rove/internal/network"
 	"rove/internal/observe"
+	"rove/internal/preflight"
 	"rove/internal/servicelb"
 	"rove/internal/volumes"
 )
@@ -87,6 +89,7 @@ func (p *controlPlane) startBuiltins() {
 	p.offerMetrics()
 	p.offerHelm()
 	p.offerIngress()
+	p.offerRuntimeClasses()
 	p.spawn(func(ctx context.Context) {
 		folder := manifests.Folder{Path: p.config.DataDir.Manifests(), Client: p.admin}
 		observe.Loop{Every: time.Second, Step: func(ctx context.Context) error {
@@ -154,6 +157,27 @@ func (p *controlPlane) offerHelm() {
 		}}
 		controller.Run(ctx)
 	}, func(ctx context.Context) error { return charts.Release(ctx, p.admin) })
+}
+
+func (p *controlPlane) offerRuntimeClasses() {
+	classes := map[string]manifests.Objects{}
+	for _, name := range preflight.KnownRuntimes() {
+		classes[name] = manifests.Own("runtime", map[string]string{"NAME": name})
+	}
+	p.offer(cluster.Runtimes, func(ctx context.Context, _ func(error)) {
+		missing := maps.Clone(classes)
+		observe.Loop{Inputs: on(p.book), Step: func(ctx context.Context) error {
+			for _, page := range p.book.Pages() {
+				for name, class := range missing {
+					if page.Node != nil && slices.Contains(page.Node.Runtimes, name) {
+						p.install(ctx, class)
+						delete(missing, name)
+					}
+				}
+			}
+			return nil
+		}}.Run(ctx)
+	}, p.remover(slices.Concat(slices.Collect(maps.Values(classes))...)))
 }
 
 func (p *controlPlane) offerIngress() {

@@ -100,7 +100,7 @@ func (p *controlPlane) createToken(ctx context.Context, r control.TokenRequest) 
 	return control.NewToken{
 		TokenEntry: describeTicket(ticket),
 		Token:      p.docs.Record.Get().Token(secret).Format(token.ForAgent),
-		Server:     "https://" + netip.AddrPortFrom(addr, p.config.APIPort).String(),
+		Server:     "https://" + netip.AddrPortFrom(addr, cmp.Or(p.config.AdvertisePort, p.config.APIPort)).String(),
 	}, err
 }
 

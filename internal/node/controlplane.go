@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"net"
+	"os"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -48,7 +49,7 @@ func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err er
 	}
 	m.reconcile("the control plane's files", observe.Loop{Inputs: on(p.docs.Record, p.docs.Roster, m.book), Every: time.Hour, Step: p.writeFiles})
 	m.reconcile("removed nodes", observe.Loop{Inputs: on(p.docs.Roster, m.book), Step: p.followRoster})
-	if p.admin, err = kube.NewClient(network.Balancer, "", m.trust().Authority, m.spec.ClientBundle(component.Admin)); err != nil {
+	if p.admin, err = kube.NewClient(p.config.Balancer(), "", m.trust().Authority, m.spec.ClientBundle(component.Admin)); err != nil {
 		return nil, err
 	}
 	if err := p.startDatastore(); err != nil {
@@ -87,13 +88,20 @@ func (p *controlPlane) writeFiles(ctx context.Context) error {
 		errs = append(errs, etcd.WriteFiles(ctx, p.spec, record))
 	}
 	for _, user := range []string{component.ControllerManager, component.Scheduler, component.MetricsServer, component.Admin} {
-		k := credentials.Kubeconfig{Server: network.Balancer, Authority: p.trust().Authority, Bundle: p.spec.ClientBundle(user)}
+		k := credentials.Kubeconfig{Server: p.config.Balancer().String(), Authority: p.trust().Authority, Bundle: p.spec.ClientBundle(user)}
 		errs = append(errs, k.Write(p.spec.ServerKubeconfig(user), atomicfile.Private))
 	}
-	admin := credentials.Kubeconfig{
-		Server: network.Local(p.config.APIPort), Authority: p.trust().Authority, Bundle: p.spec.ClientBundle(component.Admin), Portable: true,
+	errs = append(errs, p.adminKubeconfig(network.Local(p.config.APIPort).String()).Write(p.config.Kubeconfig, fs.FileMode(p.config.KubeconfigMode)))
+	if gid, err := p.config.KubeconfigGID(); gid >= 0 || err != nil {
+		errs = append(errs, err, os.Chown(p.config.Kubeconfig, -1, gid))
 	}
-	return errors.Join(append(errs, admin.Write(p.config.Kubeconfig, fs.FileMode(p.config.KubeconfigMode)))...)
+	return errors.Join(errs...)
+}
+
+func (p *controlPlane) adminKubeconfig(server string) credentials.Kubeconfig {
+	return credentials.Kubeconfig{
+		Name: p.config.KubeconfigName, Server: server, Authority: p.trust().Authority, Bundle: p.spec.ClientBundle(component.Admin), Portable: true,
+	}
 }
 
 // followRoster bars removed nodes from links and from the API.
@@ -165,8 +173,15 @@ func (p *controlPlane) probe(ctx context.Context, own kubernetes.Interface, chil
 }
 
 func (p *controlPlane) startControllers() {
-	p.supervise(component.ControllerManager, p.spec.ControllerManagerArgs(), p.awaitAPI)
-	p.supervise(component.Scheduler, p.spec.SchedulerArgs(), p.awaitAPI)
+	if !p.config.DisableControllers {
+		p.supervise(component.ControllerManager, p.spec.ControllerManagerArgs(), p.awaitAPI)
+	}
+	if !p.config.DisableScheduler {
+		p.supervise(component.Scheduler, p.spec.SchedulerArgs(), p.awaitAPI)
+	}
+	if p.config.RemoveAgentsAfter > 0 {
+		p.spawn(p.removeAbsentAgents)
+	}
 	p.reconcile("built-in objects", observe.Loop{Inputs: on(&p.recorded), Every: time.Minute, Step: func(ctx context.Context) error {
 		if err := p.awaitAPI(ctx); err != nil {
 			return err
@@ -181,6 +196,22 @@ func (p *controlPlane) startControllers() {
 			r.Run(ctx, p.board.Reporter(health.Reconcile, "Nodes"))
 		}
 	})
+}
+
+func (p *controlPlane) removeAbsentAgents(ctx context.Context) {
+	absences := nodes.Absences{}
+	observe.Loop{Inputs: on(p.mesh, &p.serving), Every: time.Second, Report: p.reporter("absent agents"), Step: func(ctx context.Context) (err error) {
+		// A server that is cut off from most of the others cannot tell who is away.
+		if !p.serving.Get() || len(p.mesh.Servers()) < len(p.docs.Roster.Get().Servers())/2 {
+			clear(absences)
+			return nil
+		}
+		for _, agent := range absences.Overdue(time.Now(), p.docs.Roster.Get(), p.mesh.Seen, p.config.RemoveAgentsAfter) {
+			p.log.Info("removing an agent that has been away for too long", "node", agent.Name)
+			err = errors.Join(err, p.keeper.Dismiss(ctx, agent.ID()))
+		}
+		return err
+	}}.Run(ctx)
 }
 
 // awaitAPI returns once some API server is ready.

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -138,7 +139,7 @@ func (m *member) connect(ctx context.Context) (err error) {
 	superseded := m.book.Former(stored)
 	m.spawn(func(ctx context.Context) { m.mesh.Summon(ctx, superseded) })
 	m.balancer = balancer.Balancer{Backends: m.backends, Inputs: on(m.mesh, m.book, &m.serving)}
-	return m.balance(network.Balancer)
+	return m.balance(m.config.Balancer())
 }
 
 func (m *member) startMesh(former book.Card) error {
@@ -180,10 +181,13 @@ func (m *member) publish(context.Context) error {
 	}
 	if c.IsServer() {
 		host, _ := os.Hostname()
-		card.Port, card.HostName, card.Switches = c.APIPort, strings.ToLower(host), m.recorded.Get()
+		card.Port, card.AdvertisedPort, card.HostName, card.Switches = c.APIPort, c.AdvertisePort, strings.ToLower(host), m.recorded.Get()
 	}
 	if c.RunsPods() {
-		card.Node = &nodespec.Spec{Arch: runtime.GOARCH, Labels: c.Labels, Taints: c.Taints}
+		card.Node = &nodespec.Spec{
+			Arch: runtime.GOARCH, Labels: c.Labels, Taints: c.Taints, InternalNames: c.InternalNames, ExternalNames: c.ExternalNames,
+			InCloud: c.InCloud(), ProviderID: c.ProviderID(), Runtimes: slices.Sorted(maps.Keys(m.spec.Host.Runtimes)),
+		}
 		for _, port := range hostnet.Listening(book.MaxListening) {
 			if !slices.Contains(network.Own(c.APIPort), port) {
 				card.Listening = append(card.Listening, port)

@@ -12,6 +12,7 @@ import (
 	"rove/internal/credentials"
 	"rove/internal/metrics"
 	"rove/internal/network"
+	"rove/internal/registries"
 	"rove/internal/snapshots"
 	"rove/internal/wire"
 )
@@ -27,6 +28,9 @@ func (m *member) serveMetrics() error {
 		return err
 	}
 	local := http.NewServeMux()
+	if m.pods != nil {
+		local.Handle(registries.Route, m.pods.registries)
+	}
 	if m.config.Pprof {
 		local.HandleFunc("/debug/pprof/", pprof.Index)
 		local.HandleFunc("/debug/pprof/profile", pprof.Profile)

@@ -26,6 +26,9 @@ func (w *workloads) ownNode(ctx context.Context) (*core.Node, error) {
 	case !w.balancer.Ready():
 		return nil, errors.New("waiting for an API server")
 	}
+	if w.config.InCloud() {
+		return kube.NodeShowing(ctx, *client, w.spec.Member.Name, nil)
+	}
 	return kube.NodeShowing(ctx, *client, w.spec.Member.Name, state.Chosen())
 }
 

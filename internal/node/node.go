@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -26,6 +27,7 @@ import (
 	"rove/internal/hostnet"
 	"rove/internal/identity"
 	"rove/internal/join"
+	"rove/internal/network"
 	"rove/internal/observe"
 	"rove/internal/preflight"
 	"rove/internal/restore"
@@ -121,11 +123,11 @@ func run(ctx context.Context, c config.Config, out *console.Console, start func(
 var errFinished = errors.New("finished")
 
 func check(ctx context.Context, c config.Config) error {
-	network, err := hostnet.Await(ctx)
+	host, err := hostnet.Await(ctx)
 	if err != nil {
 		return err
 	}
-	if err := preflight.Check(c, network); err != nil {
+	if err := preflight.Check(c, host); err != nil {
 		return err
 	}
 	if err := enrol.Check(c); err != nil {
@@ -133,7 +135,7 @@ func check(ctx context.Context, c config.Config) error {
 	}
 	// With a datastore, whether this server founds is known only once that answers.
 	if mayFound := len(c.Servers) == 0 || c.ClusterInit || c.BootstrapExpect > 0; mayFound && !enrol.Joined(c.DataDir) && !c.DatastoreEndpoint.IsSet() {
-		return preflight.CheckFounding(c, network)
+		return preflight.CheckFounding(c, host)
 	}
 	return nil
 }
@@ -188,13 +190,19 @@ func (n *node) openPort() (err error) {
 	if n.gate, err = join.NewGate(n.self.Key, n.log); err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", fmt.Sprint(":", n.config.APIPort))
-	if err != nil {
-		return err
-	}
 	n.front = &front.Front{}
 	n.front.Handle(join.ALPN, n.gate.Serve)
-	n.spawn(func(ctx context.Context) { n.front.Serve(ctx, listener) })
+	hosts := []string{""}
+	if addr, only := n.config.Bound(); only {
+		hosts = slices.Compact([]string{addr.String(), network.Loopback.String()})
+	}
+	for _, host := range hosts {
+		listener, err := wire.ListenAhead(n.life, net.JoinHostPort(host, fmt.Sprint(n.config.APIPort)))
+		if err != nil {
+			return err
+		}
+		n.spawn(func(ctx context.Context) { n.front.Serve(ctx, listener) })
+	}
 	return nil
 }
 

@@ -43,7 +43,7 @@ func (n *node) status(ctx context.Context) control.Status {
 		}
 		s.Peers = append(s.Peers, peer)
 	}
-	s.SecondAddress = m.host.Address.Get().Second
+	s.SecondAddress, s.CACertHash = m.host.Address.Get().Second, m.trust().Authority.KeyHash()
 	if m.plane != nil {
 		s.Datastore = m.plane.keeper.Describe(ctx)
 	}

@@ -21,13 +21,15 @@ import (
 	"rove/internal/payload"
 	"rove/internal/pki"
 	"rove/internal/podnet"
+	"rove/internal/registries"
 	"rove/internal/tunnel"
 )
 
 // workloads is the part of a node that runs pods.
 type workloads struct {
 	*member
-	runtime *cri.Runtime
+	runtime    *cri.Runtime
+	registries registries.File
 	// client has the identity of kube-proxy and DNS. It is nil until that has a certificate.
 	client atomic.Pointer[kube.Client]
 	// These are whether images, the pod network and network policy have been seen to, which pods wait for.
@@ -51,31 +53,28 @@ func (m *member) startWorkloads() (w *workloads, err error) {
 	m.reconcile("this node's certificates", observe.Loop{Inputs: on(m.book, m.mesh), Every: time.Hour, Step: w.renew})
 	m.reconcile("the pod network", observe.Loop{Inputs: on(m.book, &m.host.Address, &m.host.Network), Every: 30 * time.Second, Step: w.wire})
 
-	m.supervise(component.Containerd, m.spec.ContainerdArgs(), func(context.Context) error { return nil })
+	if m.config.Runtime.Socket == "" {
+		m.supervise(component.Containerd, component.ContainerdArgs(m.config.DataDir), func(context.Context) error { return nil })
+	}
 	m.spawn(w.importImages)
 	m.spawn(w.runKubelet)
 	w.startServices()
 	return w, nil
 }
 
-func (w *workloads) prepareHost() (err error) {
+func (w *workloads) prepareHost() error {
 	dir := w.config.DataDir
-	if w.spec.Host.Snapshotter, err = cri.Snapshotter(component.ContainerdRoot(dir)); err != nil {
-		return err
-	}
-	files, err := w.spec.AgentFiles(w.trust())
-	if err != nil {
-		return err
-	}
 	errs := []error{
-		atomicfile.WriteAll(files), atomicfile.MakeDir(dir.Images(), 0o755), payload.Unpack(dir.Bin(), payload.ForPods...),
+		atomicfile.WriteAll(w.spec.AgentFiles(w.trust())), atomicfile.MakeDir(w.config.KubeletDropIns, 0o755),
+		atomicfile.MakeDir(dir.Images(), 0o755), payload.Unpack(dir.Bin(), payload.ForPods...),
 		podnet.AddNodeLocal(w.spec.Settings.Families()), w.configureDNS(w.life),
 		os.MkdirAll(datadir.Runtime, 0o711), os.RemoveAll(datadir.Running), os.Symlink(string(dir), datadir.Running),
+		w.prepareRuntime(),
 	}
 	for path, kind := range map[string]credentials.Kind{
 		w.spec.KubeletKubeconfig(): credentials.KubeletClient, w.spec.NetworkKubeconfig(): credentials.NetworkClient,
 	} {
-		k := credentials.Kubeconfig{Server: network.Balancer, Authority: w.trust().Authority, Bundle: w.spec.NodeBundle(kind)}
+		k := credentials.Kubeconfig{Server: w.config.Balancer().String(), Authority: w.trust().Authority, Bundle: w.spec.NodeBundle(kind)}
 		errs = append(errs, k.Write(path, atomicfile.Private))
 	}
 	return errors.Join(errs...)
@@ -102,7 +101,7 @@ func (w *workloads) renew(ctx context.Context) error {
 	if w.client.Load() != nil || slices.ContainsFunc(bundles, func(b credentials.Bundle) bool { return b.Standing() == pki.Unusable }) {
 		return err
 	}
-	client, clientErr := kube.NewClient(network.Balancer, "", w.trust().Authority, w.spec.NodeBundle(credentials.NetworkClient))
+	client, clientErr := kube.NewClient(w.config.Balancer(), "", w.trust().Authority, w.spec.NodeBundle(credentials.NetworkClient))
 	if clientErr == nil {
 		w.client.Store(&client)
 	}
@@ -119,27 +118,4 @@ func (w *workloads) wire(ctx context.Context) error {
 	err := plan.Apply(ctx, w.spec.Host.ProxyMode)
 	w.wired.Set(err == nil)
 	return err
-}
-
-func (w *workloads) importImages(ctx context.Context) {
-	report := w.board.Reporter(health.Reconcile, "the sandbox image")
-	if observe.Poll(ctx, func(ctx context.Context) error {
-		if err := w.runtime.Answers(ctx); err != nil {
-			return err
-		}
-		err := w.runtime.ImportPause(ctx, w.config.DataDir.Bin())
-		report(err)
-		return err
-	}) != nil {
-		return
-	}
-	folder := cri.Folder{Path: w.config.DataDir.Images(), Runtime: w.runtime}
-	observe.Loop{Every: time.Second, Step: func(ctx context.Context) error {
-		w.board.Replace(health.ImageImport, folder.Scan(ctx))
-		if !w.imported.Get() {
-			w.imported.Set(true)
-			w.console.Done("The container runtime is up")
-		}
-		return nil
-	}}.Run(ctx)
 }

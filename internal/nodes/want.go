@@ -3,6 +3,7 @@
 package nodes
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -23,7 +24,9 @@ const (
 	// serialAnnotation keeps a server with an older card from putting an old address back.
 	serialAnnotation = "rove/card"
 
-	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	// uninitializedTaint is how a cloud controller knows which Nodes are waiting for it.
+	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+	controlPlaneLabel  = "node-role.kubernetes.io/control-plane"
 )
 
 func idOf(node *core.Node) identity.ID { return identity.ID(node.Annotations[idAnnotation]) }
@@ -34,6 +37,9 @@ func newNode(page book.Page) *core.Node {
 		Name:        page.Name,
 		Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
 	}}
+	if page.Node.InCloud {
+		node.Spec.Taints = []core.Taint{{Key: uninitializedTaint, Value: "true", Effect: core.TaintEffectNoSchedule}}
+	}
 	return withAddresses(withSpec(node, page), page)
 }
 
@@ -45,6 +51,7 @@ func withSpec(old *core.Node, page book.Page) *core.Node {
 	if node.Spec.PodCIDR == "" {
 		node.Spec.PodCIDR, node.Spec.PodCIDRs = page.PodRange().String(), cluster.Strings(page.PodRanges)
 	}
+	node.Spec.ProviderID = cmp.Or(node.Spec.ProviderID, page.Node.ProviderID)
 	want := permitted(page)
 	declared, _ := json.Marshal(want)
 	if node.Annotations[declaredAnnotation] == string(declared) {
@@ -72,7 +79,7 @@ func withSpec(old *core.Node, page book.Page) *core.Node {
 }
 
 func permitted(page book.Page) nodespec.Spec {
-	spec := *page.Node
+	spec := nodespec.Spec{Arch: page.Node.Arch, Labels: page.Node.Labels, Taints: page.Node.Taints}
 	spec.Labels = slices.DeleteFunc(slices.Clone(spec.Labels), func(l nodespec.Label) bool {
 		return l.Validate() != nil || l.Reserved() && !page.IsServer()
 	})
@@ -94,14 +101,23 @@ func defaultLabels(page book.Page) []nodespec.Label {
 	return labels
 }
 
-// withAddresses returns the Node with the page's addresses, unless it shows those of a newer one.
+// withAddresses returns the Node with the page's addresses, unless it shows those of a newer one, or a cloud's.
 func withAddresses(old *core.Node, page book.Page) *core.Node {
+	if page.Node.InCloud && len(old.Status.Addresses) > 0 {
+		return old
+	}
 	var addresses []core.NodeAddress
 	for _, chosen := range page.Chosen() {
 		addresses = append(addresses, core.NodeAddress{Type: core.NodeInternalIP, Address: chosen.String()})
 	}
 	for _, external := range page.External {
 		addresses = append(addresses, core.NodeAddress{Type: core.NodeExternalIP, Address: external.String()})
+	}
+	for _, name := range page.Node.InternalNames {
+		addresses = append(addresses, core.NodeAddress{Type: core.NodeInternalDNS, Address: name})
+	}
+	for _, name := range page.Node.ExternalNames {
+		addresses = append(addresses, core.NodeAddress{Type: core.NodeExternalDNS, Address: name})
 	}
 	addresses = append(addresses, core.NodeAddress{Type: core.NodeHostName, Address: page.Name})
 	if shown, _ := strconv.ParseUint(old.Annotations[serialAnnotation], 10, 64); shown > page.Serial || slices.Equal(addresses, old.Status.Addresses) {

@@ -16,6 +16,14 @@ type Spec struct {
 	Arch   string  `json:"arch"`
 	Labels []Label `json:"labels,omitempty"`
 	Taints []Taint `json:"taints,omitempty"`
+
+	InternalNames []string `json:"internalNames,omitempty"`
+	ExternalNames []string `json:"externalNames,omitempty"`
+	// InCloud leaves the Node's addresses to an outside cloud controller.
+	InCloud    bool   `json:"inCloud,omitempty"`
+	ProviderID string `json:"providerID,omitempty"`
+	// Runtimes are the RuntimeClasses that the node can run.
+	Runtimes []string `json:"runtimes,omitempty"`
 }
 
 // Label is a Node's label.

@@ -29,7 +29,10 @@ const (
 const PauseImage = "rove.invalid/pause:builtin"
 
 // ForPods lists what a node needs in order to run pods.
-var ForPods = []string{Shim, Runc, Pause, "bridge", "host-local", "loopback", "portmap"}
+var ForPods = append([]string{Shim, Runc, Pause}, CNIPlugins...)
+
+// CNIPlugins are those of rove's pod network.
+var CNIPlugins = []string{"bridge", "host-local", "loopback", "portmap"}
 
 //go:embed packed
 var packed embed.FS

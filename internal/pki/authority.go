@@ -44,6 +44,11 @@ func (c Certificate) Digest() string {
 	return hex.EncodeToString(sum[:])
 }
 
+// KeyHash is the digest of the authority's public key, as kubeadm pins it.
+func (c Certificate) KeyHash() string {
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(c.x509.RawSubjectPublicKeyInfo))
+}
+
 // Verify reports whether the authority signed message for this purpose.
 func (c Certificate) Verify(purpose string, message, signature []byte) bool {
 	if c.IsZero() {

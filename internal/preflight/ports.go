@@ -27,17 +27,21 @@ type port struct {
 
 func portsOf(c config.Config) []port {
 	local := network.Loopback.String()
-	ports := []port{{"udp", "", network.BeaconPort, "beacons"}, {"tcp", local, network.BalancerPort, "the balancer"}, {"tcp", local, network.MetricsPort, "its metrics"}}
+	public := ""
+	if _, only := c.Bound(); only {
+		public = local // the bound address may be yet to come
+	}
+	ports := []port{{"udp", "", network.BeaconPort, "beacons"}, {"tcp", local, c.BalancerPort, "the balancer"}, {"tcp", local, network.MetricsPort, "its metrics"}}
 	if c.IsServer() {
 		ports = append(ports,
-			port{"tcp", "", c.APIPort, "the API"},
+			port{"tcp", public, c.APIPort, "the API"},
 			port{"tcp", cluster.Member{}.EtcdPeer().Addr().String(), network.EtcdPeerPort, "etcd"},
 			port{"tcp", local, network.ControllersPort, "the controller manager"},
 			port{"tcp", local, network.SchedulerPort, "the scheduler"})
 	}
 	if c.RunsPods() {
 		ports = append(ports,
-			port{"tcp", "", network.KubeletPort, "the kubelet"},
+			port{"tcp", public, network.KubeletPort, "the kubelet"},
 			port{"tcp", local, network.KubeletHealthPort, "the kubelet"})
 		if c.Cluster.Switches.On(cluster.KubeProxy) && !atomicfile.Exists(c.DataDir.Book()) { // later, its replacement may hold that
 			ports = append(ports, port{"tcp", "", network.ProxyHealthPort, "kube-proxy"})

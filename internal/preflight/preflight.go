@@ -35,7 +35,7 @@ func Check(c config.Config, network address.Snapshot) error {
 	if err := c.DataDir.Check(); err != nil {
 		return err
 	}
-	faults := []error{checkPorts(c)}
+	faults := []error{checkPorts(c), CheckFiles(c)}
 	for _, t := range c.Demand(cluster.Settings{}).Trackers() {
 		if err := t.Pin.Contradiction(network); err != nil {
 			faults = append(faults, fault.Usagef("%w", err).Remedy("keep one of the two"))
@@ -51,9 +51,6 @@ func Check(c config.Config, network address.Snapshot) error {
 		faults = append(faults, checkCgroups(), needs("nft", "nftables"))
 		if Inspect(c).ProxyMode == "iptables" {
 			faults = append(faults, needs("iptables", "iptables"))
-		}
-		if _, err := os.Stat(c.ResolvConf); c.ResolvConf != "" && err != nil {
-			faults = append(faults, fault.Usagef("resolv-conf: %w", err).Remedy("name a file that exists, or leave the setting out"))
 		}
 	}
 	return errors.Join(faults...)
@@ -93,6 +90,12 @@ func CheckFounding(c config.Config, network address.Snapshot) error {
 // Inspect returns what the machine can do, but for its snapshotter.
 func Inspect(c config.Config) component.Host {
 	host := component.Host{Systemd: atomicfile.Exists("/run/systemd/system"), ProxyMode: c.ProxyMode()}
+	if driver := c.CgroupDriver(); driver != "" {
+		host.Systemd = host.Systemd && driver == "systemd"
+	}
+	if c.Runtime.Socket == "" {
+		host.Runtimes = findRuntimes()
+	}
 	var capabilities [2]unix.CapUserData
 	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0]) == nil {
 		host.Confined = capabilities[0].Effective&(1<<unix.CAP_SYS_RESOURCE) == 0

@@ -75,10 +75,15 @@ func dial(ctx context.Context, m *mesh.Mesh, target string) (life context.Contex
 
 // dialHere takes the node's name, and the node-local address, for loopback: a server with no pods has only that.
 func dialHere(ctx context.Context, own book.Page, target string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout}
 	if host, port, _ := net.SplitHostPort(target); host == own.Name || host == network.NodeLocal.String() || host == network.NodeLocal6.String() {
-		target = net.JoinHostPort(network.Loopback.String(), port)
+		conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(network.Loopback.String(), port))
+		if err == nil || host != own.Name {
+			return conn, err
+		}
+		target = net.JoinHostPort(own.Address.String(), port) // a kubelet with a bind-address
 	}
-	return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", target)
+	return dialer.DialContext(ctx, "tcp", target)
 }
 
 // owners returns the nodes that host:port may be on: by name, by a pod's address, or by their own.

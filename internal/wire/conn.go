@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"strconv"
+	"syscall"
 	"time"
 
 	"rove/internal/observe"
@@ -54,6 +55,14 @@ func ListenUnix(network, path string) (net.Listener, error) {
 		return nil, err
 	}
 	return net.Listen(network, path)
+}
+
+// ListenAhead listens for TCP at host:port, even if the host does not have that address yet.
+func ListenAhead(ctx context.Context, at string) (net.Listener, error) {
+	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) (err error) {
+		return errors.Join(socket.Control(func(fd uintptr) { err = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_IP, syscall.IP_FREEBIND, 1) }), err)
+	}}
+	return config.Listen(ctx, "tcp", at)
 }
 
 // Socket is the path of a Unix socket. It is an Opener.

@@ -47,8 +47,8 @@ func packed(l *lab.Lab) string {
 	return archive.String()
 }
 
-// get returns a question to kubectl for says.
-func get(server *stage.Node, args ...string) func() (string, error) {
+// listed returns a question to kubectl for says.
+func listed(server *stage.Node, args ...string) func() (string, error) {
 	return func() (string, error) {
 		output, err := server.Try(append([]string{"rove", "kubectl", "get"}, args...)...)
 		time.Sleep(300 * time.Millisecond) // each look starts a large program
@@ -59,7 +59,7 @@ func get(server *stage.Node, args ...string) func() (string, error) {
 // gone waits until kubectl lists nothing.
 func gone(server *stage.Node, args ...string) {
 	server.Helper()
-	server.Eventually(fmt.Sprint(args, " to go"), says("[]", get(server, append(args, "--ignore-not-found", "-o", "name")...)))
+	server.Eventually(fmt.Sprint(args, " to go"), says("[]", listed(server, append(args, "--ignore-not-found", "-o", "name")...)))
 }
 
 func fetch(n *stage.Node, url string) func() (string, error) {
@@ -134,7 +134,7 @@ func TestApplication(t *testing.T) {
 			client.Eventually("the Ingress on "+n.Name, says(want, throughIngress(server, client, n.Address, path)))
 		}
 		server.Eventually("the Ingress's addresses", says("["+agent.Address+" "+server.Address+"]",
-			get(server, "ingress", "-n", "shop", "shop", "-o", "jsonpath={.status.loadBalancer.ingress[*].ip}")))
+			listed(server, "ingress", "-n", "shop", "shop", "-o", "jsonpath={.status.loadBalancer.ingress[*].ip}")))
 	}
 	reached("/", "from-the-chart")
 	client.Eventually("UDP", says("from-the-chart", askUDP(client, server.Address+":8000")))

@@ -38,7 +38,7 @@ func TestBuiltins(t *testing.T) {
 		}
 		return err
 	})
-	server.Eventually("the autoscaler", says("[2]", get(server, "deployment", "busy", "-o", "jsonpath={.spec.replicas}")))
+	server.Eventually("the autoscaler", says("[2]", listed(server, "deployment", "busy", "-o", "jsonpath={.spec.replicas}")))
 	server.Kubectl("delete", "deployment", "busy")
 
 	checkSwitches(t, app)
@@ -115,7 +115,7 @@ func checkLoadBalancers(app *stage.App, client *stage.Node) {
 		server.Apply(fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {type: LoadBalancer, selector: {trusted: 'yes'}, ports: [{port: %d, targetPort: 8080}], %s}}", name, port, more))
 	}
 	addresses := func(name string) func() (string, error) {
-		return get(server, "service", name, "-o", "jsonpath={.status.loadBalancer.ingress[*].ip}")
+		return listed(server, "service", name, "-o", "jsonpath={.status.loadBalancer.ingress[*].ip}")
 	}
 	service("classed", 82, "loadBalancerClass: lab.test/other")
 	service("local", 81, "externalTrafficPolicy: Local")
@@ -126,7 +126,7 @@ func checkLoadBalancers(app *stage.App, client *stage.Node) {
 	service("api", 6443, "")
 	service("exposed", 8081, "") // which the application's host-network pods listen on
 	for name, why := range map[string]string{"twin": "taken by the Service default/local", "api": "needs port 6443/TCP itself", "exposed": "needs port 8081/TCP itself"} {
-		server.Eventually(name+"'s Event", says(why, get(server, "events", "--field-selector", "involvedObject.name="+name)))
+		server.Eventually(name+"'s Event", says(why, listed(server, "events", "--field-selector", "involvedObject.name="+name)))
 		server.Eventually(name+" to be pending", says("[]", addresses(name)))
 	}
 	server.Must(says("[]", addresses("classed"))())
@@ -193,7 +193,7 @@ func checkSwitches(t *testing.T, app *stage.App) {
 	gone(server, "storageclass/local-path", "ingressclass/traefik", "apiservice/v1beta1.metrics.k8s.io")
 	gone(server, "services", "-n", "kube-system")
 	has(t, server.Kubectl("get", "storageclass"), "mine")
-	server.Eventually("addresses to be taken back", says("[]", get(server, "services", "-o", "jsonpath={..loadBalancer.ingress}")))
+	server.Eventually("addresses to be taken back", says("[]", listed(server, "services", "-o", "jsonpath={..loadBalancer.ingress}")))
 	agent.Until("to run only its kubelet and containerd", func(s control.Status) bool { return s.Ready && len(s.Components) == 2 })
 	agent.Eventually("kube-proxy's rules to go", func() error {
 		if tables := agent.Run("nft", "list", "tables"); strings.Contains(tables, "kube-proxy") {
@@ -206,7 +206,7 @@ func checkSwitches(t *testing.T, app *stage.App) {
 	server.Stop()
 	server.Start("server", "--disable", "none", "--disable-kube-proxy=false").Ready()
 	app.Await()
-	server.Eventually("the StorageClass", says("local-path (default)", get(server, "storageclass")))
+	server.Eventually("the StorageClass", says("local-path (default)", listed(server, "storageclass")))
 }
 
 var allOff = []string{"--disable", "coredns,servicelb,traefik,local-storage,metrics-server,runtimes", "--disable-network-policy", "--disable-helm-controller", "--disable-kube-proxy"}

@@ -2,6 +2,7 @@
 package stage
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -61,9 +62,15 @@ func (n *Node) Give(image, program string) *Node {
 	var err error
 	i.Programs[program], err = os.ReadFile(filepath.Join(lab.Bin(), program))
 	n.Must(err)
+	// conda-forge's programs need the loader, if no library.
+	const loader = "/lib64/ld-linux-x86-64.so.2"
+	if bytes.Contains(i.Programs[program][:min(8192, len(i.Programs[program]))], []byte(loader)) {
+		i.Programs[loader[1:]], err = os.ReadFile(loader)
+		n.Must(err)
+	}
 	text, err := i.Archive()
 	n.Must(err)
-	n.Write(DataDir+"/agent/images/"+program+".tar", string(text))
+	n.Write(DataDir+"/agent/images/"+filepath.Base(program)+".tar", string(text))
 	return n
 }
 

@@ -1,0 +1,183 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"rove/internal/cluster"
+)
+
+var kubeadmVersions = []string{"kubeadm.k8s.io/v1beta2", "kubeadm.k8s.io/v1beta3", "kubeadm.k8s.io/v1beta4"}
+
+// document reads one of kubeadm's documents.
+func (t *translation) document(root *yaml.Node) {
+	kinds := map[string]struct {
+		versions []string
+		read     reader
+	}{
+		"InitConfiguration":      {kubeadmVersions, initConfiguration()},
+		"JoinConfiguration":      {kubeadmVersions, joinConfiguration()},
+		"ClusterConfiguration":   {kubeadmVersions, clusterConfiguration()},
+		"KubeletConfiguration":   {[]string{"kubelet.config.k8s.io/v1beta1"}, kubeletDocument.read},
+		"KubeProxyConfiguration": {[]string{"kubeproxy.config.k8s.io/v1alpha1"}, proxyDocument.read},
+	}
+	names := slices.Sorted(maps.Keys(kinds))
+	i, err := spelt(child(root, "kind").Value, names)
+	if err != nil {
+		t.faultf(root, "rove reads no document of the kind %w", err)
+		return
+	}
+	name, kind := names[i], kinds[names[i]]
+	if version := child(root, "apiVersion"); version == nil || !slices.Contains(kind.versions, version.Value) {
+		t.faultf(root, "the apiVersion of a %s has to be %s", name, strings.Join(kind.versions, " or "))
+		return
+	}
+	if t.shared = !strings.HasPrefix(name, "Init") && !strings.HasPrefix(name, "Join"); !t.shared {
+		role := cluster.Server
+		if name == "JoinConfiguration" && child(root, "controlPlane") == nil {
+			role = cluster.Agent
+		}
+		t.entries = append(t.entries, entry{line: root.Line, role: role})
+	}
+	kind.read(t, name, root)
+}
+
+const (
+	waits    = "it waits for as long as it takes"
+	noPods   = "its components are not pods"
+	ownFiles = "it keeps its files under data-dir"
+	ownPKI   = "it makes and renews its own certificates"
+)
+
+func typeFields() fields { return fields{"apiVersion": ignore, "kind": ignore} }
+
+func nodeFields() fields {
+	return fields{
+		"nodeRegistration": object(fields{
+			"name": to("node-name"), "criSocket": to("container-runtime-endpoint"), "kubeletExtraArgs": extraArgs("kubelet-arg"),
+			"taints": each(func(t *translation, path string, node *yaml.Node) {
+				taint := t.texts(path, node, "key", "value", "effect", "timeAdded")
+				t.set("node-taint", node, taint["key"]+"="+taint["value"]+":"+taint["effect"])
+			}),
+			"ignorePreflightErrors": needless("it checks only for what it cannot run without"),
+			"imagePullPolicy":       needless(noPods), "imagePullSerial": needless(noPods),
+		}),
+		"skipPhases": each(func(t *translation, path string, node *yaml.Node) {
+			if node.Value == "addon" || node.Value == "addon/kube-proxy" {
+				t.set("disable-kube-proxy", node, "true")
+			}
+			if node.Value == "addon" || node.Value == "addon/coredns" {
+				t.set("disable", node, "coredns")
+			}
+			if !strings.HasPrefix(node.Value, "addon") {
+				needless("it has no phase "+node.Value)(t, path, node)
+			}
+		}),
+		"patches":  unsupported("there are no static pods to patch: use extraArgs"),
+		"dryRun":   unsupported("use rove config check", "false"),
+		"timeouts": needless(waits),
+	}
+}
+
+func apiEndpoint() reader {
+	// These are what kubeadm prints for "choose one yourself".
+	unless := func(automatic ...string) func(string) string {
+		return func(text string) string {
+			if slices.Contains(automatic, text) {
+				return ""
+			}
+			return text
+		}
+	}
+	return object(fields{"advertiseAddress": through("advertise-address", unless("0.0.0.0", "::")), "bindPort": through("https-listen-port", unless("0"))})
+}
+
+func certificateKey() reader {
+	return needless("the token is all that a server needs in order to join")
+}
+
+func initConfiguration() reader {
+	const lasting = "this becomes the server token, which lasts; rove token create makes others"
+	return object(typeFields(), nodeFields(), fields{
+		"localAPIEndpoint": apiEndpoint(), "certificateKey": certificateKey(),
+		"bootstrapTokens": each(object(fields{
+			"token": func(t *translation, path string, node *yaml.Node) {
+				t.notef(node, "%s: %s", path, lasting)
+				to("token")(t, path, node)
+			},
+			"description": ignore, "ttl": needless(lasting), "expires": needless(lasting), "usages": needless(lasting), "groups": needless(lasting),
+		})),
+	})
+}
+
+func joinConfiguration() reader {
+	return object(typeFields(), nodeFields(), fields{
+		"caCertPath":   needless(ownFiles),
+		"controlPlane": object(fields{"localAPIEndpoint": apiEndpoint(), "certificateKey": certificateKey()}),
+		"discovery": object(fields{
+			"bootstrapToken": object(fields{
+				"token": to("token"), "apiServerEndpoint": to("server"), "caCertHashes": to("ca-cert-hash"),
+				"unsafeSkipCAVerification": needless("a server always has to prove that it knows the token"),
+			}),
+			"tlsBootstrapToken": to("token"), "timeout": needless(waits),
+			"file": unsupported("rove joins by a token: use discovery.bootstrapToken"),
+		}),
+	})
+}
+
+func clusterConfiguration() reader {
+	image := fields{"imageRepository": needless(noPods), "imageTag": needless(noPods)}
+	component := func(setting string) fields {
+		return fields{
+			"extraArgs": extraArgs(setting), "extraEnvs": unsupported("components get rove's own environment: set it there"),
+			"extraVolumes": each(func(t *translation, path string, node *yaml.Node) {
+				if volume := t.texts(path, node, "name", "hostPath", "mountPath", "readOnly", "pathType"); volume["hostPath"] != volume["mountPath"] {
+					t.faultf(node, "%s: components see the host's files where they are: name %s in extraArgs, and leave this out", path, volume["hostPath"])
+				}
+			}),
+		}
+	}
+	return object(typeFields(), fields{
+		"clusterName": to("write-kubeconfig-name"),
+		"controlPlaneEndpoint": through("tls-san", func(text string) string {
+			if seed, err := ParseSeed(text); err == nil {
+				return seed.Host
+			}
+			return text
+		}),
+		"networking":        object(fields{"podSubnet": to("cluster-cidr"), "serviceSubnet": to("service-cidr"), "dnsDomain": to("cluster-domain")}),
+		"apiServer":         object(component("kube-apiserver-arg"), fields{"certSANs": to("tls-san"), "timeoutForControlPlane": needless(waits)}),
+		"controllerManager": object(component("kube-controller-manager-arg")),
+		"scheduler":         object(component("kube-scheduler-arg")),
+		"etcd": object(fields{
+			"local": object(image, component("etcd-arg"), fields{"dataDir": needless(ownFiles), "serverCertSANs": needless(ownPKI), "peerCertSANs": needless(ownPKI)}),
+			"external": object(fields{
+				"caFile": to("datastore-cafile"), "certFile": to("datastore-certfile"), "keyFile": to("datastore-keyfile"),
+				"endpoints": func(t *translation, path string, node *yaml.Node) {
+					urls, err := scalars(node)
+					if err != nil {
+						t.faultf(node, "%s: %w", path, err)
+					}
+					t.set("datastore-endpoint", node, strings.Join(urls, ","))
+				},
+			}),
+		}),
+		"dns": object(image, fields{"type": unsupported("rove's DNS is CoreDNS", "CoreDNS"), "disabled": through("disable", func(text string) string {
+			switch off, err := ParseBool(text); {
+			case err != nil:
+				return text
+			case off:
+				return "coredns"
+			}
+			return ""
+		})}),
+		"proxy":             object(fields{"disabled": to("disable-kube-proxy")}),
+		"featureGates":      unsupported("these are kubeadm's own: give Kubernetes's as feature-gates in extraArgs"),
+		"kubernetesVersion": needless("it runs the Kubernetes that it holds"),
+		"imageRepository":   needless(noPods), "useHyperKubeImage": needless(noPods), "certificatesDir": needless(ownFiles),
+		"encryptionAlgorithm": needless(ownPKI), "certificateValidityPeriod": needless(ownPKI), "caCertificateValidityPeriod": needless(ownPKI),
+	})
+}
