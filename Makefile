@@ -7,30 +7,45 @@ KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 GOLANGCI_LINT := v2.15.0
 VERSITYGW := v1.8.0
 TRAEFIK := $(shell sed -n 's/.*traefik:v\(.*\)"/\1/p' internal/manifests/traefik.go)
+NFPM := v2.48.0
+PREFIX ?= /usr/local
+
+# GOARCH selects the machine that rove is built for. Tools are always built for this one.
+ARCH := $(shell GOARCH='$(GOARCH)' go env GOARCH)
+HOST_GO := GOARCH= go
+CROSS := $(filter-out $(shell go env GOHOSTARCH),$(ARCH))
+TARGET_CC := $(if $(CROSS),$(if $(filter arm64,$(ARCH)),aarch64,x86_64)-linux-gnu-gcc,gcc)
 SUDO := $(if $(filter 0,$(shell id -u)),,$(shell command -v sudo))
 
 stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))) -X $1.gitCommit= -X $1.gitTreeState=clean
 LDFLAGS := -s -w -X rove/internal/version.Rove=$(VERSION) -X rove/internal/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
-.PHONY: build run test unit lab lab-long network-policy lint demo bench fuzz reference clean
+.PHONY: build install dist run test unit lab lab-long network-policy lint demo bench fuzz reference clean
 
-build: bin/payload.done
+build: bin/payload.$(ARCH)
 	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
 
 # The programs that run once for each pod, which are packed into the binary.
-bin/payload.done: go.mod internal/payload/pack/main.go
-	scripts/packages build
+bin/payload.$(ARCH): go.mod internal/payload/pack/main.go
+	scripts/packages build $(addprefix cross-,$(CROSS))
 	go mod download k8s.io/kubernetes
-	rm -rf bin/payload
+	rm -rf bin/payload bin/payload.*
 	go build -ldflags '-s -w' -o bin/payload/ \
 		github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2 sigs.k8s.io/cri-tools/cmd/crictl \
 		$(addprefix github.com/containernetworking/plugins/plugins/,main/bridge main/loopback ipam/host-local meta/portmap)
-	CGO_ENABLED=1 go build -tags 'seccomp netgo osusergo' -ldflags '-s -w -linkmode external -extldflags -static' \
+	CGO_ENABLED=1 CC=$(TARGET_CC) go build -tags 'seccomp netgo osusergo' -ldflags '-s -w -linkmode external -extldflags -static' \
 		-o bin/payload/ github.com/opencontainers/runc
-	gcc -Os -static -s -o bin/payload/pause "$$(go list -m -f '{{.Dir}}' k8s.io/kubernetes)/build/pause/linux/pause.c"
-	go run ./internal/payload/pack bin/payload internal/payload/packed
+	$(TARGET_CC) -Os -static -s -o bin/payload/pause "$$(go list -m -f '{{.Dir}}' k8s.io/kubernetes)/build/pause/linux/pause.c"
+	$(HOST_GO) run ./internal/payload/pack bin/payload internal/payload/packed
 	touch $@
+
+install: build
+	scripts/packages run
+	$(SUDO) install -D -m 755 bin/rove '$(DESTDIR)$(PREFIX)/bin/rove'
+
+dist: build bin/nfpm
+	scripts/dist '$(VERSION)' $(ARCH)
 
 run: build
 	scripts/packages run
@@ -54,7 +69,8 @@ bin/e2e.test: build bin/versitygw bin/tailnet bin/traefik
 lab: bin/e2e.test
 	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(RUN)' -test.skip '^Test(Long|Upstream)'
 
-lab-long: bin/e2e.test
+lab-long: bin/e2e.test dist
+	go build -ldflags '$(LDFLAGS) -X rove/internal/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
 	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(or $(RUN),^TestLong)'
 
 network-policy: bin/e2e.test bin/upstream.test
@@ -84,6 +100,9 @@ lint: bin/golangci-lint
 bin/golangci-lint:
 	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
 
+bin/nfpm:
+	GOBIN='$(CURDIR)/bin' $(HOST_GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM)
+
 # A real S3 server.
 bin/versitygw:
 	GOBIN='$(CURDIR)/bin' go install github.com/versity/versitygw/cmd/versitygw@$(VERSITYGW)
@@ -106,4 +125,4 @@ bin/upstream.test: go.mod
 	go test -mod=mod -modfile bin/upstream.mod -vet=off -ldflags '$(LDFLAGS)' -c -o $@ k8s.io/kubernetes/test/e2e
 
 clean:
-	rm -rf bin lab-logs internal/payload/packed/*.zst
+	rm -rf bin dist lab-logs internal/payload/packed/*.zst

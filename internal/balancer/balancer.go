@@ -17,6 +17,9 @@ import (
 // up to a minute; most give up on a silent handshake well before this.
 const patience = time.Minute
 
+// drain lets a server that is stopping finish the requests that it has.
+const drain = 2 * time.Second
+
 // Backend is a way to an API server.
 type Backend struct {
 	Addr  netip.AddrPort
@@ -45,6 +48,7 @@ func (b Balancer) Relay(ctx context.Context, client net.Conn) {
 	defer cut()
 	go func() {
 		_ = observe.Until(life, func() bool { return outdone(backend, b.Backends()) }, b.Inputs...)
+		observe.Sleep(life, drain)
 		cut()
 	}()
 	wire.Splice(life, client, server)

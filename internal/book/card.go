@@ -16,6 +16,7 @@ import (
 	"rove/internal/network"
 	"rove/internal/nodespec"
 	"rove/internal/pki"
+	"rove/internal/version"
 )
 
 // Card is what a node says of itself.
@@ -23,6 +24,7 @@ type Card struct {
 	// Serial orders a node's cards.
 	Serial uint64        `json:"serial"`
 	Boot   identity.Boot `json:"boot"`
+	Build  version.Build `json:"build,omitzero"`
 
 	// Address is the node's chosen address.
 	Address netip.Addr `json:"address,omitzero"`

@@ -16,6 +16,7 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/fault"
+	"rove/internal/kube"
 )
 
 // Programs are the upstream programs inside the binary, by name. Each reads os.Args.
@@ -23,6 +24,7 @@ type Programs map[string]func() (exitStatus int)
 
 // Main runs what os.Args asks for, and returns the exit status.
 func Main(programs Programs) int {
+	kube.FollowRenewals()
 	name := filepath.Base(os.Args[0])
 	if len(os.Args) > 1 && isTool(os.Args[1]) && programs[name] == nil {
 		name, os.Args = os.Args[1], os.Args[1:]
@@ -60,7 +62,9 @@ func newRoot() *cobra.Command {
 	root := group("rove", "Kubernetes that keeps working when the network does not stay put",
 		runCommand(cluster.Server, "Run a server: found a cluster, or join one with --server"),
 		runCommand(cluster.Agent, "Run an agent, which joins a cluster and runs pods"),
-		statusCommand(),
+		group("install", "Run rove as a service", installCommand(cluster.Server), installCommand(cluster.Agent)),
+		stopCommand(), uninstallCommand(), statusCommand(), doctorCommand(), kubeconfigCommand(),
+		group("certificate", "Look after this node's certificates", certificateCheckCommand(), certificateRotateCommand()),
 		group("token", "Manage tokens", tokenCreateCommand(), tokenListCommand(), tokenDeleteCommand(), tokenRotateCommand()),
 		snapshotCommand(),
 		group("node", "Manage the cluster's nodes", nodeRemoveCommand()),

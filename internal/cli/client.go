@@ -18,14 +18,19 @@ import (
 
 // dataDirFlags declares the flags that say which node a command means.
 func dataDirFlags(cmd *cobra.Command) (locate func() datadir.Dir) {
-	dir := cmd.Flags().StringP("data-dir", "d", "", "the node's data directory, if it is not the running or the configured one")
-	file := cmd.Flags().StringP("config", "c", "", "the node's `FILE` of settings")
-	return func() datadir.Dir { return locateNode(*dir, *file).DataDir }
+	cmd.Flags().StringP("data-dir", "d", "", "the node's data directory, if it is not the running or the configured one")
+	cmd.Flags().StringP("config", "c", "", "the node's `FILE` of settings")
+	return func() datadir.Dir { return settingsOf(cmd).DataDir }
+}
+
+// settingsOf is locateNode for a command with dataDirFlags.
+func settingsOf(cmd *cobra.Command) config.Resolved {
+	return locateNode(cmd.Flag("data-dir").Value.String(), cmd.Flag("config").Value.String())
 }
 
 // locateNode returns the settings as far as they can be read: a mistake in one must not keep a person from
 // the running node. Where they name no data directory, it is that node's.
-func locateNode(dir, file string) config.Config {
+func locateNode(dir, file string) config.Resolved {
 	sources := config.Sources{Role: cluster.Server, Environ: os.Environ(), File: file}
 	if dir != "" {
 		sources.Flags = []config.Flag{{Name: "data-dir", Value: dir}}
@@ -39,7 +44,7 @@ func locateNode(dir, file string) config.Config {
 			resolved.DataDir = datadir.Dir(running)
 		}
 	}
-	return resolved.Config
+	return resolved
 }
 
 var errNotRunning = errors.New("rove is not running")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -44,4 +45,17 @@ func printTable(out io.Writer, rows [][]string) error {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
 	return table.Flush()
+}
+
+// confirmed asks whether to go on.
+func confirmed(cmd *cobra.Command, warning string) bool {
+	fmt.Fprint(cmd.OutOrStdout(), warning, "Type yes to go on: ")
+	answer := make(chan string, 1)
+	go func() { line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n'); answer <- line }()
+	select {
+	case line := <-answer:
+		return strings.TrimSpace(line) == "yes"
+	case <-cmd.Context().Done():
+		return false
+	}
 }

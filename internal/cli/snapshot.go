@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -120,7 +119,7 @@ func snapshotListCommand() *cobra.Command {
 }
 
 func listUnaided(cmd *cobra.Command, r control.SnapshotRequest) ([]control.Snapshot, error) {
-	c, err := locateNode(cmd.Flag("data-dir").Value.String(), cmd.Flag("config").Value.String()).With(r.Settings)
+	c, err := settingsOf(cmd).With(r.Settings)
 	if err != nil {
 		return nil, err
 	}
@@ -143,19 +142,8 @@ func snapshotRestoreCommand() *cobra.Command {
 		resolved.ClusterReset, resolved.RestorePath = true, args[0]
 		return node.Restore(cmd.Context(), resolved.Config, console.New(cmd.OutOrStdout()), func(s restore.Snapshot) error {
 			fmt.Fprintf(cmd.OutOrStdout(), "The snapshot is whole: %d objects of cluster %s, from %s.\n", s.Entries, s.Header.Cluster, s.Header.Created.Local().Format(time.RFC3339))
-			if *yes {
+			if *yes || confirmed(cmd, "Whatever has changed since will be lost. Agents that this server can reach will follow it,\nand the cluster's present servers will be shut out. ") {
 				return nil
-			}
-			fmt.Fprint(cmd.OutOrStdout(), "Whatever has changed since will be lost. Agents that this server can reach will follow it,\n"+
-				"and the cluster's present servers will be shut out. Type yes to go on: ")
-			answer := make(chan string, 1)
-			go func() { line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n'); answer <- line }()
-			select {
-			case line := <-answer:
-				if strings.TrimSpace(line) == "yes" {
-					return nil
-				}
-			case <-cmd.Context().Done():
 			}
 			return fault.Errorf("nothing was restored").Remedy("answer yes, or give --yes")
 		})

@@ -26,7 +26,7 @@ func isTool(name string) bool { return tools[name] != "" }
 // prepareTool points a tool at this node, unless the user has pointed it elsewhere. For crictl, which is a
 // program of its own, it does not return.
 func prepareTool(name string) error {
-	node := locateNode("", "")
+	node := locateNode("", "").Config
 	switch name {
 	case component.Kubectl:
 		// The configured file comes first, since it may have been made readable to this user.

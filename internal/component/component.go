@@ -34,6 +34,17 @@ const (
 	Ctr               = "ctr"
 )
 
+// Remedy says what to do if a program that keeps state of its own fails on that.
+func Remedy(program string, dir datadir.Dir) string {
+	const full = "if the disk is full, make room; if it finds its files in "
+	return map[string]string{
+		Etcd:       full + dir.Etcd() + " damaged, run rove snapshot restore, or with other servers left, rove reset --identity and join again",
+		Kine:       full + dir.Server("db") + " or its database damaged, run rove snapshot restore",
+		Containerd: full + ContainerdRoot(dir) + " damaged, delete that folder and reboot: images are imported or pulled again",
+		Kubelet:    full + datadir.Kubelet + " damaged, delete the one that it names",
+	}[program]
+}
+
 // Node is what the components of one node are derived from.
 type Node struct {
 	config.Config

@@ -36,6 +36,7 @@ type value struct {
 	// isPath marks text that came through a secret's -file twin.
 	isPath bool
 	from   string
+	layer  layer
 }
 
 func (f field) repeats() bool { return f.Shape == List || f.Shape == Args }

@@ -32,6 +32,10 @@ type Resolved struct {
 	// Origins has an entry for each of the role's settings, in the table's order.
 	Origins  []Origin
 	Warnings []string
+	// File is the main file of settings, whether or not it exists.
+	File string
+
+	chosen map[*Setting]choice
 }
 
 // Origin is a setting's value for display, and where it came from.
@@ -54,12 +58,14 @@ func Resolve(src Sources) (Resolved, error) {
 	}
 	// From the weakest source to the strongest.
 	r.readK3sVariables()
-	r.readFiles(cmp.Or(src.File, r.env[variable("config")], r.env["K3S_CONFIG_FILE"]))
+	file := cmp.Or(src.File, r.env[variable("config")], r.env["K3S_CONFIG_FILE"])
+	r.readFiles(file)
 	r.readVariables(src.Environ)
 	r.readFlags(src.Flags)
 	r.liftKubeletArgs()
 
 	result := r.store()
+	result.File, result.chosen = cmp.Or(file, DefaultFile), r.chosen
 	if r.faults == nil {
 		r.faults = result.contradictions()
 	}
@@ -107,7 +113,7 @@ func (r *resolver) assign(name Name, texts []string, from string, l layer, add b
 	}
 	for _, text := range texts {
 		for _, part := range s.split(text) {
-			values = append(values, value{part, name.IsPath, from})
+			values = append(values, value{part, name.IsPath, from, l})
 		}
 	}
 	switch {
@@ -224,7 +230,7 @@ func (r *resolver) liftKubeletArgs() {
 			r.faultf("%s and %s give different values for node-ip: keep one", old[0].from, v.from)
 			continue
 		}
-		r.assign(name, fresh, v.from, fileLayer, true)
+		r.assign(name, fresh, v.from, v.layer, true)
 	}
 	r.chosen[args.Setting] = choice{kept, given.layer}
 }

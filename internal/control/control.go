@@ -20,7 +20,13 @@ const (
 	// Hint takes host:port pairs, and returns the name of the member that was found.
 	Hint wire.Method[[]string, string] = "hint"
 
+	RotateCertificates wire.Method[wire.None, wire.None] = "rotate-certificates"
+	// Leave returns false for the last server, which has no cluster to leave.
+	Leave wire.Method[wire.None, bool] = "leave"
+
 	// The rest are for servers.
+	// GetKubeconfig takes host:port, or nothing to have that chosen.
+	GetKubeconfig wire.Method[string, Kubeconfig] = "kubeconfig"
 
 	RemoveNode  wire.Method[string, wire.None]       = "remove-node"
 	CreateToken wire.Method[TokenRequest, NewToken]  = "create-token"
@@ -68,6 +74,7 @@ type Peer struct {
 	Node
 	Address netip.Addr `json:"address,omitzero"`
 	State   PeerState  `json:"state"`
+	Version string     `json:"version,omitempty"`
 	// Via is the far end of the link.
 	Via netip.Addr `json:"via,omitzero"`
 }
@@ -113,6 +120,14 @@ const (
 	Voter   MemberState = "voter"
 	Leaving MemberState = "leaving"
 )
+
+// Kubeconfig is an administrator's, for another machine.
+type Kubeconfig struct {
+	Text   string `json:"text"`
+	Server string `json:"server"`
+	// Lasts is whether Server will survive a move.
+	Lasts bool `json:"lasts"`
+}
 
 // TokenRequest asks for an agent token. A TTL of zero means for ever.
 type TokenRequest struct {

@@ -2,6 +2,7 @@
 package credentials
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"rove/internal/atomicfile"
+	"rove/internal/clock"
 	"rove/internal/pki"
 )
 
@@ -26,14 +28,31 @@ type Bundle struct {
 // Local returns a bundle that is issued on the spot.
 func Local(path string, authority pki.Authority, leaf pki.Leaf) Bundle {
 	return Bundle{path, leaf, authority.Certificate, func(_ context.Context, leaf pki.Leaf, key *ecdsa.PublicKey) ([]byte, error) {
-		return authority.Issue(leaf, key, time.Now())
+		return issue(authority, leaf, key)
 	}}
+}
+
+// LifetimeVariable lets a test shorten the life of certificates.
+const LifetimeVariable = "ROVE_TEST_CERTIFICATE_LIFETIME"
+
+func lifetime() time.Duration {
+	short, _ := time.ParseDuration(os.Getenv(LifetimeVariable))
+	return cmp.Or(short, pki.Year)
+}
+
+// CheckEvery is how often certificates should be looked at. It is short because clocks jump and machines sleep.
+func CheckEvery() time.Duration { return min(lifetime()/24, 30*time.Second) }
+
+func issue(authority pki.Authority, leaf pki.Leaf, key *ecdsa.PublicKey) ([]byte, error) {
+	leaf.Lifetime = lifetime()
+	return authority.Issue(leaf, key, clock.Plausible())
 }
 
 // Standing judges the file as it is.
 func (b Bundle) Standing() pki.Standing {
 	text, _ := os.ReadFile(b.Path)
-	return b.Leaf.Judge(text, b.Authority, time.Now())
+	b.Leaf.Lifetime = lifetime()
+	return b.Leaf.Judge(text, b.Authority, clock.Plausible())
 }
 
 // Ensure replaces each file that is not current.
@@ -45,6 +64,14 @@ func Ensure(ctx context.Context, bundles ...Bundle) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// Rotate replaces each file.
+func Rotate(ctx context.Context, bundles ...Bundle) (err error) {
+	for _, b := range bundles {
+		err = errors.Join(err, b.renew(ctx))
+	}
+	return err
 }
 
 func (b Bundle) renew(ctx context.Context) error {

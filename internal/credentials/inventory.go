@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"rove/internal/clock"
 	"rove/internal/datadir"
 	"rove/internal/pki"
 )
@@ -16,6 +17,19 @@ type Held struct {
 	Path string `json:"path"`
 	// Expires is zero for one that cannot be read.
 	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Problem says why the certificate needs a person's eye, or nothing.
+func (h Held) Problem() string {
+	switch left := h.Expires.Sub(clock.Now()); {
+	case h.Expires.IsZero():
+		return "is damaged"
+	case left < 0:
+		return "has expired"
+	case left < lifetime()/12: // long after it was due
+		return "expires soon"
+	}
+	return ""
 }
 
 // Inventory returns the certificates in a data directory. Its authorities, which never expire, are not listed.

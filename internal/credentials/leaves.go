@@ -1,7 +1,12 @@
 package credentials
 
 import (
+	"cmp"
+	"net"
+	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
 
 	"rove/internal/book"
 	"rove/internal/cluster"
@@ -63,4 +68,32 @@ func APIHosts(settings cluster.Settings, roster cluster.Roster, pages []book.Pag
 func WithoutHosts(leaf pki.Leaf, hosts []string) pki.Leaf {
 	leaf.Hosts = slices.DeleteFunc(slices.Clone(leaf.Hosts), func(host string) bool { return slices.Contains(hosts, host) })
 	return leaf
+}
+
+// LastingAddress returns the host:port by which another machine should call a server, and whether that will
+// survive a move.
+func LastingAddress(server book.Page, tlsNames []string) (target string, lasts bool) {
+	at := func(host string) string {
+		for _, seed := range server.Seeds { // a load balancer may have a port of its own
+			if name, _, _ := net.SplitHostPort(seed); name == host {
+				return seed
+			}
+		}
+		return net.JoinHostPort(host, strconv.Itoa(int(cmp.Or(server.AdvertisedPort, server.Port))))
+	}
+	var names, floating []string
+	for _, name := range tlsNames {
+		if addr, err := netip.ParseAddr(name); err != nil && !strings.HasPrefix(name, "*") && name != "localhost" {
+			names = append(names, name)
+		} else if addr.IsGlobalUnicast() && !slices.Contains(server.Addresses, addr) {
+			floating = append(floating, name)
+		}
+	}
+	if server.OnVPN {
+		names = append(names, server.Address.String())
+	}
+	if best := append(names, floating...); len(best) > 0 {
+		return at(best[0]), true
+	}
+	return at(append(slices.Clone(server.Addresses), network.Loopback)[0].String()), false
 }

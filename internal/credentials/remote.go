@@ -5,7 +5,6 @@ import (
 	"crypto/ecdsa"
 	"crypto/x509"
 	"errors"
-	"time"
 
 	"rove/internal/book"
 	"rove/internal/cluster"
@@ -46,7 +45,7 @@ func Serve(m *mesh.Mesh, record cluster.Record, apiHosts func() []string) {
 		if !known || !ok {
 			return nil, errors.New("no such certificate is issued")
 		}
-		return r.Kind.Authority(record.Authorities).Issue(WithoutHosts(leaf, apiHosts()), key, time.Now())
+		return issue(r.Kind.Authority(record.Authorities), WithoutHosts(leaf, apiHosts()), key)
 	})
 }
 

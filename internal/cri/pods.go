@@ -2,7 +2,10 @@ package cri
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"net/netip"
+	"sync"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
@@ -53,4 +56,57 @@ func (r *Runtime) Addresses(ctx context.Context) (map[string][]netip.Addr, error
 		}
 	}
 	return addrs, err
+}
+
+// Environment is a running container's variables.
+type Environment struct {
+	Pod     string
+	Environ []string
+}
+
+func (r *Runtime) containers(ctx context.Context) ([]*runtimeapi.Container, error) {
+	running := &runtimeapi.ContainerFilter{State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING}}
+	list, err := r.pods.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: running})
+	return list.GetContainers(), err
+}
+
+// Environments returns one for each running container.
+func (r *Runtime) Environments(ctx context.Context) (all []Environment, err error) {
+	containers, err := r.containers(ctx)
+	for _, c := range containers {
+		status, statusErr := r.pods.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: c.Id, Verbose: true})
+		var info struct {
+			RuntimeSpec struct{ Process struct{ Env []string } }
+		}
+		if statusErr == nil && json.Unmarshal([]byte(status.Info["info"]), &info) == nil {
+			all = append(all, Environment{c.Labels["io.kubernetes.pod.namespace"] + "/" + c.Labels["io.kubernetes.pod.name"], info.RuntimeSpec.Process.Env})
+		}
+	}
+	return all, err
+}
+
+// stopGrace is how many seconds a container has to end by itself.
+const stopGrace = 10
+
+// RemovePods stops every container, and takes every pod's network and mounts down.
+func (r *Runtime) RemovePods(ctx context.Context) error {
+	containers, err := r.containers(ctx)
+	if err != nil {
+		return err
+	}
+	var wg sync.WaitGroup
+	for _, c := range containers {
+		// One that fails is killed with its pod, below.
+		wg.Go(func() {
+			_, _ = r.pods.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: c.Id, Timeout: stopGrace})
+		})
+	}
+	wg.Wait()
+	list, err := r.pods.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
+	for _, pod := range list.GetItems() {
+		_, stopErr := r.pods.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: pod.Id})
+		_, removeErr := r.pods.RemovePodSandbox(ctx, &runtimeapi.RemovePodSandboxRequest{PodSandboxId: pod.Id})
+		err = errors.Join(err, stopErr, removeErr)
+	}
+	return err
 }

@@ -35,6 +35,14 @@ func (d Dir) Server(name ...string) string { return d.join(append([]string{"serv
 // Agent is a file of the components that run pods.
 func (d Dir) Agent(name ...string) string { return d.join(append([]string{"agent"}, name...)...) }
 
+// Parts are all that rove puts at the top of the directory. The last says that the directory is rove's.
+func (d Dir) Parts() []string {
+	return []string{d.Agent(), d.Server(), d.Node(), string(d.Scratch()), d.Volumes(), d.Snapshots(), d.Bin(), d.Logs(), d.join("run"), d.join("lock"), d.FormatFile()}
+}
+
+// FormatFile holds the version of the layout.
+func (d Dir) FormatFile() string { return d.join("format") }
+
 // Bin holds the unpacked programs.
 func (d Dir) Bin() string { return d.join("bin") }
 
@@ -49,6 +57,9 @@ func (d Dir) Book() string { return d.Node("book.json") }
 
 // Address holds the last choice of address.
 func (d Dir) Address() string { return d.Node("address.json") }
+
+// LastBuild says which rove last ran here.
+func (d Dir) LastBuild() string { return d.Node("build.json") }
 
 // Record holds a server's copy of the cluster record.
 func (d Dir) Record() string { return d.Server("record.json") }

@@ -40,6 +40,19 @@ func (d Dir) Check() error {
 	return d.checkFormat()
 }
 
+// Busy reports whether a rove is running in the directory.
+func (d Dir) Busy() bool {
+	lock, err := os.Open(d.join("lock"))
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	defer lock.Close()
+	return d.flock(lock) != nil
+}
+
+// IsRoves reports whether a rove has used the directory.
+func (d Dir) IsRoves() bool { return atomicfile.Exists(d.FormatFile()) }
+
 // Open makes the directory if need be, and keeps every other rove off it until the lock is closed.
 func (d Dir) Open() (lock io.Closer, err error) {
 	if err := atomicfile.MakeDir(string(d), 0o755); err != nil {
@@ -68,7 +81,7 @@ func (d Dir) prepare() error {
 			return d.unwritable(err)
 		}
 	}
-	return atomicfile.Write(d.join("format"), fmt.Appendln(nil, Format), 0o644)
+	return atomicfile.Write(d.FormatFile(), fmt.Appendln(nil, Format), 0o644)
 }
 
 func (d Dir) flock(file *os.File) error {
@@ -80,7 +93,7 @@ func (d Dir) flock(file *os.File) error {
 }
 
 func (d Dir) checkFormat() error {
-	path := d.join("format")
+	path := d.FormatFile()
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -4,6 +4,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // Error is a cause with a remedy.
@@ -32,10 +33,20 @@ func (e *Error) Error() string {
 	if e.remedy == "" {
 		return e.cause.Error()
 	}
-	return e.cause.Error() + "\n  → " + e.remedy
+	return e.cause.Error() + arrow + e.remedy
 }
 
 func (e *Error) Unwrap() error { return e.cause }
+
+// Split takes apart the text of an error, which may have crossed a socket, at its last remedy.
+func Split(text string) (cause, remedy string) {
+	if i := strings.LastIndex(text, arrow); i >= 0 {
+		return text[:i], text[i+len(arrow):]
+	}
+	return text, ""
+}
+
+const arrow = "\n  → "
 
 // ExitStatus is 0 for no error, 2 for wrong usage or configuration, and 1 for the rest.
 func ExitStatus(err error) int {

@@ -26,6 +26,8 @@ const (
 	Manifest        Code = "manifest"
 	Chart           Code = "helm-chart"
 	ChartConfig     Code = "helm-chart-config"
+	Upgrade         Code = "upgrade"
+	VersionSkew     Code = "version-skew"
 	CustomDNS       Code = "custom-dns"
 )
 
@@ -60,10 +62,12 @@ var catalogue = map[Code]kind{
 	Database:       {blocks: true, remedy: "start the database, or correct datastore-endpoint and restart rove"},
 	Datastore:      {blocks: true, causes: []Code{Database}},
 	SnapshotFailed: {},
+	Upgrade:        {blocks: true, remedy: "make room for it, or give another etcd-snapshot-dir"},
+	VersionSkew:    {},
 	DatastoreFull: {
 		remedy: "delete objects, or raise the limit with --etcd-arg quota-backend-bytes=N; rove then frees the space and clears the alarm",
 	},
-	API:             {blocks: true, causes: []Code{Joining, NoServer, Database, Datastore, ComponentFailed}},
+	API:             {blocks: true, causes: []Code{Joining, NoServer, Database, Datastore, ComponentFailed, Upgrade}},
 	ComponentFailed: {blocks: true},
 	Reconcile:       {causes: []Code{NoServer, Datastore, API}},
 	NotReady:        {blocks: true, causes: []Code{Joining, Database, VPN, NoAddress, NoServer, Datastore, API, ComponentFailed}},

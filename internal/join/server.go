@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"rove/internal/clock"
 	"rove/internal/cluster"
 	"rove/internal/identity"
 	"rove/internal/token"
@@ -145,7 +146,7 @@ func provedKey(ctx context.Context, host Host, t transcript, p petition) (token.
 		return nil, err
 	}
 	for _, ticket := range tickets {
-		if proves(ticket.Key) && ticket.Expired(time.Now()) {
+		if proves(ticket.Key) && ticket.Expired(clock.Now()) {
 			return nil, cluster.Refuse(cluster.ExpiredToken, "the token expired at %s", ticket.Expires.Format(time.RFC3339))
 		} else if proves(ticket.Key) {
 			return forAgent(ticket.Key)

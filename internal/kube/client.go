@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 
 	"rove/internal/pki"
 )
@@ -110,3 +111,7 @@ func IgnoreAbsent(err error) error {
 	}
 	return err
 }
+
+// FollowRenewals makes this process's clients leave a connection soon after its certificate was replaced. The
+// API server judges that at each request, and upstream's five minutes are long for one that has expired.
+func FollowRenewals() { transport.CertCallbackRefreshDuration = 10 * time.Second }

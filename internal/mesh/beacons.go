@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"rove/internal/beacon"
+	"rove/internal/clock"
 	"rove/internal/fault"
 	"rove/internal/identity"
 	"rove/internal/network"
@@ -49,18 +50,26 @@ func (m *Mesh) sendBeacon(to netip.AddrPort, reply bool) {
 		}
 	}
 	if packet, err := b.Seal(m.BeaconKey); err == nil {
-		// Packets for a neighbour that is gone fill the socket's buffer, and must not hold up the rest.
-		_ = m.Beacons.SetWriteDeadline(time.Now().Add(10 * time.Millisecond))
-		_, _ = m.Beacons.WriteToUDPAddrPort(packet, to)
+		m.sendPacket(packet, to)
 	}
+}
+
+func (m *Mesh) sendPacket(packet []byte, to netip.AddrPort) {
+	// Packets for a neighbour that is gone fill the socket's buffer, and must not hold up the rest.
+	_ = m.Beacons.SetWriteDeadline(time.Now().Add(10 * time.Millisecond))
+	_, _ = m.Beacons.WriteToUDPAddrPort(packet, to)
 }
 
 func (m *Mesh) hearBeacons(ctx context.Context) {
 	defer context.AfterFunc(ctx, func() { m.Beacons.Close() })()
 	limit, twins := rate.NewLimiter(100, 200), rate.Sometimes{Interval: time.Second}
-	for packet := make([]byte, beacon.MaxSize+1); ctx.Err() == nil; {
+	for packet := make([]byte, 1<<16); ctx.Err() == nil; {
 		n, from, err := m.Beacons.ReadFromUDPAddrPort(packet)
 		if err != nil {
+			continue
+		}
+		if answer, asked := beacon.AnswerEcho(packet[:n], m.BeaconKey, clock.Now()); asked && limit.Allow() {
+			m.sendPacket(answer, from)
 			continue
 		}
 		b, err := beacon.Open(packet[:n], m.BeaconKey)

@@ -98,10 +98,13 @@ func (m *Mesh) dial(ctx, wanted context.Context, addr netip.AddrPort) (server st
 	conn, err := m.endpoint.Dial(wanted, addr, link.Control)
 	if away, ok := errors.AsType[link.TurnedAway](err); ok && slices.Contains(final, away.Reason) {
 		m.Expel(away)
+	} else if ok && away.Reason == cluster.VersionSkew {
+		m.Board.Raise(health.VersionSkew, away.By, away.Error())
 	}
 	if err != nil {
 		return "", err
 	}
+	m.Board.Clear(health.VersionSkew, conn.Peer.Name)
 	l, err := link.New(ctx, conn, true)
 	if err != nil {
 		return "", err

@@ -10,6 +10,10 @@ import (
 // copy of a disk, or an old one, would vote in etcd as if it had promised nothing.
 func (m *Mesh) judge(peer link.Peer, purpose link.Purpose) *cluster.Refusal {
 	own := m.Book.Own()
+	skew := own.Build.Serves(peer.Build, peer.IsServer())
+	if !own.IsServer() {
+		skew = peer.Build.Serves(own.Build, false)
+	}
 	switch {
 	case peer.ID() == own.ID():
 		return m.judgeTwin(peer)
@@ -20,6 +24,8 @@ func (m *Mesh) judge(peer link.Peer, purpose link.Purpose) *cluster.Refusal {
 		return nil
 	case purpose != link.Control:
 		return cluster.Refuse(cluster.Protocol, "unknown purpose %.20q", purpose)
+	case skew != nil:
+		return cluster.Refuse(cluster.VersionSkew, "%v", skew)
 	case !own.IsServer():
 		return nil // an agent has no part in raft, and follows a lone server that was put back from a backup
 	}

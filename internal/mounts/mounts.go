@@ -14,9 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrMounted is a mount point, which was left alone with the folders that lead to it.
-var ErrMounted = errors.New("something is mounted there")
-
 // below returns root's real path, and the mount points strictly below it. A bind mount can be of the same
 // device as its parent, so only the kernel's table tells.
 func below(root string) (resolved string, points []string, err error) {
@@ -25,7 +22,7 @@ func below(root string) (resolved string, points []string, err error) {
 	}
 	table, err := mountinfo.GetMounts(nil)
 	for _, mount := range table {
-		if strings.HasPrefix(mount.Mountpoint, resolved+"/") {
+		if strings.HasPrefix(mount.Mountpoint, strings.TrimSuffix(resolved, "/")+"/") {
 			points = append(points, mount.Mountpoint)
 		}
 	}
@@ -47,28 +44,29 @@ func Detach(root string) error {
 	return err
 }
 
-// RemoveTree deletes root, if it exists. If that is a link, only the link goes. If it is a mount point itself,
-// nothing does.
-func RemoveTree(root string) error {
+// RemoveTree deletes root, if it exists, but for the mount points that it returns and the folders that lead to
+// them. If root is a link, only the link goes.
+func RemoveTree(root string) (mounted []string, err error) {
 	parent, points, err := below(filepath.Dir(root))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return nil, nil
 	} else if err != nil {
-		return err
+		return nil, err
 	}
 	return remove(filepath.Join(parent, filepath.Base(root)), points)
 }
 
-func remove(path string, points []string) error {
+func remove(path string, points []string) (mounted []string, err error) {
 	if slices.Contains(points, path) {
-		return fmt.Errorf("%s is kept: %w", path, ErrMounted)
+		return []string{path}, nil
 	}
 	if !slices.ContainsFunc(points, func(point string) bool { return strings.HasPrefix(point, path+"/") }) {
-		return os.RemoveAll(path)
+		return nil, os.RemoveAll(path)
 	}
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
-		err = errors.Join(err, remove(filepath.Join(path, entry.Name()), points))
+		more, failure := remove(filepath.Join(path, entry.Name()), points)
+		mounted, err = append(mounted, more...), errors.Join(err, failure)
 	}
-	return err
+	return mounted, err
 }

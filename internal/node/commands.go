@@ -6,14 +6,18 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"path"
 	"slices"
 	"time"
 
+	"rove/internal/clock"
 	"rove/internal/cluster"
 	"rove/internal/control"
+	"rove/internal/credentials"
 	"rove/internal/datastore"
 	"rove/internal/endpoint"
 	"rove/internal/fault"
+	"rove/internal/mesh"
 	"rove/internal/network"
 	"rove/internal/observe"
 	"rove/internal/token"
@@ -32,6 +36,9 @@ func (n *node) serveCommands() error {
 		n.hints.Set(targets)
 		return "", nil
 	})
+	onMember(n, control.RotateCertificates, (*member).rotateCertificates)
+	onMember(n, control.Leave, (*member).leave)
+	onServer(n, control.GetKubeconfig, (*controlPlane).kubeconfig)
 	onServer(n, control.RemoveNode, (*controlPlane).removeNode)
 	onServer(n, control.CreateToken, (*controlPlane).createToken)
 	onServer(n, control.ListTokens, (*controlPlane).listTokens)
@@ -52,17 +59,49 @@ func (n *node) serveCommands() error {
 	return err
 }
 
-func onServer[Request, Response any](n *node, method wire.Method[Request, Response], answer func(*controlPlane, context.Context, Request) (Response, error)) {
+func onMember[Request, Response any](n *node, method wire.Method[Request, Response], answer func(*member, context.Context, Request) (Response, error)) {
 	wire.Handle(&n.commands, method, func(ctx context.Context, _ wire.None, request Request) (response Response, err error) {
-		switch m := n.member.Load(); {
-		case !n.config.IsServer():
-			return response, fault.Errorf("this node is an agent").Remedy("run the command on a server")
-		case m == nil:
-			return response, fault.Errorf("this server has no cluster yet").Remedy("rove status shows what it is waiting for")
-		default:
-			return answer(m.plane, ctx, request)
+		if m := n.member.Load(); m != nil {
+			return answer(m, ctx, request)
 		}
+		return response, fault.Errorf("this %s has no cluster yet", n.config.Role).Remedy("rove status shows what it is waiting for")
 	})
+}
+
+func onServer[Request, Response any](n *node, method wire.Method[Request, Response], answer func(*controlPlane, context.Context, Request) (Response, error)) {
+	onMember(n, method, func(m *member, ctx context.Context, request Request) (response Response, err error) {
+		if m.plane == nil {
+			return response, fault.Errorf("this node is an agent").Remedy("run the command on a server")
+		}
+		return answer(m.plane, ctx, request)
+	})
+}
+
+// leaveMethod asks a server to remove the caller.
+const leaveMethod wire.Method[wire.None, wire.None] = "leave"
+
+// leave starts this node's removal, and reports whether there is a cluster left to be removed from.
+func (m *member) leave(ctx context.Context, _ wire.None) (leaving bool, err error) {
+	if m.plane == nil {
+		_, err = mesh.AskServer(ctx, m.mesh, leaveMethod, wire.None{})
+		return true, err
+	}
+	if len(m.plane.docs.Roster.Get().Servers()) == 1 {
+		return false, nil
+	}
+	_, err = m.plane.removeNode(ctx, m.spec.Member.Name)
+	return true, err
+}
+
+func (p *controlPlane) kubeconfig(_ context.Context, target string) (k control.Kubeconfig, err error) {
+	if host, _, _ := net.SplitHostPort(target); target == "" {
+		target, k.Lasts = credentials.LastingAddress(p.book.Own(), p.docs.Roster.Get().WithTLSNames(p.config.TLSNames).TLSNames)
+	} else if k.Lasts = true; !slices.ContainsFunc(p.apiHosts(), func(name string) bool { matches, _ := path.Match(name, host); return matches }) {
+		return k, fault.Errorf("the API's certificate is not for %s", host).Remedy("restart a server with --tls-san %s", host)
+	}
+	text, err := p.adminKubeconfig(target).Text()
+	k.Text, k.Server = string(text), target
+	return k, err
 }
 
 func (p *controlPlane) removeNode(ctx context.Context, name string) (wire.None, error) {
@@ -90,7 +129,7 @@ func (p *controlPlane) removeNode(ctx context.Context, name string) (wire.None, 
 }
 
 func (p *controlPlane) createToken(ctx context.Context, r control.TokenRequest) (control.NewToken, error) {
-	secret, now := token.NewSecret(), time.Now()
+	secret, now := token.NewSecret(), clock.Plausible()
 	ticket := cluster.Ticket{Key: token.Derive(secret), Description: r.Description}
 	if r.TTL > 0 {
 		ticket.Expires = now.Add(r.TTL).UTC()
@@ -114,7 +153,7 @@ func (p *controlPlane) listTokens(ctx context.Context, _ wire.None) ([]control.T
 }
 
 func describeTicket(t cluster.Ticket) control.TokenEntry {
-	return control.TokenEntry{ID: t.ID(), Description: t.Description, Expires: t.Expires, Expired: t.Expired(time.Now())}
+	return control.TokenEntry{ID: t.ID(), Description: t.Description, Expires: t.Expires, Expired: t.Expired(clock.Now())}
 }
 
 func (p *controlPlane) deleteToken(ctx context.Context, id string) (wire.None, error) {

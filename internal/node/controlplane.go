@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -15,13 +16,12 @@ import (
 	"rove/internal/component"
 	"rove/internal/credentials"
 	"rove/internal/datastore"
-	"rove/internal/endpoint"
 	"rove/internal/enrol"
-	"rove/internal/etcd"
 	"rove/internal/front"
 	"rove/internal/handoff"
 	"rove/internal/health"
 	"rove/internal/kube"
+	"rove/internal/link"
 	"rove/internal/network"
 	"rove/internal/nodes"
 	"rove/internal/observe"
@@ -38,20 +38,25 @@ type controlPlane struct {
 	// stored is whether the datastore answers, and holds this cluster.
 	stored observe.Value[bool]
 	// admin reaches whichever API server is ready.
-	admin kube.Client
+	admin   kube.Client
+	renewal renewal
+	// stopping keeps this server from being offered as serving.
+	stopping atomic.Bool
 }
 
 func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err error) {
 	p = &controlPlane{member: m}
 	p.docs = datastore.NewDocs(m.storage.client, m.config.DataDir, m.disk.Record, m.disk.Roster)
-	if err := errors.Join(p.writeFiles(ctx), p.followRoster(ctx)); err != nil {
+	if err := errors.Join(credentials.Ensure(ctx, p.bundles()...), p.writeFiles(), p.followRoster(ctx)); err != nil {
 		return nil, err
 	}
-	m.reconcile("the control plane's files", observe.Loop{Inputs: on(p.docs.Record, p.docs.Roster, m.book), Every: time.Hour, Step: p.writeFiles})
+	if p.admin, err = kube.NewClient(m.config.Balancer(), "", m.trust().Authority, m.spec.ClientBundle(component.Admin)); err != nil {
+		return nil, err
+	}
+	m.reconcile("the control plane's files", observe.Loop{Inputs: on(p.docs.Record, p.docs.Roster, m.book), Every: credentials.CheckEvery(), Step: func(ctx context.Context) error {
+		return errors.Join(p.renewal.tell(ctx, m, &p.admin, credentials.Ensure(ctx, p.bundles()...)), p.writeFiles())
+	}})
 	m.reconcile("removed nodes", observe.Loop{Inputs: on(p.docs.Roster, m.book), Step: p.followRoster})
-	if p.admin, err = kube.NewClient(p.config.Balancer(), "", m.trust().Authority, m.spec.ClientBundle(component.Admin)); err != nil {
-		return nil, err
-	}
 	if err := p.startDatastore(); err != nil {
 		return nil, err
 	}
@@ -62,6 +67,9 @@ func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err er
 	p.startBuiltins()
 
 	credentials.Serve(m.mesh, m.disk.Record, p.apiHosts)
+	wire.Handle(&m.mesh.Calls, leaveMethod, func(ctx context.Context, l *link.Link, _ wire.None) (wire.None, error) {
+		return wire.None{}, p.keeper.Dismiss(ctx, l.Peer.ID())
+	})
 	m.gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: p.docs, Mesh: m.mesh, Store: m.store, Dismiss: p.keeper.Dismiss})
 	if announce := m.arrival.Announce; announce != nil {
 		m.spawn(func(ctx context.Context) {
@@ -75,17 +83,14 @@ func (p *controlPlane) apiHosts() []string {
 	return credentials.APIHosts(p.spec.Settings, p.docs.Roster.Get().WithTLSNames(p.config.TLSNames), p.book.Pages())
 }
 
-// writeFiles derives from the record everything that the control plane and its administrator read.
-func (p *controlPlane) writeFiles(ctx context.Context) error {
+// writeFiles derives from the record everything that the control plane and its administrator read, but for
+// certificates.
+func (p *controlPlane) writeFiles() error {
 	record := p.docs.Record.Get()
 	errs := []error{
 		datastore.WriteTokens(p.config.DataDir, record),
 		atomicfile.MakeDir(p.config.DataDir.Manifests(), 0o700),
-		atomicfile.WriteAll(p.spec.ControlPlaneFiles(record)),
-		credentials.Ensure(ctx, p.spec.ControlPlaneBundles(record, p.apiHosts())...),
-	}
-	if p.store.Kind == endpoint.Embedded {
-		errs = append(errs, etcd.WriteFiles(ctx, p.spec, record))
+		atomicfile.WriteAll(p.spec.ControlPlaneFiles(record)), atomicfile.WriteAll(p.spec.EtcdFiles(record)),
 	}
 	for _, user := range []string{component.ControllerManager, component.Scheduler, component.MetricsServer, component.Admin} {
 		k := credentials.Kubeconfig{Server: p.config.Balancer().String(), Authority: p.trust().Authority, Bundle: p.spec.ClientBundle(user)}
@@ -124,8 +129,10 @@ func (p *controlPlane) startAPI() error {
 	}
 	p.front.HandleAPI(p.route)
 	child := p.supervise(component.APIServer, p.spec.APIServerArgs(), func(ctx context.Context) error {
-		_, err := p.docs.Record.Fetch(ctx)
-		return err
+		if _, err := p.docs.Record.Fetch(ctx); err != nil {
+			return err
+		}
+		return p.snapshotBeforeUpgrade(ctx)
 	})
 	p.spawn(func(ctx context.Context) { p.probe(ctx, own, child) })
 	return nil
@@ -153,7 +160,7 @@ func (p *controlPlane) probe(ctx context.Context, own kubernetes.Interface, chil
 		if child.State.Get().Phase == supervisor.Running {
 			err = kube.Ready(ctx, own)
 		}
-		p.serving.Set(err == nil)
+		p.serving.Set(err == nil && !p.stopping.Load())
 		pause := time.Second
 		if err != nil {
 			pause = 100 * time.Millisecond

@@ -31,6 +31,7 @@ import (
 	"rove/internal/nodespec"
 	"rove/internal/observe"
 	"rove/internal/preflight"
+	"rove/internal/version"
 	"rove/internal/wire"
 )
 
@@ -172,6 +173,7 @@ func (m *member) publish(context.Context) error {
 	c, state := m.config, m.host.Address.Get()
 	seeds := c.SeedTargets()
 	card := book.Card{
+		Build:     version.This(),
 		Address:   state.Addr,
 		Second:    state.Second,
 		OnVPN:     state.Basis == address.ByVPN,

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"google.golang.org/grpc/grpclog"
 	"k8s.io/klog/v2"
 
@@ -107,6 +108,10 @@ func run(ctx context.Context, c config.Config, out *console.Console, start func(
 		fail(err)
 	}
 	<-running.Done()
+	notify(daemon.SdNotifyStopping)
+	if m := n.member.Load(); m != nil && m.plane != nil {
+		m.plane.handOver()
+	}
 	n.children.Close()
 	end()
 	n.workers.Wait()
@@ -133,6 +138,9 @@ func check(ctx context.Context, c config.Config) error {
 	if err := enrol.Check(c); err != nil {
 		return err
 	}
+	if err := version.This().Follows(lastBuild(c)); err != nil && c.IsServer() {
+		return err
+	}
 	// With a datastore, whether this server founds is known only once that answers.
 	if mayFound := len(c.Servers) == 0 || c.ClusterInit || c.BootstrapExpect > 0; mayFound && !enrol.Joined(c.DataDir) && !c.DatastoreEndpoint.IsSet() {
 		return preflight.CheckFounding(c, host)
@@ -155,6 +163,13 @@ func newLogger(file io.Writer, debug bool) *slog.Logger {
 func (n *node) start(ctx context.Context) (err error) {
 	if err := n.serveCommands(); err != nil {
 		return err
+	}
+	// Whatever is missing from here on is waited for, which must not hold up the machine's boot.
+	notify(daemon.SdNotifyReady)
+	if !n.config.IsServer() || !enrol.Joined(n.config.DataDir) {
+		if err := recordBuild(n.config); err != nil {
+			return err
+		}
 	}
 	if n.config.IsServer() {
 		if err := n.openPort(); err != nil {
@@ -244,7 +259,7 @@ func (n *node) supervise(program string, args []string, needs func(context.Conte
 
 func (n *node) childSpec(program string, args []string, needs func(context.Context) error) supervisor.Spec {
 	return supervisor.Spec{
-		Name: program, Env: component.Environ(program, n.config.DataDir, os.Environ()),
+		Name: program, Remedy: component.Remedy(program, n.config.DataDir), Env: component.Environ(program, n.config.DataDir, os.Environ()),
 		Prepare: func(ctx context.Context) ([]string, error) { return args, observe.Poll(ctx, needs) },
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"rove/internal/failpoint"
 	"rove/internal/restore"
 	"rove/internal/snapshots"
+	"rove/internal/version"
 )
 
 // Restore restores the snapshot that c names, if confirm agrees. Nothing is touched before that.
@@ -33,7 +34,7 @@ func Restore(ctx context.Context, c config.Config, out *console.Console, confirm
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(snapshot.Fits(c.DataDir, c.Cluster), c.DataDir.Check(), enrol.CheckJoined(c)); err != nil {
+	if err := cmp.Or(version.This().Reads(version.Build{Kubernetes: snapshot.Header.Kubernetes}), snapshot.Fits(c.DataDir, c.Cluster), c.DataDir.Check(), enrol.CheckJoined(c)); err != nil {
 		return err
 	}
 	if err := confirm(snapshot); err != nil {
@@ -62,6 +63,9 @@ func (n *node) restore(ctx context.Context, snapshot restore.Snapshot) error {
 		Self:  cluster.Applicant{Key: n.self.Key.PublicKey(), Name: name, Role: cluster.Server},
 		Store: n.storage.client, Close: n.children.Stop,
 	}); err != nil {
+		return err
+	}
+	if err := recordBuild(n.config); err != nil {
 		return err
 	}
 	n.console.Done("%s is now the only server of cluster %s, with %d objects in %s", name, snapshot.Header.Cluster, snapshot.Entries, n.store)

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"rove/internal/cluster"
@@ -35,7 +36,7 @@ func (n *node) status(ctx context.Context) control.Status {
 	}
 	s.Cluster, s.Node.Name, s.Address = m.trust().ID(), m.spec.Member.Name, m.host.Address.Get().Choice
 	for _, p := range m.book.Peers() {
-		peer := control.Peer{Node: control.Node{Name: p.Name, ID: p.ID(), Role: p.Role}, Address: p.Address, State: control.Lost}
+		peer := control.Peer{Node: control.Node{Name: p.Name, ID: p.ID(), Role: p.Role}, Address: p.Address, Version: p.Build.Rove, State: control.Lost}
 		if l, linked := m.mesh.To(p.ID()); linked {
 			peer.State, peer.Via = control.Linked, l.Remote.Addr()
 		} else if m.mesh.Seen(p.ID()) {
@@ -157,8 +158,10 @@ func (n *node) narrate(ctx context.Context) {
 		if n.console.Show(time.Now(), conditions); health.Ready(conditions) {
 			n.console.Done("Ready, after %.1f s", time.Since(began).Seconds())
 			n.suggest()
+			notify("STATUS=Started; rove status shows how it is")
 			break
 		}
+		notify("STATUS=" + strings.SplitN(append(health.Causes(conditions), conditions...)[0].Message, "\n", 2)[0])
 		observe.Sleep(ctx, min(200*time.Millisecond+time.Since(began)/100, 2*time.Second))
 	}
 	observe.Loop{Inputs: on(n.board), Every: time.Second, Step: func(context.Context) error {

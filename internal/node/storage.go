@@ -43,7 +43,7 @@ func (n *node) openStorage(ctx context.Context) (err error) {
 	}
 	s.etcd = sync.OnceValue(func() *supervisor.Child {
 		return n.children.Start(supervisor.Spec{
-			Name: component.Etcd, Env: component.Environ(component.Etcd, n.config.DataDir, os.Environ()),
+			Name: component.Etcd, Remedy: component.Remedy(component.Etcd, n.config.DataDir), Env: component.Environ(component.Etcd, n.config.DataDir, os.Environ()),
 			Prepare: func(ctx context.Context) ([]string, error) {
 				s.mu.Lock()
 				prepare := s.prepare
@@ -72,7 +72,8 @@ func (n *node) startKine() (*supervisor.Child, error) {
 	}
 	report := n.board.Reporter(health.Database, "")
 	return n.children.Start(supervisor.Spec{
-		Name: component.Kine, Env: append(component.Environ(component.Kine, n.config.DataDir, os.Environ()), endpoint.Variable+"="+string(described)),
+		Name: component.Kine, Remedy: component.Remedy(component.Kine, n.config.DataDir),
+		Env: append(component.Environ(component.Kine, n.config.DataDir, os.Environ()), endpoint.Variable+"="+string(described)),
 		Prepare: func(ctx context.Context) ([]string, error) {
 			defer report(nil)
 			return []string{n.config.DataDir.EtcdSocket()}, observe.Poll(ctx, func(ctx context.Context) error {

@@ -28,6 +28,7 @@ import (
 // workloads is the part of a node that runs pods.
 type workloads struct {
 	*member
+	renewal    renewal
 	runtime    *cri.Runtime
 	registries registries.File
 	// client has the identity of kube-proxy and DNS. It is nil until that has a certificate.
@@ -50,7 +51,7 @@ func (m *member) startWorkloads() (w *workloads, err error) {
 		return nil, err
 	}
 	tunnel.Offer(m.mesh)
-	m.reconcile("this node's certificates", observe.Loop{Inputs: on(m.book, m.mesh), Every: time.Hour, Step: w.renew})
+	m.reconcile("this node's certificates", observe.Loop{Inputs: on(m.book, m.mesh), Every: credentials.CheckEvery(), Step: w.renew})
 	m.reconcile("the pod network", observe.Loop{Inputs: on(m.book, &m.host.Address, &m.host.Network), Every: 30 * time.Second, Step: w.wire})
 
 	if m.config.Runtime.Socket == "" {
@@ -97,7 +98,7 @@ func (w *workloads) bundles() (bundles []credentials.Bundle) {
 // renew keeps the node's certificates current. An outdated one serves until a server can be asked.
 func (w *workloads) renew(ctx context.Context) error {
 	bundles := w.bundles()
-	err := credentials.Ensure(ctx, bundles...)
+	err := w.renewal.tell(ctx, w.member, w.client.Load(), credentials.Ensure(ctx, bundles...))
 	if w.client.Load() != nil || slices.ContainsFunc(bundles, func(b credentials.Bundle) bool { return b.Standing() == pki.Unusable }) {
 		return err
 	}

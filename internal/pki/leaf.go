@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/rand"
 	"crypto/x509"
@@ -11,11 +12,8 @@ import (
 	"time"
 )
 
-const (
-	lifetime = 365 * 24 * time.Hour
-	// renewBefore leaves a node that is switched off for a season time to come back with a valid one.
-	renewBefore = lifetime / 3
-)
+// Year is how long a certificate lasts. It is renewed with a third of that left.
+const Year = 365 * 24 * time.Hour
 
 // Leaf says what a certificate should claim. One with Hosts serves, and one that is a Client logs in.
 type Leaf struct {
@@ -24,6 +22,8 @@ type Leaf struct {
 	// Hosts are DNS names and IP addresses.
 	Hosts  []string
 	Client bool
+	// Lifetime is zero for a Year.
+	Lifetime time.Duration
 }
 
 // Issue returns a certificate for key, as PEM.
@@ -31,7 +31,7 @@ func (a Authority) Issue(leaf Leaf, key *ecdsa.PublicKey, now time.Time) ([]byte
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: leaf.Name, Organization: leaf.Groups},
 		NotBefore:   beginning,
-		NotAfter:    now.Add(lifetime),
+		NotAfter:    now.Add(cmp.Or(leaf.Lifetime, Year)),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: leaf.usages(),
 	}
@@ -84,7 +84,7 @@ func (leaf Leaf) Judge(bundle []byte, issuer Certificate, now time.Time) Standin
 		slices.Equal(set(have.Subject.Organization), set(leaf.Groups)) &&
 		slices.Equal(set(hosts), set(leaf.Hosts)) &&
 		slices.Equal(have.ExtKeyUsage, leaf.usages()) &&
-		have.NotAfter.Sub(now) > renewBefore {
+		have.NotAfter.Sub(now) > cmp.Or(leaf.Lifetime, Year)/3 {
 		return Current
 	}
 	return Outdated

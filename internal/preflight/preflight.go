@@ -2,6 +2,7 @@
 package preflight
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -19,6 +20,7 @@ import (
 	"rove/internal/component"
 	"rove/internal/config"
 	"rove/internal/fault"
+	"rove/internal/shell"
 	"rove/internal/vpn"
 )
 
@@ -47,13 +49,25 @@ func Check(c config.Config, network address.Snapshot) error {
 	if c.IsServer() {
 		faults = append(faults, checkWritable(c.Kubeconfig))
 	}
-	if c.RunsPods() {
-		faults = append(faults, checkCgroups(), needs("nft", "nftables"))
-		if Inspect(c).ProxyMode == "iptables" {
-			faults = append(faults, needs("iptables", "iptables"))
+	return errors.Join(append(faults, CheckKernel(c)...)...)
+}
+
+// CheckKernel returns a result for each thing that pods need of the machine.
+func CheckKernel(c config.Config) []error {
+	if !c.RunsPods() {
+		return nil
+	}
+	faults := []error{checkCgroups(), needs("nft", "nftables")}
+	if Inspect(c).ProxyMode == "iptables" {
+		faults = append(faults, needs("iptables", "iptables"))
+	}
+	if !atomicfile.Exists("/proc/sys/net/bridge") {
+		if _, err := shell.Run(context.Background(), "modprobe", "--dry-run", "br_netfilter"); err != nil {
+			faults = append(faults, fault.Errorf("the kernel has no br_netfilter module, which Services need").
+				Remedy("install its modules (linux-modules-extra on Ubuntu for a Raspberry Pi), or in a container, load that on the host"))
 		}
 	}
-	return errors.Join(faults...)
+	return faults
 }
 
 // Overlaps returns a message, by setting, for each of the cluster's ranges that a network of the host's overlaps.

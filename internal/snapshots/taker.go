@@ -1,6 +1,7 @@
 package snapshots
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type Taker struct {
 	Store  datastore.Client
 	Record cluster.Record
 	Cards  func() []book.Signed
+	// Kubernetes is the version that wrote the data, if not this one.
+	Kubernetes string
 }
 
 // Write writes a snapshot to a file, which appears whole or not at all.
@@ -43,7 +46,7 @@ func (t Taker) Write(ctx context.Context, path string) error {
 	manifest.Cards = t.Cards()
 	header := archive.Header{
 		Created: time.Now().UTC().Truncate(time.Second), Node: t.Node, Revision: revision,
-		Kubernetes: version.Kubernetes, Compressed: t.Config.Snapshots.Compress,
+		Kubernetes: cmp.Or(t.Kubernetes, version.Kubernetes), Compressed: t.Config.Snapshots.Compress,
 	}
 	r, w := io.Pipe()
 	defer r.Close()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os/exec"
 	"runtime"
@@ -12,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"rove/internal/fault"
 	"rove/internal/health"
 	"rove/internal/observe"
 )
@@ -100,7 +100,7 @@ func (c *Child) supervise(ctx context.Context) {
 		if life.Err() == nil {
 			c.enter(Failed, 0)
 			c.parent.Log.Warn("component failed", "component", c.spec.Name, "error", err)
-			report(fmt.Errorf("%s failed: %w%s", c.spec.Name, err, last.quote(log.Filename)))
+			report(fault.Errorf("%s failed: %w%s", c.spec.Name, err, last.quote(log.Filename)).Remedy("%s", c.spec.Remedy))
 			if lasted > stable {
 				backoff.Reset()
 			}

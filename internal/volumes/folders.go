@@ -50,7 +50,11 @@ func (f Folders) answer(r request) (string, error) {
 		return "", fmt.Errorf("%s is not a folder that rove would make for a volume", path)
 	}
 	if r.Delete {
-		return path, mounts.RemoveTree(path)
+		mounted, err := mounts.RemoveTree(path)
+		if len(mounted) > 0 {
+			return "", fmt.Errorf("something is mounted at %s: unmount it", mounted[0])
+		}
+		return path, err
 	}
 	// The pod may run as any user, and the folder above keeps the host's users out.
 	return path, errors.Join(atomicfile.MakeDir(root, 0o700), atomicfile.MakeDir(path, 0o777), os.Chmod(path, 0o777))

@@ -141,7 +141,7 @@ func TestRegistriesAndRuntimes(t *testing.T) {
 	agent.Write("/etc/rove/registries.yaml", "mirrors: {plain.test: {endpoints: []}}")
 	agent.Join("agent", server).Fails(2, "/etc/rove/registries.yaml: line 1: field endpoints not found")
 	agent.Write("/etc/rove/registries.yaml", fmt.Sprintf(registriesYAML, stage.Password))
-	agent.Write("/etc/rove/kubelet.conf.d/pods.conf", "{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, maxPods: 55}")
+	agent.Write("/etc/rove/kubelet.conf.d/pods.conf", "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 55\n")
 	agent.Write("/etc/rove/containerd.conf.d/lines.toml", "version = 3\n[plugins.'io.containerd.cri.v1.runtime']\nmax_container_log_line_size = 4321\n")
 	// NVIDIA's runtime is a wrapper around runc too.
 	agent.Write("/usr/local/bin/nvidia-container-runtime", "#!/bin/sh\ntouch /run/nvidia-ran\nexec "+stage.DataDir+"/bin/runc \"$@\"\n")

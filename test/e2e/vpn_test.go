@@ -10,8 +10,6 @@ import (
 
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"rove/internal/control"
 	"rove/internal/health"
@@ -23,10 +21,7 @@ import (
 // watchAddresses returns a function that gives every address that a Node has shown since now.
 func watchAddresses(server *stage.Node) func() []string {
 	server.Helper()
-	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(server.Read(stage.Kubeconfig)))
-	server.Must(err)
-	config.Dial = server.Dial
-	watch, err := kubernetes.NewForConfigOrDie(config).CoreV1().Nodes().Watch(context.Background(), meta.ListOptions{})
+	watch, err := patient(server, server.Read(stage.Kubeconfig), "https://127.0.0.1:6443").CoreV1().Nodes().Watch(context.Background(), meta.ListOptions{})
 	server.Must(err)
 	var shown []string
 	ended := make(chan struct{})

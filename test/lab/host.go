@@ -30,6 +30,7 @@ type Host struct {
 	Name string
 
 	id      string
+	systemd bool
 	init    *exec.Cmd
 	power   io.Closer
 	cgroups []string
@@ -46,6 +47,15 @@ func (l *Lab) Host(name string) *Host {
 	l.hosts = append(l.hosts, h)
 	h.Boot()
 	return h
+}
+
+// UnderSystemd reboots the host with a real systemd as its first process. That has none of the machine's units.
+func (h *Host) UnderSystemd() {
+	h.Helper()
+	h.Crash()
+	h.systemd = true
+	h.Boot()
+	h.Eventually("systemd", func() error { _, err := h.Try("systemctl", "is-active", "multi-user.target"); return err })
 }
 
 // Boot starts a host that has crashed. It has no cards.
@@ -86,7 +96,7 @@ func (h *Host) boot() (err error) {
 	if h.cgroups, err = makeCgroup(h.id); err != nil {
 		return err
 	}
-	first := self(initRole, h.Name, h.Disk(""))
+	first := self(initRole, h.Name, h.Disk(""), strconv.FormatBool(h.systemd))
 	first.SysProcAttr.Cloneflags = unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC
 	power, inErr := first.StdinPipe()
 	output, outErr := first.StdoutPipe()
@@ -101,6 +111,9 @@ func (h *Host) boot() (err error) {
 	fmt.Fprintln(power)
 	if line, _ := bufio.NewReader(output).ReadString('\n'); line != "up\n" {
 		return fmt.Errorf("boot %s: %s", h.Name, line)
+	}
+	if h.systemd {
+		return nil // which steps aside by itself
 	}
 	// The host's root cgroup has to be free of processes for the kubelet to divide it.
 	inner, err := makeCgroup(h.id + "/init")

@@ -32,7 +32,7 @@ func init() { runtime.LockOSThread() }
 func Main() {
 	switch os.Args[0] {
 	case initRole:
-		if err := runInit(os.Args[1], os.Args[2]); err != nil {
+		if err := runInit(os.Args[1], os.Args[2], os.Args[3] == "true"); err != nil {
 			log.Fatal(err)
 		}
 		os.Exit(0)
@@ -73,7 +73,7 @@ func sweep(prefix string) error {
 }
 
 // runInit is a host's first process. It ends, and the host with it, when its input does.
-func runInit(name, disk string) error {
+func runInit(name, disk string, systemd bool) error {
 	input := bufio.NewReader(os.Stdin)
 	if _, err := input.ReadString('\n'); err != nil { // it is now in the host's cgroup
 		return err
@@ -83,6 +83,9 @@ func runInit(name, disk string) error {
 	}
 	if err := mountAll(disk); err != nil {
 		return err
+	}
+	if systemd {
+		return becomeSystemd()
 	}
 	fmt.Println("up")
 	go func() {

@@ -172,7 +172,7 @@ func (n *Node) Token() string {
 
 // Status returns what rove status says.
 func (n *Node) Status() (s control.Status, err error) {
-	if n.Process.Exited() {
+	if n.Process != nil && n.Process.Exited() {
 		n.Fatalf("%s: rove has exited:\n%s", n.Name, n.Process.Output())
 	}
 	output, runErr := n.Try("rove", "status", "-o", "json")

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"rove/internal/config"
+	"rove/internal/control"
+	"rove/internal/credentials"
+	"rove/internal/fault"
+	"rove/internal/wire"
+)
+
+func certificateCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "check", Short: "Show when this node's certificates expire", Args: takes(0)}
+	asJSON, locate := outputFlag(cmd), dataDirFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (verdict error) {
+		all := credentials.Inventory(locate())
+		if len(all) == 0 {
+			return fault.Errorf("no certificate can be read in %s", locate()).Remedy("run the command with sudo, on a node that has joined")
+		}
+		rows := [][]string{{"CERTIFICATE", "EXPIRES", "STATE"}}
+		for _, held := range all {
+			if rows = append(rows, []string{held.Name, held.Expires.Local().Format(time.RFC3339), cmp.Or(held.Problem(), "is fine")}); held.Problem() != "" {
+				verdict = errReported
+			}
+		}
+		if *asJSON {
+			return cmp.Or(printJSON(cmd, all), verdict)
+		}
+		return cmp.Or(printTable(cmd.OutOrStdout(), rows), verdict)
+	}
+	return cmd
+}
+
+func certificateRotateCommand() *cobra.Command {
+	return nodeCommand("rotate", "Replace this node's certificates and their keys now; nothing restarts", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
+		_, err := control.RotateCertificates.Call(cmd.Context(), node, wire.None{})
+		if err == nil {
+			fmt.Fprintln(cmd.OutOrStdout(), "This node's certificates are new. Copies of the old ones work until they expire.")
+		}
+		return err
+	})
+}
+
+func kubeconfigCommand() *cobra.Command {
+	var server string
+	cmd := nodeCommand("kubeconfig", "Print an administrator's kubeconfig for another machine", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
+		if server != "" {
+			seed, err := config.ParseSeed(server)
+			if err != nil {
+				return usage(cmd, err)
+			}
+			server = seed.Targets()[0]
+		}
+		k, err := control.GetKubeconfig.Call(cmd.Context(), node, server)
+		if err == nil && !k.Lasts {
+			warn(cmd, []string{k.Server + " is where this server is now; for a name that survives moves, give a server --tls-san NAME"})
+		}
+		fmt.Fprint(cmd.OutOrStdout(), k.Text)
+		return err
+	})
+	cmd.Flags().StringVar(&server, "server", "", "the `URL` to put in it (default: a tls-san, the VPN's address, or the present one)")
+	return cmd
+}

@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"rove/internal/cluster"
+	"rove/internal/console"
+	"rove/internal/control"
+	"rove/internal/datadir"
+	"rove/internal/enrol"
+	"rove/internal/fault"
+	"rove/internal/install"
+	"rove/internal/observe"
+	"rove/internal/preflight"
+	"rove/internal/wire"
+)
+
+func needsRoot(what string) error {
+	if os.Geteuid() != 0 {
+		return fault.Errorf("rove needs root to %s", what).Remedy("run the command with sudo")
+	}
+	return nil
+}
+
+func installCommand(role cluster.Role) *cobra.Command {
+	cmd := &cobra.Command{Use: string(role), Short: "Save these settings, and have systemd run rove " + string(role), Args: takes(0)}
+	later := cmd.Flags().Bool("no-start", false, "leave starting it to the next boot")
+	resolve := settingFlags(cmd, role)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		resolved, err := resolve(role)
+		if warn(cmd, resolved.Warnings); err != nil {
+			return err
+		}
+		if resolved.ClusterReset {
+			return usage(cmd, errors.New("cluster-reset is for one run, and would be saved for every start"))
+		}
+		if err := needsRoot("install itself"); err != nil {
+			return err
+		}
+		checks := []error{preflight.CheckFiles(resolved.Config), enrol.Check(resolved.Config)}
+		if !*later {
+			checks = append(checks, preflight.CheckKernel(resolved.Config)...)
+		}
+		if err := errors.Join(checks...); err != nil {
+			return err
+		}
+		out := console.New(cmd.OutOrStdout())
+		if err := install.Service(cmd.Context(), resolved, !*later, out); err != nil || *later {
+			return err
+		}
+		out.Say("\nNext:\n  rove status --wait 2m")
+		return nil
+	}
+	return cmd
+}
+
+func stopCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "stop", Short: "Stop rove; its containers run on", Args: takes(0)}
+	all := cmd.Flags().Bool("all", false, "stop the containers too")
+	locate := dataDirFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		dir, out := locate(), console.New(cmd.OutOrStdout())
+		if _, err := os.ReadDir(dir.Node()); errors.Is(err, os.ErrPermission) {
+			return needsRoot("stop this node")
+		}
+		if err := install.Stop(cmd.Context(), dir); err != nil {
+			return err
+		}
+		if out.Done("No rove runs in %s", dir); !*all {
+			return nil
+		}
+		err := install.StopContainers(cmd.Context(), dir)
+		if err == nil {
+			out.Done("None of its containers runs")
+		}
+		return err
+	}
+	return cmd
+}
+
+func uninstallCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "uninstall", Short: "Leave the cluster, and undo what rove did to this machine", Args: takes(0)}
+	flags := cmd.Flags()
+	yes, dryRun := flags.BoolP("yes", "y", false, "do not ask"), flags.Bool("dry-run", false, "only say what would be done")
+	purge := flags.Bool("purge", false, "delete volumes, snapshots, manifests and image archives in the data directory too")
+	force := flags.Bool("force", false, "go on even if the cluster cannot be left")
+	dataDirFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := needsRoot("uninstall itself"); err != nil {
+			return err
+		}
+		c, out := settingsOf(cmd).Config, console.New(cmd.OutOrStdout())
+		plan := install.PlanRemoval(c, *purge)
+		if enrol.Joined(c.DataDir) {
+			plan.Steps = append([]install.Step{{What: "Leave the cluster; with its last server, that ends", Do: func(ctx context.Context) error {
+				return leave(ctx, c.DataDir, *force, out)
+			}}}, plan.Steps...)
+		}
+		if *dryRun || !*yes {
+			for _, step := range plan.Steps {
+				out.Say(" - %s", step.What)
+			}
+		}
+		if plan.Kept != nil {
+			out.Say("These stay, unless you give --purge: %s", strings.Join(plan.Kept, ", "))
+		}
+		if *dryRun {
+			return nil
+		}
+		if !*yes && !confirmed(cmd, "") {
+			return fault.Errorf("nothing was uninstalled").Remedy("answer yes, or give --yes")
+		}
+		for _, step := range plan.Steps {
+			if err := step.Do(cmd.Context()); err != nil {
+				return fmt.Errorf("%s: %w", step.What, err)
+			}
+			out.Done("%s", step.What)
+		}
+		for _, point := range plan.Mounted {
+			out.Warn("%s stays, since something is mounted there", point)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func leave(ctx context.Context, dir datadir.Dir, force bool, out *console.Console) error {
+	const byHand = "on a server that stays, run rove node remove NAME"
+	leaving, err := control.Leave.Call(ctx, controlSocket(dir), wire.None{})
+	switch {
+	case errors.Is(err, errNotRunning):
+		out.Warn("rove is not running, so the cluster was not told: %s", byHand)
+	case err != nil && !force:
+		return fault.Errorf("%w", err).Remedy("mend that, or give --force and then, %s", byHand)
+	case err == nil && leaving:
+		// A node exits on hearing that it was removed, and until then etcd may need its vote.
+		for began := time.Now(); dir.Busy() && observe.Sleep(ctx, 100*time.Millisecond); {
+			if time.Since(began) > time.Minute {
+				out.Warn("The cluster has not confirmed the removal: %s", byHand)
+				break
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"rove/internal/clock"
+	"rove/internal/doctor"
+	"rove/internal/health"
+	"rove/test/lab"
+	"rove/test/stage"
+)
+
+const clockFile = "/etc/clock-offset"
+
+// withClock lets the test falsify the date that a node's rove sees, by writing clockFile.
+func withClock(n *stage.Node) *stage.Node {
+	n.Env = append(n.Env, clock.Variable+"="+clockFile)
+	return n
+}
+
+// finds waits until the doctor has exactly these codes, and returns its report as a person would see it.
+func finds(n *stage.Node, codes ...health.Code) string {
+	n.Helper()
+	n.Eventually(fmt.Sprint("the doctor to find ", codes), func() error {
+		output, _ := n.Try("rove", "doctor", "-o", "json")
+		var report doctor.Report
+		var found []health.Code
+		err := json.Unmarshal([]byte(output), &report)
+		for _, f := range report.Findings {
+			if found = append(found, f.Code); f.Cause == "" || f.Remedy == "" {
+				n.Fatalf("a finding lacks a part: %+v", f)
+			}
+		}
+		if err == nil && !slices.Equal(found, codes) {
+			return fmt.Errorf("%s", output)
+		}
+		return err
+	})
+	text, err := n.Try("rove", "doctor")
+	if (err == nil) != (len(codes) == 0) {
+		n.Fatalf("with the findings %v, the doctor's exit was: %v", codes, err)
+	}
+	return text
+}
+
+func TestDoctor(t *testing.T) {
+	l := lab.New(t)
+	router := stage.Routed(l)
+	server := stage.NewNode(l, "server", "10.1.0.10").Start("server", "--token", sharedSecret, "--tls-san", "api.lab.test")
+	agent := withClock(stage.NewNode(l, "agent", "").Connect("net2", "10.2.0.20")).Join("agent", server)
+	agent.Plug("docker0", "containers", "172.17.0.1/16")
+	server.Ready()
+	agent.Ready()
+	has(t, finds(agent), "10.2.0.20 on eth0", "172.17.0.1 on docker0: its card leads to containers", "6443/tcp answers", "MTU 1450")
+
+	drop := func(rule string) {
+		l.Must(errorOf(router.Feed("flush ruleset\ntable inet lab { chain c { type filter hook forward priority 0; "+rule+"\n}\n}", "nft", "-f", "-")))
+	}
+	drop("udp dport 8472 drop")
+	has(t, finds(agent, doctor.PortBlocked), "8472/udp (VXLAN) is blocked between here and server")
+	drop("meta l4proto udp meta length > 1400 drop")
+	has(t, finds(server, doctor.MTUBlackHole), "packets over 1350 bytes vanish on the way to pods on agent", "by 100")
+	drop("")
+	agent.Write(clockFile, "90s")
+	has(t, finds(server, doctor.ClockSkew), "the clock of agent is 1m30s ahead of this one")
+	agent.Write(clockFile, "0s")
+
+	server.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: stale}, spec: {nodeName: agent, containers: [
+		{name: it, image: "lab.test/probe:1", args: [serve, ":8080"], env: [{name: HOST, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}]}]}}`)
+	server.Kubectl("wait", "--for=condition=Ready", "--timeout=100s", "pod/stale")
+	agent.Move("10.2.0.21")
+	has(t, finds(agent, doctor.StaleAddress), "default/stale has this host's former address 10.2.0.20 in HOST")
+	server.Kubectl("delete", "pod", "stale", "--now")
+
+	has(t, server.Run("rove", "kubeconfig"), "server: https://api.lab.test:6443", "client-key-data")
+	refused(t, errorOf(server.Try("rove", "kubeconfig", "--server", "other.lab.test")), "--tls-san other.lab.test")
+	l.Must(errorOf(stage.Write(agent.Client(server.Run("rove", "kubeconfig", "--server", server.Address), ""))))
+
+	server.Run("rove", "doctor", "--bundle", "/var/tmp/bundle.tgz")
+	bundle := server.Run("tar", "xzOf", "/var/tmp/bundle.tgz")
+	has(t, bundle, "component started", "table inet rove", `"findings"`)
+	if strings.Contains(bundle, sharedSecret) || strings.Contains(bundle, "PRIVATE KEY") {
+		t.Fatal("the bundle holds a secret")
+	}
+
+	server.Stop()
+	has(t, finds(agent, doctor.Unreachable, health.NoServer), "server does not answer at 10.1.0.10")
+	files := func() string { return server.Run("find", stage.DataDir, "/etc/rove", "-printf", "%p %T@\n") }
+	before := files()
+	has(t, finds(server, doctor.NotRunning), "10.1.0.10 on eth0", "agent at 10.2.0.21: 6443/udp answers")
+	same(t, "the files after a look", files(), before)
+}

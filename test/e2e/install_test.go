@@ -1,0 +1,167 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"rove/internal/control"
+	"rove/test/lab"
+	"rove/test/stage"
+)
+
+// underSystemd returns a node whose first process is a real systemd.
+func underSystemd(l *lab.Lab, name, address string) *stage.Node {
+	n := stage.NewNode(l, name, "")
+	n.UnderSystemd()
+	return n.Connect("lan", address)
+}
+
+func TestService(t *testing.T) {
+	l := lab.New(t)
+	refused(t, errorOf(stage.NewNode(l, "plain", "").Try("rove", "install", "server")), "does not run systemd", "--no-start")
+	n := underSystemd(l, "box", "10.1.0.10")
+	install := []string{"ROVE_TOKEN=" + sharedSecret, "rove", "install", "server", "--node-label", "room=cupboard", "--disable", "metrics-server"}
+	has(t, n.Run(install...), "Wrote /usr/local/bin/rove", "systemctl restart")
+	app := stage.Deploy(n.Ready())
+	has(t, n.Kubectl("get", "nodes", "-l", "room=cupboard"), "box")
+	has(t, n.Token(), sharedSecret)
+	same(t, "the saved settings' mode", n.Run("stat", "-c%a", "/etc/rove/config.yaml.d/zz-install.yaml"), "600")
+	has(t, n.Run("systemctl", "show", "rove"), "Type=notify", "KillMode=process", "Delegate=yes", "StatusText=Started", "SubState=running")
+
+	running := stage.Steady(app.Nodes, "/usr/local/bin/rove", "kubelet")
+	has(t, n.Run(install...), "installed with these settings already")
+	running()
+
+	containers := stage.Steady(app.Nodes)
+	n.Run("systemctl", "restart", "rove")
+	n.Ready()
+	app.Await()
+	containers()
+
+	n.UnderSystemd()
+	n.Connect("lan", "10.1.0.11").Ready()
+	app.Await()
+
+	n.Run("rove", "uninstall", "--yes", "--purge")
+	same(t, "what is left", n.Run("sh", "-c", "ls -d /usr/local/bin/rove /etc/rove /var/lib/rove /etc/systemd/system/*/rove* /etc/systemd/system/rove* 2>/dev/null; true"), "")
+	same(t, "containers", len(n.PIDs("/probe", "serve"))+len(n.PIDs("/pause")), 0)
+}
+
+// traces lists what rove may change about a host's kernel.
+func traces(n *stage.Node) []string {
+	return strings.Split(n.Run("sh", "-c", `ip -br link; ip -br address; ip route show table all; ip rule; nft list ruleset
+		cut -d' ' -f2,3 /proc/self/mounts; cat /proc/[0-9]*/comm | sort -u; find /etc/cni /run/netns /var/lib/kubelet -type f 2>/dev/null; true`), "\n")
+}
+
+func TestUninstall(t *testing.T) {
+	l := lab.New(t)
+	server, second, agent := stage.NewNode(l, "server", "10.1.0.10"), stage.NewNode(l, "second", "10.1.0.11"), stage.NewNode(l, "agent", "10.1.0.20")
+	agent.Run("nft", "add table inet mine")
+	agent.Write("/var/precious/file", "precious")
+	agent.Run("sh", "-c", "mkdir -p /var/lib/kubelet/mine && mount --bind /var/precious /var/lib/kubelet/mine")
+	before := map[*stage.Node][]string{}
+	for _, n := range []*stage.Node{server, second, agent} {
+		n.Eventually("its link-local address", says("fe80", func() (string, error) { return n.Try("ip", "address", "show", "eth0", "-tentative") }))
+		before[n] = traces(n)
+	}
+	asBefore := func(n *stage.Node) {
+		t.Helper()
+		n.Eventually(n.Name+" to be as it was", func() error {
+			if now := traces(n); !slices.Equal(now, before[n]) {
+				return fmt.Errorf("it has, besides: %q", slices.DeleteFunc(now, func(line string) bool { return slices.Contains(before[n], line) }))
+			}
+			return nil
+		})
+	}
+	server.Start("server", "--remove-agents-after", "15s")
+	second.Join("server", server)
+	agent.Join("agent", server)
+	app := stage.Deploy(server.Ready(), second.Ready(), agent.Ready())
+	server.Apply(`
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: keeper, labels: {guarded: "yes"}}
+spec:
+  nodeSelector: {kubernetes.io/hostname: agent}
+  volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]
+  containers: [{name: it, image: "lab.test/probe:1", args: [serve, ":8080"], ports: [{containerPort: 8080, hostPort: 90}], volumeMounts: [{name: data, mountPath: /data}]}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: it}
+spec: {podSelector: {matchLabels: {guarded: "yes"}}, policyTypes: [Egress]}
+`)
+	server.Eventually("the volume", func() error { return errorOf(server.Fetch("http://10.1.0.20:90/write?path=/data/file&text=kept")) })
+	agent.Run("sh", "-c", "mkdir /var/lib/kubelet/pods/planted && mount --bind /var/precious /var/lib/kubelet/pods/planted")
+
+	steady := stage.Steady(app.Nodes, "kubelet")
+	has(t, agent.Run("rove", "uninstall", "--dry-run"), "Leave the cluster", "Stop the containers", "These stay", "/storage")
+	refused(t, errorOf(agent.Feed("no\n", "rove", "uninstall")), "nothing was uninstalled")
+	steady()
+	has(t, agent.Run("rove", "uninstall", "--yes"), "/var/lib/kubelet/mine stays")
+	asBefore(agent)
+	same(t, "the file behind the mounts, and the volume", agent.Run("sh", "-c", "cat /var/precious/file "+stage.DataDir+"/storage/*/file"), "preciouskept")
+
+	second.Run("rove", "uninstall", "--yes")
+	asBefore(second)
+	server.Voters("server")
+	gone(server, "node/agent", "node/second")
+
+	// The same machine joins again, and then just vanishes.
+	agent.Start().Ready()
+	stage.Deploy(server, agent)
+	agent.Run("rove", "stop")
+	same(t, "rove's exit status", agent.Process.Wait(), 0)
+	agent.Run("rove", "stop", "--all")
+	same(t, "containers", len(agent.PIDs("/probe", "serve"))+len(agent.PIDs("/pause")), 0)
+	server.Until("to remove the absent agent", func(s control.Status) bool { return len(s.Peers) == 0 })
+
+	server.Run("rove", "snapshot", "save")
+	server.Run("rove", "uninstall", "--yes")
+	asBefore(server)
+	has(t, server.Run("sh", "-c", "cd "+stage.DataDir+"; rove snapshot restore --yes --token-file server/token snapshots/*"), "The snapshot is whole")
+}
+
+func TestLongPackages(t *testing.T) {
+	l := lab.New(t)
+	checkout := filepath.Dir(lab.Bin())
+	works := func(n *stage.Node, binary string) {
+		t.Helper()
+		// From here on the host has no rove but the installed one, and no checkout.
+		n.Run("sh", "-c", `umount /run/lab/bin && mount -t tmpfs none "$0"`, checkout)
+		same(t, "the binary", n.Run("sh", "-c", "command -v rove"), binary)
+		n.Run("rove", "install", "server")
+		runs(n.Ready(), "first", stage.Image, "")
+		same(t, "the running binary", len(n.PIDs(binary, "server")), 1)
+	}
+
+	n := underSystemd(l, "from-deb", "10.1.0.10")
+	n.Run("sh", "-c", `cd "$0/dist" && sha256sum -c SHA256SUMS && mkdir -p /var/lib/dpkg && dpkg --force-depends -i rove_*_$(dpkg --print-architecture).deb`, checkout)
+	has(t, n.Read("/usr/share/doc/rove/THIRD-PARTY-LICENSES.txt"), "k8s.io/kubernetes v1.", "github.com/opencontainers/runc", "libseccomp2")
+	works(n, "/usr/bin/rove")
+	n.Crash()
+
+	// The host has no network, so it builds from this machine's caches.
+	caches, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE").Output()
+	l.Must(err)
+	cache, modules, _ := strings.Cut(strings.TrimSpace(string(caches)), "\n")
+	n = underSystemd(l, "from-clone", "10.1.0.20")
+	build := n.Host.Start("PATH="+os.Getenv("PATH"), "GOCACHE="+cache, "GOMODCACHE="+modules, "GOPROXY=off", "sh", "-c",
+		`git config --global safe.directory '*' && git clone -q "file://$0" /var/tmp/clone && make -C /var/tmp/clone install && rm -r /var/tmp/clone`, checkout)
+	for deadline := time.Now().Add(30 * time.Minute); !build.Exited() && time.Now().Before(deadline); {
+		time.Sleep(time.Second)
+	}
+	same(t, "the status of make install, which said "+build.Output(), build.Wait(), 0)
+	works(n, "/usr/local/bin/rove")
+}

@@ -1,0 +1,132 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"rove/internal/control"
+	"rove/internal/datadir"
+	"rove/test/lab"
+	"rove/test/stage"
+)
+
+// patient returns a client that calls from a host with no time limit, and otherwise as any program's would.
+func patient(from *stage.Node, kubeconfig, server string) kubernetes.Interface {
+	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig))
+	from.Must(err)
+	config.Host, config.Dial, config.QPS = server, from.Dial, -1
+	return kubernetes.NewForConfigOrDie(config)
+}
+
+// keepReading reads through each node's balancer. The function that it returns stops, and gives the failures.
+func keepReading(kubeconfig string, nodes []*stage.Node) func() (reads int, err error) {
+	ctx, stop := context.WithTimeout(context.Background(), 10*time.Minute)
+	counts, errs := make([]int, len(nodes)), make([]error, len(nodes))
+	var wg sync.WaitGroup
+	for i, n := range nodes {
+		client := patient(n, kubeconfig, "https://127.0.0.1:6444")
+		wg.Go(func() {
+			for ; ctx.Err() == nil && errs[i] == nil; time.Sleep(20 * time.Millisecond) {
+				limit, cancel := context.WithTimeout(context.Background(), time.Minute)
+				if _, err := client.CoreV1().Namespaces().Get(limit, "default", meta.GetOptions{}); err != nil {
+					errs[i] = fmt.Errorf("through %s: %w", n.Name, err)
+				}
+				cancel()
+				counts[i]++
+			}
+		})
+	}
+	return func() (reads int, _ error) {
+		stop()
+		wg.Wait()
+		for _, count := range counts {
+			reads += count
+		}
+		return reads, errors.Join(errs...)
+	}
+}
+
+func TestLongRollingUpgrade(t *testing.T) {
+	app, servers := fourNodes(lab.New(t))
+	kubeconfig, containers := app.Admin.Read(stage.Kubeconfig), stage.Steady(app.Nodes)
+	for _, n := range app.Nodes {
+		finish := keepReading(kubeconfig, without(app.Nodes, n))
+		n.Stop()
+		n.Env = []string{"PATH=/run/lab/bin/next:/usr/sbin:/usr/bin:/sbin:/bin"}
+		n.Start().Until("to be ready on the new version", func(s control.Status) bool { return s.Ready && s.Version == "v999.0.0" })
+		allReady(servers)
+		reads, err := finish()
+		n.Must(err)
+		t.Logf("%s: %d reads, and none failed", n.Name, reads)
+	}
+	for _, n := range servers {
+		has(t, n.Run("rove", "snapshot", "list"), "before-upgrade-"+n.Name)
+	}
+	app.Await()
+	containers()
+}
+
+var writeFixture = flag.String("write-fixture", "", "write a data directory and a snapshot of the present format to this folder")
+
+const fixtureToken = "a token for the fixtures only"
+
+func makeFixture(l *lab.Lab, folder string) {
+	n := stage.NewNode(l, "fixture", "10.1.0.10").Start("server", "--token", fixtureToken).Ready()
+	n.Kubectl("create", "secret", "generic", "kept", "--from-literal", "answer=forty-two")
+	n.Run("rove", "snapshot", "save", "--output", "/var/tmp/snapshot")
+	n.Stop()
+	// Without its last build, no limit on skew applies to it.
+	n.Run("tar", "czf", "/var/tmp/data.tar.gz", "-C", stage.DataDir, "--exclude=build.json", "--exclude=*.tmp", "format", "node", "server")
+	l.Must(os.MkdirAll(folder, 0o755))
+	for _, name := range []string{"snapshot", "data.tar.gz"} {
+		l.Must(os.WriteFile(folder+"/"+name, []byte(n.Read("/var/tmp/"+name)), 0o644))
+	}
+}
+
+// What each format's release wrote has to open in every later one. The fixtures are never made again.
+func TestEveryFormatOpens(t *testing.T) {
+	l := lab.New(t)
+	if *writeFixture != "" {
+		makeFixture(l, *writeFixture)
+		return
+	}
+	for format := 1; format <= datadir.Format; format++ {
+		for i, name := range []string{"data.tar.gz", "snapshot"} {
+			fixture, err := testdata.ReadFile(fmt.Sprintf("testdata/format%d/%s", format, name))
+			l.Must(err)
+			n := stage.NewNode(l, fmt.Sprint("format", format, "-", i), "10.1.0.30")
+			if n.Write("/var/tmp/fixture", string(fixture)); name == "snapshot" {
+				n.Run("rove", "snapshot", "restore", "/var/tmp/fixture", "--yes", "--token", fixtureToken)
+			} else {
+				n.Run("tar", "xzf", "/var/tmp/fixture", "-C", stage.DataDir)
+			}
+			n.Start("server").Ready()
+			same(t, "the Secret", n.Kubectl("get", "secret", "kept", "-o", "go-template={{base64decode .data.answer}}"), "forty-two")
+			if name != "snapshot" {
+				has(t, n.Run("rove", "snapshot", "list"), "before-upgrade")
+				refusesOtherVersions(n)
+			}
+			n.Crash()
+		}
+	}
+}
+
+func refusesOtherVersions(n *stage.Node) {
+	n.Stop()
+	n.Write(stage.DataDir+"/node/build.json", `{"kubernetes": "v1.30.0"}`)
+	n.Start().Fails(1, "may not skip a minor version")
+	n.Write(stage.DataDir+"/node/build.json", `{"kubernetes": "v1.999.0"}`)
+	n.Start().Fails(1, "Kubernetes v1.999.0 wrote this data")
+	n.Write(stage.DataDir+"/format", "999")
+	n.Start().Fails(1, "has format 999", "run the newer rove")
+}
