@@ -21,7 +21,7 @@ stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,
 LDFLAGS := -s -w -X rove/internal/version.Rove=$(VERSION) -X rove/internal/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
-.PHONY: build install dist run test unit lab lab-long network-policy lint demo bench fuzz reference clean
+.PHONY: build install dist run test unit lab lab-long conformance network-policy lint demo bench fuzz reference clean
 
 build: bin/payload.$(ARCH)
 	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
@@ -73,8 +73,9 @@ lab-long: bin/e2e.test dist
 	go build -ldflags '$(LDFLAGS) -X rove/internal/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
 	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(or $(RUN),^TestLong)'
 
-network-policy: bin/e2e.test bin/upstream.test
-	$(in_lab) bin/e2e.test -test.v -test.timeout 120m -test.run '^TestUpstreamNetworkPolicy'
+# Upstream's own tests. A run goes on from the last one's bin/*-results.json, and FOCUS selects some.
+conformance network-policy: bin/e2e.test bin/upstream.test
+	$(in_lab) bin/e2e.test -test.v -test.timeout 6h -test.run '(?i)^TestUpstream$(subst -,,$@)' -focus '$(FOCUS)'
 
 bench: bin/e2e.test
 	$(in_lab) bin/e2e.test -test.timeout 60m -test.run '^$$' -test.bench '$(or $(RUN),.)' -test.benchtime 3x
@@ -118,10 +119,12 @@ bin/traefik:
 	cp bin/conda/bin/traefik $@
 	rm -rf bin/conda
 
-# Upstream's end-to-end suite and its image's program. A copy of go.mod keeps their dependencies out of ours.
+# Upstream's end-to-end suite and its images' programs. A copy of go.mod keeps their dependencies out of ours.
 bin/upstream.test: go.mod
+	scripts/packages upstream
 	cp go.mod bin/upstream.mod && cp go.sum bin/upstream.sum
-	go build -mod=mod -modfile bin/upstream.mod -ldflags '-s -w' -o bin/ k8s.io/kubernetes/test/images/agnhost
+	go build -mod=mod -modfile bin/upstream.mod -ldflags '-s -w' -o bin/ \
+		k8s.io/kubernetes/test/images/agnhost k8s.io/kubernetes/test/images/nonewprivs k8s.io/sample-apiserver
 	go test -mod=mod -modfile bin/upstream.mod -vet=off -ldflags '$(LDFLAGS)' -c -o $@ k8s.io/kubernetes/test/e2e
 
 clean:

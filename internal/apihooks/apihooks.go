@@ -27,11 +27,12 @@ const (
 )
 
 // Hooks are the paths by which rove and the API server meet.
-type Hooks struct{ handoff, removed string }
+type Hooks struct{ handoff, removed, hosts string }
 
 // AddFlags declares the flags.
 func (h *Hooks) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&h.handoff, HandoffFlag, "", "where rove hands over connections")
+	flags.StringVar(&h.hosts, HostsFlag, "", "the file to take for /etc/hosts")
 	flags.StringVar(&h.removed, RemovedFlag, "", "the file that lists the groups of removed nodes")
 }
 

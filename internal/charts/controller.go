@@ -126,8 +126,12 @@ func (c *Controller) reconcile(ctx context.Context, in inputs) error {
 	if err == nil {
 		job, err = c.job(ctx, object, config.Spec)
 	}
-	if err != nil {
-		object.Status.Digest = ""
+	if held := object.Status.Namespace; err == nil && held != "" && held != job.Namespace {
+		err = fmt.Errorf("its release is in the namespace %s, and cannot move: put targetNamespace back, or delete the HelmChart first", held)
+	}
+	if err != nil && object.Status.Digest != "" {
+		return err // the status goes on saying how the last job went, so that a passing fault does not run it again
+	} else if err != nil {
 		return errors.Join(err, c.record(ctx, fresh, object.Status, err))
 	}
 	last := apimeta.FindStatusCondition(object.Status.Conditions, failed)

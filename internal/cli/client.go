@@ -13,6 +13,7 @@ import (
 	"rove/internal/config"
 	"rove/internal/datadir"
 	"rove/internal/fault"
+	"rove/internal/install"
 	"rove/internal/wire"
 )
 
@@ -31,7 +32,7 @@ func settingsOf(cmd *cobra.Command) config.Resolved {
 // locateNode returns the settings as far as they can be read: a mistake in one must not keep a person from
 // the running node. Where they name no data directory, it is that node's.
 func locateNode(dir, file string) config.Resolved {
-	sources := config.Sources{Role: cluster.Server, Environ: os.Environ(), File: file}
+	sources := config.Sources{Role: cluster.Server, Environ: os.Environ(), File: file, Installed: install.SettingsFile()}
 	if dir != "" {
 		sources.Flags = []config.Flag{{Name: "data-dir", Value: dir}}
 	}

@@ -10,13 +10,14 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/fault"
+	"rove/internal/install"
 	"rove/internal/preflight"
 )
 
 // roleFlags declares --role and every setting, and returns a function that resolves them and prints warnings.
 func roleFlags(cmd *cobra.Command) func() (config.Resolved, error) {
 	role := cmd.Flags().String("role", string(cluster.Server), "server or agent")
-	resolve := settingFlags(cmd, cluster.Server)
+	resolve := settingFlags(cmd, cluster.Server, config.Sources{Installed: install.SettingsFile()})
 	return func() (config.Resolved, error) {
 		if *role != string(cluster.Server) && *role != string(cluster.Agent) {
 			return config.Resolved{}, usage(cmd, fmt.Errorf("the role is server or agent, not %q", *role))

@@ -10,12 +10,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rove/internal/atomicfile"
 	"rove/internal/cluster"
+	"rove/internal/config"
 	"rove/internal/console"
 	"rove/internal/control"
 	"rove/internal/datadir"
 	"rove/internal/enrol"
+	"rove/internal/etcd"
 	"rove/internal/fault"
+	"rove/internal/identity"
 	"rove/internal/install"
 	"rove/internal/observe"
 	"rove/internal/preflight"
@@ -32,7 +36,7 @@ func needsRoot(what string) error {
 func installCommand(role cluster.Role) *cobra.Command {
 	cmd := &cobra.Command{Use: string(role), Short: "Save these settings, and have systemd run rove " + string(role), Args: takes(0)}
 	later := cmd.Flags().Bool("no-start", false, "leave starting it to the next boot")
-	resolve := settingFlags(cmd, role)
+	resolve := settingFlags(cmd, role, config.Sources{Installed: install.SettingsFile(), Outdated: install.DropIn})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		resolved, err := resolve(role)
 		if warn(cmd, resolved.Warnings); err != nil {
@@ -134,19 +138,20 @@ func uninstallCommand() *cobra.Command {
 func leave(ctx context.Context, dir datadir.Dir, force bool, out *console.Console) error {
 	const byHand = "on a server that stays, run rove node remove NAME"
 	leaving, err := control.Leave.Call(ctx, controlSocket(dir), wire.None{})
-	switch {
-	case errors.Is(err, errNotRunning):
-		out.Warn("rove is not running, so the cluster was not told: %s", byHand)
-	case err != nil && !force:
-		return fault.Errorf("%w", err).Remedy("mend that, or give --force and then, %s", byHand)
-	case err == nil && leaving:
-		// A node exits on hearing that it was removed, and until then etcd may need its vote.
-		for began := time.Now(); dir.Busy() && observe.Sleep(ctx, 100*time.Millisecond); {
-			if time.Since(began) > time.Minute {
-				out.Warn("The cluster has not confirmed the removal: %s", byHand)
-				break
-			}
+	// A node exits on hearing that it was removed, and until then etcd may need its vote.
+	for began := time.Now(); err == nil && leaving && dir.Busy(); {
+		if !observe.Sleep(ctx, 100*time.Millisecond) || time.Since(began) > time.Minute {
+			err = errors.New("the cluster has not confirmed the removal")
 		}
+	}
+	roster, _ := atomicfile.Load[cluster.Roster](dir.Roster())
+	votes := etcd.HasData(dir) && len(roster.Servers()) > 1 && !identity.Fenced(dir.Node())
+	switch cause, _ := fault.Split(fmt.Sprint(err)); {
+	case err == nil:
+	case force || errors.Is(err, errNotRunning) && !votes:
+		out.Warn("%s, so the cluster may still list this node: %s", cause, byHand)
+	default:
+		return fault.Errorf("%w", err).Remedy("the other nodes may need this one; mend that, or give --force and then, %s", byHand)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"gopkg.in/natefinch/lumberjack.v2"
 
 	"rove/internal/cluster"
+	"rove/internal/config"
 	"rove/internal/console"
 	"rove/internal/enrol"
 	"rove/internal/fault"
@@ -19,7 +20,7 @@ import (
 
 func runCommand(role cluster.Role, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: string(role), Short: short, Args: takes(0)}
-	resolve := settingFlags(cmd, role)
+	resolve := settingFlags(cmd, role, config.Sources{})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		resolved, err := resolve(role)
 		screen := cmd.OutOrStdout()

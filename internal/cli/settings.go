@@ -14,9 +14,8 @@ import (
 )
 
 // settingFlags declares a flag for each name in the table of settings, and returns a function that resolves
-// them. Those that are not the role's are hidden, and are refused with the reason.
-func settingFlags(cmd *cobra.Command, shown cluster.Role) func(cluster.Role) (config.Resolved, error) {
-	var sources config.Sources
+// them together with sources. Those that are not the role's are hidden, and are refused with the reason.
+func settingFlags(cmd *cobra.Command, shown cluster.Role, sources config.Sources) func(cluster.Role) (config.Resolved, error) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {

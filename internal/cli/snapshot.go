@@ -16,6 +16,7 @@ import (
 	"rove/internal/console"
 	"rove/internal/control"
 	"rove/internal/fault"
+	"rove/internal/install"
 	"rove/internal/node"
 	"rove/internal/restore"
 	"rove/internal/snapshots"
@@ -133,7 +134,7 @@ func listUnaided(cmd *cobra.Command, r control.SnapshotRequest) ([]control.Snaps
 func snapshotRestoreCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "restore FILE", Short: "Rebuild the cluster from a snapshot, with this stopped or blank server as its only one", Args: takes(1)}
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
-	resolve := settingFlags(cmd, cluster.Server)
+	resolve := settingFlags(cmd, cluster.Server, config.Sources{Installed: install.SettingsFile()})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		resolved, err := resolve(cluster.Server)
 		if err != nil {

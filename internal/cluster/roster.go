@@ -82,7 +82,7 @@ func (r Roster) Admit(a Applicant, settings Settings) (Roster, error) {
 		return r, Refuse(NameTaken, "the name %s is taken by another %s (%s)", a.Name, holder.Role, holder.ID().Short())
 	}
 	if a.Role == Agent && r.namesAPI(a.Name, settings) {
-		return r, Refuse(BadName, "%s is a name of the API, and an agent with a certificate for it could pose as a server", a.Name)
+		return r, Refuse(BadName, "%s is a name of the API or of a Service, which an agent with that name could pose as", a.Name)
 	}
 	member := Member{Key: a.Key, Name: a.Name, Role: a.Role}
 	for _, all := range settings.PodRanges {
@@ -123,7 +123,7 @@ func (r Roster) APINames(settings Settings) []string {
 }
 
 func (r Roster) namesAPI(name string, settings Settings) bool {
-	return slices.Contains(r.APINames(settings), name) || strings.HasSuffix(name, ".svc")
+	return slices.Contains(r.APINames(settings), name) || strings.HasSuffix(name, ".svc") || strings.HasSuffix(name, "."+settings.Domain)
 }
 
 func (r Roster) freeRange(all netip.Prefix) (netip.Prefix, bool) {

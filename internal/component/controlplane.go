@@ -92,6 +92,7 @@ func (n Node) ciphers(r cluster.Record) []object {
 func (n Node) APIServerArgs() []string {
 	f := flags{
 		apihooks.HandoffFlag:       n.DataDir.HandoffSocket(),
+		apihooks.HostsFlag:         n.DataDir.APIHosts(),
 		apihooks.RemovedFlag:       n.DataDir.Removed(),
 		"secure-port":              fmt.Sprint(n.APIPort),
 		"advertise-address":        n.Settings.Primary().NodeLocal().String(),
@@ -134,7 +135,6 @@ func (n Node) APIServerArgs() []string {
 		f["etcd-cafile"], f["etcd-certfile"], f["etcd-keyfile"] = n.Store.TLS.CA, n.Store.TLS.Cert, n.Store.TLS.Key
 	}
 	if !n.Tunnels() {
-		delete(f, "egress-selector-config-file")
 		f["kubelet-preferred-address-types"] = "InternalIP"
 	}
 	return n.logging(f).with(n.Config.APIServerArgs)

@@ -195,14 +195,16 @@ func FuzzSeed(f *testing.F) {
 func TestSavedSettingsComeToTheSame(t *testing.T) {
 	main := file(t, "tls-san: a")
 	dropIn := main + ".d/saved.yaml"
-	given := Sources{Role: cluster.Server, File: main, Environ: []string{"K3S_TOKEN=012: #"}, Flags: []Flag{
+	given := Sources{Role: cluster.Server, File: main, Outdated: func(string) string { return dropIn }, Environ: []string{"K3S_TOKEN=012: #"}, Flags: []Flag{
+		{"node-ip", "10.1.0.5"},
 		{"tls-san", "b"}, {"node-name", "null"}, {"kubelet-arg", "node-labels=x=1"}, {"kubelet-arg", "a=b,c"}, {"data-dir", "here"},
 	}}
 	want, _ := values(given)
 	var first string
 	for _, src := range []Sources{given, given, {Role: cluster.Server, File: main}} {
-		resolved, _ := Resolve(src)
+		resolved, resolveErr := Resolve(src)
 		text, err := resolved.Saved(dropIn)
+		err = errors.Join(err, resolveErr)
 		write(t, dropIn, string(text))
 		got, _ := values(Sources{Role: cluster.Server, File: main})
 		if first = cmp.Or(first, string(text)); err != nil || string(text) != first || differences(got, want) != nil {

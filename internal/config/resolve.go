@@ -21,6 +21,10 @@ type Sources struct {
 	Environ []string
 	// File is the value of --config, or empty.
 	File string
+	// Installed is the file to read if nothing names one, where that is not the default.
+	Installed string
+	// Outdated, if set, names a drop-in whose keys give way to every flag and variable.
+	Outdated func(main string) string
 }
 
 // Flag is a setting from the command line.
@@ -56,9 +60,20 @@ func Resolve(src Sources) (Resolved, error) {
 		name, text, _ := strings.Cut(pair, "=")
 		r.env[name] = text
 	}
+	file := cmp.Or(src.File, r.env[variable("config")], r.env["K3S_CONFIG_FILE"])
+	if src.Installed != DefaultFile {
+		file = cmp.Or(file, src.Installed)
+	}
+	if src.Outdated != nil {
+		given := resolver{role: r.role, env: r.env, chosen: map[*Setting]choice{}}
+		given.readK3sVariables()
+		given.readVariables(src.Environ)
+		given.readFlags(src.Flags)
+		given.liftKubeletArgs()
+		r.outdated, r.anew = src.Outdated(cmp.Or(file, DefaultFile)), given.chosen
+	}
 	// From the weakest source to the strongest.
 	r.readK3sVariables()
-	file := cmp.Or(src.File, r.env[variable("config")], r.env["K3S_CONFIG_FILE"])
 	r.readFiles(file)
 	r.readVariables(src.Environ)
 	r.readFlags(src.Flags)
@@ -95,7 +110,10 @@ type resolver struct {
 	env    map[string]string
 	chosen map[*Setting]choice
 	// shared holds the servers' settings that an agent was given as facts about its cluster.
-	shared   map[*Setting]bool
+	shared map[*Setting]bool
+	// In the file outdated, the settings that are given anew are passed over.
+	outdated string
+	anew     map[*Setting]choice
 	faults   []error
 	warnings []string
 }
@@ -180,6 +198,9 @@ func (r *resolver) readEntries(path string, entries []entry) {
 		name, err := Lookup(key)
 		if err != nil {
 			r.faultf("%s: %w", from, err)
+			continue
+		}
+		if path == r.outdated && len(r.anew[name.Setting].values) > 0 {
 			continue
 		}
 		if key != name.Text {

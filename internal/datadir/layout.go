@@ -82,6 +82,9 @@ func (d Dir) AgentToken() string { return d.Server("agent-token") }
 // Removed lists, for the API server, the groups of removed nodes.
 func (d Dir) Removed() string { return d.Server("removed") }
 
+// APIHosts is what the API server takes for /etc/hosts.
+func (d Dir) APIHosts() string { return d.Server("hosts") }
+
 // Etcd is etcd's own data directory.
 func (d Dir) Etcd() string { return d.Server("etcd") }
 

@@ -71,7 +71,9 @@ func (p Patient) Bundle(ctx context.Context, r Report, settings []config.Origin)
 const struck = "(secret)"
 
 // secretive matches what comes before a secret, and then the secret.
-var secretive = regexp.MustCompile(`(?i)((?:secret|token|password|passwd|joinkey|auth-?key)\\?"?[=:] ?\\?"?|bearer |basic |://[^/\s:@]+:|tskey-|rove_|eyJ)[^\s"\\\]]{4,}`)
+var secretive = regexp.MustCompile(`(?i)((?:secret|token|password|passwd|joinkey|auth-?key)\\?"?[=:] ?\\?"?|bearer |basic |tskey-|rove_|eyJ)[^\s"\\\]]{4,}`)
+
+var inURL = regexp.MustCompile(`(://[^/\s:@]+:)\S+@`)
 
 func scrub(text string, known ...string) string {
 	for _, secret := range known {
@@ -79,5 +81,5 @@ func scrub(text string, known ...string) string {
 			text = strings.ReplaceAll(text, secret, struck)
 		}
 	}
-	return secretive.ReplaceAllString(text, "${1}"+struck)
+	return secretive.ReplaceAllString(inURL.ReplaceAllString(text, "${1}"+struck+"@"), "${1}"+struck)
 }

@@ -88,8 +88,7 @@ func (f pathFinder) try(ctx context.Context, peer book.Peer) Path {
 	if peer.IsServer() {
 		path.Ports[fmt.Sprint(peer.Port, "/tcp")] = slices.ContainsFunc(append([]string{peer.Worked.String()}, peer.Direct()...), func(target string) bool {
 			at, _ := netip.ParseAddrPort(target)
-			conn, err := wire.Connect(ctx, at)
-			return err == nil && conn.Close() == nil
+			return wire.Listens(ctx, at) == nil
 		})
 	}
 	path.Ports[fmt.Sprint(network.BeaconPort, "/udp")] = slices.ContainsFunc(append(peer.Chosen(), peer.External...), func(a netip.Addr) bool { return answers(a, 0) })

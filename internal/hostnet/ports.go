@@ -11,8 +11,9 @@ import (
 	"rove/internal/network"
 )
 
-// firstEphemeral is where Linux starts to pick ports for clients.
-const firstEphemeral = 32768
+// passing reports whether a UDP socket is likely a client's, which looks the same as a server's. Tailscale's and
+// WireGuard's usual ports lie among those that Linux picks for clients.
+func passing(number uint16) bool { return number >= 32768 && number != 41641 && number != 51820 }
 
 // Listening returns at most limit ports on which the host's own programs take calls from other machines.
 func Listening(limit int) (ports []network.Port) {
@@ -41,7 +42,7 @@ func listeningIn(table, protocol string) (ports []network.Port) {
 		for word := range slices.Chunk(raw, 4) { // each is printed as a number of this machine's
 			binary.NativeEndian.PutUint32(word, binary.BigEndian.Uint32(word))
 		}
-		if addr := Addr(raw); !addr.IsLoopback() && !network.IsNodeLocal(addr) && number < firstEphemeral {
+		if addr := Addr(raw); !addr.IsLoopback() && !network.IsNodeLocal(addr) && (protocol == "TCP" || !passing(number)) {
 			ports = append(ports, network.Port{Number: number, Protocol: protocol})
 		}
 	}

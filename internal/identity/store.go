@@ -51,6 +51,9 @@ func Fence(dir string, reason error) error {
 	return atomicfile.Write(filepath.Join(dir, fenceFile), []byte(reason.Error()), atomicfile.Private)
 }
 
+// Fenced reports whether the cluster is done with the node in dir.
+func Fenced(dir string) bool { return atomicfile.Exists(filepath.Join(dir, fenceFile)) }
+
 func loadKey(path string, firstStart bool) (Key, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) && firstStart {

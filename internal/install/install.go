@@ -25,7 +25,7 @@ const (
 	service        = "rove.service"
 	unitFile       = "/etc/systemd/system/" + service
 	environFile    = "/etc/rove/rove.env"
-	// settingsKey, in the unit, names the drop-in that holds the saved settings.
+	// settingsKey, in the unit, names the main file of settings.
 	settingsKey = "X-RoveSettings="
 )
 
@@ -60,6 +60,17 @@ func quote(word string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "$", "$$").Replace(word) + `"`
 }
 
+// SettingsFile returns the main file of settings of the service, or nothing if that is not installed.
+func SettingsFile() string {
+	text, _ := os.ReadFile(unitFile)
+	_, rest, _ := strings.Cut(string(text), settingsKey)
+	path, _, _ := strings.Cut(rest, "\n")
+	return path
+}
+
+// DropIn is where settings are saved beside a main file. Like flags, it has the last word.
+func DropIn(main string) string { return filepath.Join(main+".d", "zz-install.yaml") }
+
 func underSystemd() bool { return atomicfile.Exists("/run/systemd/system") }
 
 type file struct {
@@ -75,8 +86,7 @@ func files(settings config.Resolved) (all []file, err error) {
 	}
 	program, err := os.ReadFile("/proc/self/exe")
 	main, absErr := filepath.Abs(settings.File)
-	dropIn := filepath.Join(main+".d", "zz-install.yaml") // the last word, as flags are
-	saved, saveErr := settings.Saved(dropIn)
+	saved, saveErr := settings.Saved(DropIn(main))
 	if strings.ContainsAny(main, "\n\r\\") {
 		err = errors.New("a unit cannot name a file of settings with a line break or a backslash in its path")
 	}
@@ -84,7 +94,7 @@ func files(settings config.Resolved) (all []file, err error) {
 	if main != config.DefaultFile {
 		command += " --config " + quote(main)
 	}
-	all = []file{{binary, program, 0o755}, {dropIn, saved, atomicfile.Private}, {unitFile, fmt.Appendf(nil, unit, settings.Role, command, dropIn), 0o644}}
+	all = []file{{binary, program, 0o755}, {DropIn(main), saved, atomicfile.Private}, {unitFile, fmt.Appendf(nil, unit, settings.Role, command, main), 0o644}}
 
 	var proxies []byte
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"} {

@@ -18,6 +18,7 @@ import (
 	"rove/internal/fault"
 	"rove/internal/health"
 	"rove/internal/mounts"
+	"rove/internal/network"
 	"rove/internal/observe"
 	"rove/internal/shell"
 	"rove/internal/supervisor"
@@ -72,6 +73,12 @@ func children(dir datadir.Dir) *supervisor.Supervisor {
 	return &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: dir.Logs(), Board: &health.Board{}, Log: slog.New(slog.DiscardHandler)}
 }
 
+// otherKubelet reports, once rove has stopped, whether another Kubernetes runs here. Every kubelet has the same
+// folder and rules.
+func otherKubelet(ctx context.Context) bool {
+	return wire.Listens(ctx, network.Local(network.KubeletHealthPort)) == nil || wire.Listens(ctx, network.Local(network.KubeletPort)) == nil
+}
+
 // StopContainers takes down the pods of a stopped node, through its runtime, and unmounts their volumes.
 func StopContainers(ctx context.Context, dir datadir.Dir) error {
 	if running, _ := os.Readlink(datadir.Running); running != string(dir) {
@@ -97,6 +104,9 @@ func StopContainers(ctx context.Context, dir datadir.Dir) error {
 	var last error
 	if observe.Poll(ctx, func(ctx context.Context) error { last = runtime.RemovePods(ctx); return last }) != nil {
 		return fault.Errorf("the containers were not stopped: %w", last).Remedy("see containerd's log in %s; a reboot stops them too", dir.Logs())
+	}
+	if otherKubelet(ctx) {
+		return mounts.Detach(datadir.Runtime)
 	}
 	return errors.Join(mounts.Detach(filepath.Join(datadir.Kubelet, "pods")), mounts.Detach(filepath.Join(datadir.Kubelet, "plugins")), mounts.Detach(datadir.Runtime))
 }

@@ -2,6 +2,7 @@ package install
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -48,34 +49,18 @@ func (r *Removal) delete(paths ...string) {
 	if paths = slices.DeleteFunc(paths, func(path string) bool { return !atomicfile.Exists(path) }); len(paths) > 0 {
 		r.add("Delete "+strings.Join(paths, ", "), func(context.Context) (err error) {
 			for _, path := range paths {
-				err = errors.Join(err, r.removeTree(path))
+				mounted, failure := mounts.RemoveTree(path, r.Kept...)
+				r.Mounted, err = append(r.Mounted, mounted...), errors.Join(err, failure)
 			}
 			return err
 		})
 	}
 }
 
-// removeTree deletes all of a tree but what is kept, and the folders that lead to that.
-func (r *Removal) removeTree(path string) error {
-	if slices.Contains(r.Kept, path) {
-		return nil
-	}
-	if !slices.ContainsFunc(r.Kept, func(kept string) bool { return strings.HasPrefix(kept, path+"/") }) {
-		mounted, err := mounts.RemoveTree(path)
-		r.Mounted = append(r.Mounted, mounted...)
-		return err
-	}
-	entries, err := os.ReadDir(path)
-	for _, entry := range entries {
-		err = errors.Join(err, r.removeTree(filepath.Join(path, entry.Name())))
-	}
-	return err
-}
-
 // PlanRemoval looks at the machine, and changes nothing. With purge, nothing in the data directory is kept.
 func PlanRemoval(c config.Config, purge bool) *Removal {
 	r, dir := &Removal{}, c.DataDir
-	for _, folder := range []string{dir.Volumes(), dir.Snapshots(), dir.Manifests(), dir.Server("static"), dir.Images()} {
+	for _, folder := range []string{dir.Volumes(), c.LocalStoragePath, dir.Snapshots(), c.Snapshots.Dir, dir.Manifests(), dir.Server("static"), dir.Images()} {
 		if entries, _ := os.ReadDir(folder); len(entries) > 0 && !purge {
 			r.Kept = append(r.Kept, folder)
 		}
@@ -86,9 +71,9 @@ func PlanRemoval(c config.Config, purge bool) *Removal {
 	if r.Kept != nil {
 		r.Kept = append(r.Kept, dir.FormatFile())
 	}
-	unitText, _ := os.ReadFile(unitFile)
-	_, dropIn, installed := strings.Cut(string(unitText), settingsKey)
-	dropIn, _, _ = strings.Cut(dropIn, "\n")
+	main := SettingsFile()
+	serviced, _ := config.Resolve(config.Sources{Role: cluster.Server, File: main})
+	installed, dropIn := main != "" && serviced.DataDir == dir, DropIn(cmp.Or(main, config.DefaultFile))
 	if installed {
 		r.add("Stop and disable "+service, func(ctx context.Context) error {
 			_, err := shell.Run(ctx, "systemctl", "disable", service)
@@ -102,7 +87,9 @@ func PlanRemoval(c config.Config, purge bool) *Removal {
 
 	membership, _ := atomicfile.Load[cluster.Membership](dir.Membership())
 	// The places outside the data directory are one node's only, and may be another Kubernetes's.
-	if running, _ := os.Readlink(datadir.Running); running == string(dir) || running == "" && atomicfile.Exists(component.Node{Config: c}.KubeletKubeconfig()) {
+	running, _ := os.Readlink(datadir.Running)
+	ranPods := running == string(dir) || running == "" && atomicfile.Exists(component.Node{Config: c}.KubeletKubeconfig())
+	if ranPods {
 		r.planPods(dir, membership.Trust.Settings)
 	}
 	authority := base64.StdEncoding.AppendEncode(nil, membership.Trust.Authority.PEM())
@@ -115,12 +102,16 @@ func PlanRemoval(c config.Config, purge bool) *Removal {
 	}
 	if installed {
 		r.delete(dropIn, environFile, unitFile)
-		if bytes.Contains(unitText, []byte("ExecStart="+localBinary)) {
+		if text, _ := os.ReadFile(unitFile); bytes.Contains(text, []byte("ExecStart="+localBinary)) {
 			r.delete(localBinary)
 		}
 	}
+	folders := []string{string(dir)}
+	if ranPods || installed {
+		folders = append(folders, datadir.Kubelet, c.KubeletDropIns, c.Runtime.DropIns, filepath.Dir(dropIn), filepath.Dir(config.DefaultFile))
+	}
 	r.add("Delete the folders that are left empty", func(ctx context.Context) error {
-		for _, folder := range []string{string(dir), datadir.Kubelet, c.KubeletDropIns, c.Runtime.DropIns, filepath.Dir(dropIn), filepath.Dir(config.DefaultFile)} {
+		for _, folder := range folders {
 			_ = syscall.Rmdir(folder)
 		}
 		if installed && underSystemd() {
@@ -134,20 +125,33 @@ func PlanRemoval(c config.Config, purge bool) *Removal {
 
 func (r *Removal) planPods(dir datadir.Dir, settings cluster.Settings) {
 	r.add("Stop the containers, and unmount their volumes", func(ctx context.Context) error { return StopContainers(ctx, dir) })
-	r.add("Remove rove's and kube-proxy's devices, routes and rules", func(ctx context.Context) error {
+	r.add("Remove rove's devices, routes and rules", func(ctx context.Context) error {
+		return errors.Join(podnet.Remove(ctx, settings.PodRanges), nft.Table{Name: policy.Table}.Apply(ctx))
+	})
+	shared := len(r.Steps)
+	r.add("Remove the rules of kube-proxy, the kubelet and host ports", func(ctx context.Context) error {
 		if atomicfile.Exists(datadir.ProxyRan) {
 			_ = children(dir).Job(ctx, component.Proxy, nil, nil, "--cleanup") // it fails whenever a host lacks one kind of rules
 		}
-		return errors.Join(podnet.Remove(ctx, settings.PodRanges), nft.Table{Name: policy.Table}.Apply(ctx), removeLeftRules(ctx))
+		return removeLeftRules(ctx)
 	})
 	inKubelet, _ := filepath.Glob(datadir.Kubelet + "/*")
+	r.delete(append(inKubelet, "/var/log/pods", "/var/log/containers")...)
+	for i, step := range r.Steps[shared:] {
+		r.Steps[shared+i] = Step{step.What + ", unless another kubelet runs", func(ctx context.Context) error {
+			if otherKubelet(ctx) {
+				return nil
+			}
+			return step.Do(ctx)
+		}}
+	}
 	for _, plugin := range payload.CNIPlugins {
 		link := filepath.Join(datadir.CNIPlugins, plugin)
 		if target, _ := os.Readlink(link); filepath.Dir(target) == dir.Bin() {
 			r.delete(link)
 		}
 	}
-	r.delete(append(inKubelet, "/var/log/pods", "/var/log/containers", datadir.Runtime)...)
+	r.delete(datadir.Runtime)
 }
 
 // removeLeftRules removes what the kubelet and the portmap plugin never do.

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +26,13 @@ const CustomDNS = "coredns-custom"
 
 // OwnLabel marks the objects that rove made for a built-in service, and so may delete.
 const OwnLabel = "rove/builtin"
+
+// IsOwn reports whether rove made an object, and nobody has since applied their own over it.
+func IsOwn(object meta.Object) bool {
+	return object.GetLabels()[OwnLabel] != "" && !slices.ContainsFunc(object.GetManagedFields(), func(m meta.ManagedFieldsEntry) bool {
+		return m.Subresource == "" && m.Manager != asRove.FieldManager && (m.Operation == meta.ManagedFieldsOperationApply || m.Manager == "kubectl-client-side-apply")
+	})
+}
 
 var asRove = meta.ApplyOptions{FieldManager: "rove", Force: true}
 

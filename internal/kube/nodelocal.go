@@ -33,8 +33,11 @@ type ServicePort struct {
 	Port, Target int32
 }
 
-// Apply makes the Service and its endpoints, which go when it does.
+// Apply makes the Service and its endpoints, which go when it does, unless someone else has one of its name.
 func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface) error {
+	if present, err := client.CoreV1().Services(meta.NamespaceSystem).Get(ctx, s.Name, meta.GetOptions{}); err == nil && !IsOwn(present) {
+		return nil
+	}
 	spec := coreapply.ServiceSpec()
 	for _, addr := range s.Addresses {
 		spec.WithClusterIP(s.Addresses[0].String()).WithClusterIPs(addr.String()).WithIPFamilies(core.IPFamily(network.FamilyOf(addr).String()))
@@ -72,7 +75,7 @@ func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface
 func (s NodeLocalService) Remove(ctx context.Context, client kubernetes.Interface) error {
 	services := client.CoreV1().Services(meta.NamespaceSystem)
 	service, err := services.Get(ctx, s.Name, meta.GetOptions{})
-	if err == nil && service.Labels[OwnLabel] != "" {
+	if err == nil && IsOwn(service) {
 		err = services.Delete(ctx, s.Name, *meta.NewPreconditionDeleteOptions(string(service.UID)))
 	}
 	return IgnoreAbsent(err)

@@ -106,7 +106,7 @@ func (all Objects) Apply(ctx context.Context, client kube.Client) error {
 // Offer applies rove's own objects. One that someone else made, or has changed, is left as it is.
 func (all Objects) Offer(ctx context.Context, client kube.Client) error {
 	return all.each(ctx, client, func(ctx context.Context, r dynamic.ResourceInterface, object *unstructured.Unstructured) error {
-		if present, err := r.Get(ctx, object.GetName(), meta.GetOptions{}); !apierrors.IsNotFound(err) && (err != nil || !isOwn(present)) {
+		if present, err := r.Get(ctx, object.GetName(), meta.GetOptions{}); !apierrors.IsNotFound(err) && (err != nil || !kube.IsOwn(present)) {
 			return err
 		}
 		if err := unstructured.SetNestedField(object.Object, "true", "metadata", "labels", kube.OwnLabel); err != nil {
@@ -123,11 +123,9 @@ func (all Objects) Offer(ctx context.Context, client kube.Client) error {
 func (all Objects) Withdraw(ctx context.Context, client kube.Client) error {
 	return all.each(ctx, client, func(ctx context.Context, r dynamic.ResourceInterface, object *unstructured.Unstructured) error {
 		present, err := r.Get(ctx, object.GetName(), meta.GetOptions{})
-		if err == nil && isOwn(present) {
+		if err == nil && kube.IsOwn(present) {
 			err = r.Delete(ctx, object.GetName(), *meta.NewPreconditionDeleteOptions(string(present.GetUID())))
 		}
 		return kube.IgnoreAbsent(err)
 	})
 }
-
-func isOwn(object meta.Object) bool { return object.GetLabels()[kube.OwnLabel] != "" }

@@ -44,28 +44,39 @@ func Detach(root string) error {
 	return err
 }
 
-// RemoveTree deletes root, if it exists, but for the mount points that it returns and the folders that lead to
-// them. If root is a link, only the link goes.
-func RemoveTree(root string) (mounted []string, err error) {
+// RemoveTree deletes root, if it exists, but for the paths to keep, the mount points that it returns, and the
+// folders that lead to those. It follows no link.
+func RemoveTree(root string, keep ...string) (mounted []string, err error) {
 	parent, points, err := below(filepath.Dir(root))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return remove(filepath.Join(parent, filepath.Base(root)), points)
+	resolved := filepath.Join(parent, filepath.Base(root))
+	var kept []string
+	for _, path := range keep {
+		if rest, inside := strings.CutPrefix(path+"/", root+"/"); inside {
+			kept = append(kept, filepath.Join(resolved, rest))
+		}
+	}
+	return remove(resolved, points, kept)
 }
 
-func remove(path string, points []string) (mounted []string, err error) {
-	if slices.Contains(points, path) {
+func remove(path string, points, kept []string) (mounted []string, err error) {
+	switch info, err := os.Lstat(path); {
+	case slices.Contains(kept, path):
+		return nil, nil
+	case slices.Contains(points, path):
 		return []string{path}, nil
-	}
-	if !slices.ContainsFunc(points, func(point string) bool { return strings.HasPrefix(point, path+"/") }) {
+	case !slices.ContainsFunc(slices.Concat(points, kept), func(inner string) bool { return strings.HasPrefix(inner, path+"/") }):
 		return nil, os.RemoveAll(path)
+	case err != nil || !info.IsDir():
+		return nil, err // a link on the way to what is kept
 	}
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
-		more, failure := remove(filepath.Join(path, entry.Name()), points)
+		more, failure := remove(filepath.Join(path, entry.Name()), points, kept)
 		mounted, err = append(mounted, more...), errors.Join(err, failure)
 	}
 	return mounted, err

@@ -27,6 +27,7 @@ import (
 	"rove/internal/preflight"
 	"rove/internal/servicelb"
 	"rove/internal/volumes"
+	"rove/internal/wire"
 )
 
 // switches returns the newest word of any server on which built-in services are off.
@@ -83,7 +84,7 @@ func (p *controlPlane) offer(name cluster.Builtin, provide func(ctx context.Cont
 }
 
 func (p *controlPlane) startBuiltins() {
-	balancers := servicelb.Controller{Client: p.admin, Book: p.book}
+	balancers := servicelb.Controller{Client: p.admin, Book: p.book, Settings: p.spec.Settings}
 	p.offer(cluster.ServiceLB, balancers.Run, balancers.Withdraw)
 	p.offerVolumes()
 	p.offerMetrics()
@@ -126,7 +127,7 @@ func (p *controlPlane) offerMetrics() {
 		// The API goes last: while one is registered and does not answer, namespaces cannot be deleted.
 		p.install(ctx, objects[:len(objects)-1])
 		p.persevere(ctx, "applying the Service metrics-server", func(ctx context.Context) error { return service.Apply(ctx, p.admin) })
-		if observe.Poll(ctx, func(ctx context.Context) error { return listens(ctx, network.Local(network.MetricsServerPort)) }) == nil {
+		if observe.Poll(ctx, func(ctx context.Context) error { return wire.Listens(ctx, network.Local(network.MetricsServerPort)) }) == nil {
 			p.install(ctx, objects[len(objects)-1:])
 		}
 	}, func(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"sync/atomic"
 	"time"
@@ -87,7 +88,12 @@ func (p *controlPlane) apiHosts() []string {
 // certificates.
 func (p *controlPlane) writeFiles() error {
 	record := p.docs.Record.Get()
+	named := map[string][]netip.Addr{}
+	for _, page := range p.book.Pages() {
+		named[page.Name] = page.Chosen()
+	}
 	errs := []error{
+		apihooks.WriteHosts(p.config.DataDir.APIHosts(), named),
 		datastore.WriteTokens(p.config.DataDir, record),
 		atomicfile.MakeDir(p.config.DataDir.Manifests(), 0o700),
 		atomicfile.WriteAll(p.spec.ControlPlaneFiles(record)), atomicfile.WriteAll(p.spec.EtcdFiles(record)),
@@ -121,19 +127,21 @@ func (p *controlPlane) startAPI() error {
 		return err
 	}
 	p.spawn(func(ctx context.Context) {
-		wire.Serve(ctx, egress, func(conn net.Conn) { tunnel.Connect(ctx, p.mesh, conn) })
+		wire.Serve(ctx, egress, func(conn net.Conn) { tunnel.Connect(ctx, p.mesh, conn, !p.config.Tunnels()) })
 	})
 	own, err := kube.NewClient(network.Local(p.config.APIPort), credentials.ProbeName, p.trust().Authority, p.spec.ClientBundle(component.Admin))
 	if err != nil {
 		return err
 	}
 	p.front.HandleAPI(p.route)
-	child := p.supervise(component.APIServer, p.spec.APIServerArgs(), func(ctx context.Context) error {
+	spec := p.childSpec(component.APIServer, p.spec.APIServerArgs(), func(ctx context.Context) error {
 		if _, err := p.docs.Record.Fetch(ctx); err != nil {
 			return err
 		}
 		return p.snapshotBeforeUpgrade(ctx)
 	})
+	spec.OwnMounts = p.config.RunsPods() // which shows that rove has the right to mount
+	child := p.children.Start(spec)
 	p.spawn(func(ctx context.Context) { p.probe(ctx, own, child) })
 	return nil
 }
@@ -208,8 +216,8 @@ func (p *controlPlane) startControllers() {
 func (p *controlPlane) removeAbsentAgents(ctx context.Context) {
 	absences := nodes.Absences{}
 	observe.Loop{Inputs: on(p.mesh, &p.serving), Every: time.Second, Report: p.reporter("absent agents"), Step: func(ctx context.Context) (err error) {
-		// A server that is cut off from most of the others cannot tell who is away.
-		if !p.serving.Get() || len(p.mesh.Servers()) < len(p.docs.Roster.Get().Servers())/2 {
+		// A server that hears nobody, or few of the other servers, may be the one that is away.
+		if !p.serving.Get() || len(p.mesh.Links()) == 0 || len(p.mesh.Servers()) < len(p.docs.Roster.Get().Servers())/2 {
 			clear(absences)
 			return nil
 		}

@@ -14,7 +14,6 @@ import (
 	"rove/internal/network"
 	"rove/internal/registries"
 	"rove/internal/snapshots"
-	"rove/internal/wire"
 )
 
 // serveMetrics serves what rove has to say over plain HTTP. Only /metrics ever answers another machine.
@@ -66,12 +65,4 @@ func (m *member) sample() metrics.Sample {
 		s.Snapshot = snapshots.Newest(m.life, m.config)
 	}
 	return s
-}
-
-func listens(ctx context.Context, at netip.AddrPort) error {
-	conn, err := wire.Connect(ctx, at)
-	if err != nil {
-		return err
-	}
-	return conn.Close()
 }

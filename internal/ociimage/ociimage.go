@@ -4,6 +4,7 @@ package ociimage
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	_ "crypto/sha256" // for digest
 	"encoding/json"
 	"errors"
@@ -23,6 +24,8 @@ type Image struct {
 	// Programs are executable files, and Links symbolic links, by path without the leading slash.
 	Programs map[string][]byte
 	Links    map[string]string
+	// Modes are those of the files that are not 0755. A path that is no file is a folder.
+	Modes map[string]int64
 }
 
 // Archive returns the image as an OCI layout in a tar file. The same image gives the same bytes.
@@ -36,7 +39,7 @@ func (i Image) Archive() ([]byte, error) {
 	}
 	version := specs.Versioned{SchemaVersion: 2}
 
-	content, err := archive(i.Programs, i.Links)
+	content, err := archive(i.Programs, i.Links, i.Modes)
 	layer := blob(oci.MediaTypeImageLayer, content, err)
 	content, err = json.Marshal(oci.Image{
 		Platform: oci.Platform{OS: "linux", Architecture: i.Arch},
@@ -52,15 +55,20 @@ func (i Image) Archive() ([]byte, error) {
 	if err := errors.Join(append(errs, err)...); err != nil {
 		return nil, err
 	}
-	return archive(files, nil)
+	return archive(files, nil, nil)
 }
 
-func archive(files map[string][]byte, links map[string]string) ([]byte, error) {
+func archive(files map[string][]byte, links map[string]string, modes map[string]int64) ([]byte, error) {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
 	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(modes)) {
+		if _, isFile := files[name]; !isFile {
+			errs = append(errs, w.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeDir, Mode: modes[name]}))
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		errs = append(errs, w.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(files[name]))}))
+		errs = append(errs, w.WriteHeader(&tar.Header{Name: name, Mode: cmp.Or(modes[name], 0o755), Size: int64(len(files[name]))}))
 		_, err := w.Write(files[name])
 		errs = append(errs, err)
 	}

@@ -69,12 +69,13 @@ func enableForwarding(ctx context.Context, families []network.Family) error {
 			return fmt.Errorf("the kernel's br_netfilter module is needed for Services: %w", err)
 		}
 	}
-	var errs []error
+	// Policy has to see pods' link-local traffic in any cluster.
+	errs := []error{sysctl("bridge/bridge-nf-call-iptables", "1"), sysctl("bridge/bridge-nf-call-ip6tables", "1")}
 	for _, family := range families {
 		if family == network.IPv4 {
-			errs = append(errs, sysctl("bridge/bridge-nf-call-iptables", "1"), sysctl("ipv4/ip_forward", "1"))
+			errs = append(errs, sysctl("ipv4/ip_forward", "1"))
 		} else {
-			errs = append(errs, sysctl("bridge/bridge-nf-call-ip6tables", "1"), forwardIPv6())
+			errs = append(errs, forwardIPv6())
 		}
 	}
 	return errors.Join(errs...)

@@ -110,6 +110,8 @@ func (w World) chains(d direction) (chains []*nft.Chain) {
 		return nil
 	}
 	sorter := &nft.Chain{Name: string(d.kind)}
+	// Every pod has a link-local address too, also in an IPv4 cluster, and nobody tells us which.
+	sorter.Add("iifname %q ip6 %s fe80::/10 drop", network.Bridge, d.own)
 	for _, family := range families {
 		var entries []string
 		for _, addr := range of(family, slices.Collect(maps.Keys(verdicts))) {

@@ -37,6 +37,8 @@ func TestCompile(t *testing.T) {
 		{in + "ingress: [{from: [{ipBlock: {cidr: 10.0.0.0/8, except: [nonsense]}}]}]", "drop", "10.0.0.0/8"},
 		{in + "ingress: [{ports: [{port: http}]}]", "ip daddr { 10.42.0.2 } tcp dport 80 return", "81"},
 		{out + "egress: [{to: [{ipBlock: {cidr: 10.0.0.0/8}}], ports: [{port: http}]}]", "ip daddr 10.0.0.0/8 ip daddr { 10.42.1.2 } tcp dport 81 return", "10.0.0.0/8 ip6"},
+		{in, `iifname "rove0" ip6 daddr fe80::/10 drop`, "saddr fe80"},
+		{out, `iifname "rove0" ip6 saddr fe80::/10 drop`, "daddr fe80"},
 		{out, dns + "drop", "6453 return"},
 		{out + "egress: [{to: [{namespaceSelector: {}, podSelector: {matchLabels: {k8s-app: kube-dns}}}], ports: [{port: 53, protocol: UDP}]}]", dns + "return", "tcp dport 6453 return"},
 		{out + "egress: [{to: [{namespaceSelector: {}}]}]", dns + "return", api + "return"},

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"rove/internal/book"
+	"rove/internal/cluster"
 	"rove/internal/kube"
 	"rove/internal/network"
 	"rove/internal/observe"
@@ -24,8 +25,9 @@ const chosenLabel = "svccontroller.k3s.cattle.io/enablelb"
 
 // Controller keeps Services' status in step. Only one server runs it at a time.
 type Controller struct {
-	Client kubernetes.Interface
-	Book   *book.Book
+	Client   kubernetes.Interface
+	Book     *book.Book
+	Settings cluster.Settings
 }
 
 // Run reconciles until ctx ends.
@@ -34,7 +36,7 @@ func (c Controller) Run(ctx context.Context, report func(error)) {
 	nodes := kube.Watch(ctx, &core.Node{}, c.Client.CoreV1().Nodes(), "")
 	endpoints := kube.Watch(ctx, &discovery.EndpointSlice{}, c.Client.DiscoveryV1().EndpointSlices(""), "")
 	observe.Loop{Inputs: []observe.Source{services, nodes, endpoints, c.Book}, Report: report, Step: func(ctx context.Context) (err error) {
-		w := World{Services: services.List(), Nodes: candidates(nodes.List(), c.Book.Pages()), Hosts: hosts(endpoints.List())}
+		w := World{Services: services.List(), Nodes: candidates(nodes.List(), c.Book.Pages(), c.Settings), Hosts: hosts(endpoints.List())}
 		outcomes := w.Assign()
 		for _, s := range w.Services {
 			err = errors.Join(err, c.show(ctx, s, outcomes[kube.Key(s)]))
@@ -76,11 +78,19 @@ func (c Controller) show(ctx context.Context, old *core.Service, o Outcome) erro
 	return kube.Event{Kind: kube.CoreKind("Service"), Of: s, Warning: len(o.Addrs) == 0, Reason: o.Reason, Message: o.Message}.Record(ctx, c.Client)
 }
 
-func candidates(nodes []*core.Node, pages []book.Page) (found []Node) {
+func candidates(nodes []*core.Node, pages []book.Page, settings cluster.Settings) (found []Node) {
 	limited := slices.ContainsFunc(nodes, func(n *core.Node) bool { return n.Labels[chosenLabel] == "true" })
 	var own []network.Port
+	// kube-proxy captures a LoadBalancer's address on every node, and a node is believed about its own.
+	inside := slices.Concat(settings.PodRanges, settings.ServiceRanges)
+	var servers []netip.Prefix
 	for _, page := range pages {
-		own = append(own, network.Own(page.Port)...)
+		if page.IsServer() {
+			own = append(own, network.Own(page.Port)...)
+			for _, addr := range page.Addresses {
+				servers = append(servers, network.Single(addr))
+			}
+		}
 	}
 	for _, n := range nodes {
 		_, excluded := n.Labels[core.LabelNodeExcludeBalancers]
@@ -91,10 +101,14 @@ func candidates(nodes []*core.Node, pages []book.Page) (found []Node) {
 			continue
 		}
 		node := Node{Name: n.Name, Needs: slices.Concat(own, pages[i].Listening)}
+		barred := inside
+		if !pages[i].IsServer() {
+			barred = slices.Concat(inside, servers)
+		}
 		// An external address is often NAT, behind which packets arrive at the internal one.
 		for _, kind := range []core.NodeAddressType{core.NodeExternalIP, core.NodeInternalIP} {
 			for _, a := range n.Status.Addresses {
-				if addr, err := netip.ParseAddr(a.Address); err == nil && a.Type == kind {
+				if addr, err := netip.ParseAddr(a.Address); err == nil && a.Type == kind && !slices.ContainsFunc(barred, func(r netip.Prefix) bool { return r.Contains(addr) }) {
 					node.Addrs = append(node.Addrs, addr)
 				}
 			}

@@ -122,6 +122,9 @@ func (c *Child) live(ctx context.Context, output io.Writer, report func(error)) 
 	cmd.Stdout, cmd.Stderr = output, output
 	// In a group of its own the child does not get the terminal's Ctrl-C, so the order of stopping holds.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if c.spec.OwnMounts {
+		cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWNS
+	}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = stopGrace
 	if err := cmd.Start(); err != nil {

@@ -24,6 +24,8 @@ type Spec struct {
 	// child's arguments.
 	Prepare func(context.Context) ([]string, error)
 	Env     []string
+	// OwnMounts gives the child a copy of the mount table to change.
+	OwnMounts bool
 	// Remedy, if any, is shown with each failure.
 	Remedy string
 	// Optional is a child that the node can run pods without.

@@ -36,14 +36,15 @@ func Offer(m *mesh.Mesh) {
 	})
 }
 
-// Connect serves one HTTP CONNECT request of the API server's egress selector.
-func Connect(ctx context.Context, m *mesh.Mesh, client net.Conn) {
+// Connect serves one HTTP CONNECT request of the API server's egress selector. With direct, an address is called
+// from here rather than through its node.
+func Connect(ctx context.Context, m *mesh.Mesh, client net.Conn, direct bool) {
 	// The API server sends nothing more until it is answered, so the reader holds nothing back.
 	request, err := http.ReadRequest(bufio.NewReader(client))
 	if err != nil || request.Method != http.MethodConnect {
 		return
 	}
-	life, conn, err := dial(ctx, m, request.URL.Host)
+	life, conn, err := dial(ctx, m, request.URL.Host, direct)
 	if err != nil {
 		// The API server shows the status line to the user, and not the body.
 		fmt.Fprintf(client, "HTTP/1.1 502 %q\r\n\r\n", err.Error())
@@ -53,10 +54,13 @@ func Connect(ctx context.Context, m *mesh.Mesh, client net.Conn) {
 	wire.Splice(life, client, conn)
 }
 
-func dial(ctx context.Context, m *mesh.Mesh, target string) (life context.Context, conn net.Conn, err error) {
+func dial(ctx context.Context, m *mesh.Mesh, target string, direct bool) (life context.Context, conn net.Conn, err error) {
 	limit, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	nodes := owners(target, m.Book.Pages())
+	if _, err := netip.ParseAddrPort(target); err == nil && direct {
+		nodes = nil
+	}
 	if len(nodes) > 1 {
 		return nil, nil, fmt.Errorf("both %s and %s have the address of %s", nodes[0].Name, nodes[1].Name, target)
 	}

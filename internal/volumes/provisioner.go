@@ -103,7 +103,12 @@ func (p *Provisioner) provision(ctx context.Context, c *core.PersistentVolumeCla
 	}
 	name, node := "pvc-"+string(c.UID), c.Annotations[selectedNode]
 	path, err := p.ask(ctx, node, request{Root: p.Root, Name: fmt.Sprintf("%s_%s_%.100s", name, c.Namespace, c.Name)})
-	if err != nil {
+	if errors.Is(err, errNoNode) { // the scheduler then picks another
+		c = c.DeepCopy()
+		delete(c.Annotations, selectedNode)
+		_, err = p.Client.CoreV1().PersistentVolumeClaims(c.Namespace).Update(ctx, c, meta.UpdateOptions{})
+		return err
+	} else if err != nil {
 		return err
 	}
 	_, err = p.Client.CoreV1().PersistentVolumes().Create(ctx, &core.PersistentVolume{

@@ -20,6 +20,15 @@ func Connect(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
 	return (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", to.String())
 }
 
+// Listens returns why no TCP connection can be made.
+func Listens(ctx context.Context, at netip.AddrPort) error {
+	conn, err := Connect(ctx, at)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
 // Resolve looks up host:port afresh.
 func Resolve(ctx context.Context, target string) ([]netip.AddrPort, error) {
 	if literal, err := netip.ParseAddrPort(target); err == nil && literal.Addr().Zone() != "" {

@@ -17,7 +17,10 @@ import (
 
 func TestBuiltins(t *testing.T) {
 	l := lab.New(t)
-	server, agent := pair(l)
+	server := stage.NewNode(l, "server", "10.1.0.10")
+	const debianHosts = "127.0.0.1 localhost\n127.0.1.1 server\n"
+	server.Write("/etc/hosts", debianHosts)
+	agent := stage.NewNode(l, "agent", "10.1.0.20").Join("agent", server.Start("server").Ready()).Ready()
 	app := stage.Deploy(server, agent)
 	client := stage.NewNode(l, "client", "10.1.0.99")
 	server.Apply(autoscaledYAML) // first, since it has the longest to wait
@@ -40,6 +43,11 @@ func TestBuiltins(t *testing.T) {
 	})
 	server.Eventually("the autoscaler", says("[2]", listed(server, "deployment", "busy", "-o", "jsonpath={.spec.replicas}")))
 	server.Kubectl("delete", "deployment", "busy")
+
+	for _, n := range app.Nodes {
+		has(t, server.Kubectl("get", "--raw", "/api/v1/nodes/"+n.Name+"/proxy/stats/summary"), `"nodeName":"`+n.Name)
+	}
+	same(t, "the host's own names", server.Read("/etc/hosts"), debianHosts)
 
 	checkSwitches(t, app)
 }

@@ -1,7 +1,7 @@
 package e2e
 
 import (
-	"fmt"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"rove/internal/control"
 	"rove/test/lab"
@@ -26,7 +28,7 @@ func TestService(t *testing.T) {
 	l := lab.New(t)
 	refused(t, errorOf(stage.NewNode(l, "plain", "").Try("rove", "install", "server")), "does not run systemd", "--no-start")
 	n := underSystemd(l, "box", "10.1.0.10")
-	install := []string{"ROVE_TOKEN=" + sharedSecret, "rove", "install", "server", "--node-label", "room=cupboard", "--disable", "metrics-server"}
+	install := []string{"ROVE_TOKEN=" + sharedSecret, "rove", "install", "server", "--node-label", "room=cupboard", "--disable", "metrics-server", "--node-ip", "10.1.0.0/24"}
 	has(t, n.Run(install...), "Wrote /usr/local/bin/rove", "systemctl restart")
 	app := stage.Deploy(n.Ready())
 	has(t, n.Kubectl("get", "nodes", "-l", "room=cupboard"), "box")
@@ -36,6 +38,8 @@ func TestService(t *testing.T) {
 
 	running := stage.Steady(app.Nodes, "/usr/local/bin/rove", "kubelet")
 	has(t, n.Run(install...), "installed with these settings already")
+	has(t, n.Run("rove", "install", "server"), "installed with these settings already")
+	n.Run("rove", "uninstall", "--yes", "--data-dir", "/var/tmp/other")
 	running()
 
 	containers := stage.Steady(app.Nodes)
@@ -56,7 +60,7 @@ func TestService(t *testing.T) {
 // traces lists what rove may change about a host's kernel.
 func traces(n *stage.Node) []string {
 	return strings.Split(n.Run("sh", "-c", `ip -br link; ip -br address; ip route show table all; ip rule; nft list ruleset
-		cut -d' ' -f2,3 /proc/self/mounts; cat /proc/[0-9]*/comm | sort -u; find /etc/cni /run/netns /var/lib/kubelet -type f 2>/dev/null; true`), "\n")
+		cut -d' ' -f2,3 /proc/self/mounts; cat /proc/[0-9]*/comm; find /etc/cni /run/netns /var/lib/kubelet -type f 2>/dev/null; true`), "\n")
 }
 
 func TestUninstall(t *testing.T) {
@@ -74,7 +78,7 @@ func TestUninstall(t *testing.T) {
 		t.Helper()
 		n.Eventually(n.Name+" to be as it was", func() error {
 			if now := traces(n); !slices.Equal(now, before[n]) {
-				return fmt.Errorf("it has, besides: %q", slices.DeleteFunc(now, func(line string) bool { return slices.Contains(before[n], line) }))
+				return errors.New(cmp.Diff(before[n], now))
 			}
 			return nil
 		})
@@ -113,10 +117,7 @@ spec: {podSelector: {matchLabels: {guarded: "yes"}}, policyTypes: [Egress]}
 	asBefore(agent)
 	same(t, "the file behind the mounts, and the volume", agent.Run("sh", "-c", "cat /var/precious/file "+stage.DataDir+"/storage/*/file"), "preciouskept")
 
-	second.Run("rove", "uninstall", "--yes")
-	asBefore(second)
-	server.Voters("server")
-	gone(server, "node/agent", "node/second")
+	gone(server, "node/agent")
 
 	// The same machine joins again, and then just vanishes.
 	agent.Start().Ready()
@@ -125,7 +126,14 @@ spec: {podSelector: {matchLabels: {guarded: "yes"}}, policyTypes: [Egress]}
 	same(t, "rove's exit status", agent.Process.Wait(), 0)
 	agent.Run("rove", "stop", "--all")
 	same(t, "containers", len(agent.PIDs("/probe", "serve"))+len(agent.PIDs("/pause")), 0)
-	server.Until("to remove the absent agent", func(s control.Status) bool { return len(s.Peers) == 0 })
+	server.Until("to remove the absent agent", func(s control.Status) bool { return len(s.Peers) == 1 })
+
+	second.Stop()
+	refused(t, errorOf(second.Try("rove", "uninstall", "--yes")), "may need this one", "--force")
+	second.Start().Ready().Run("rove", "uninstall", "--yes")
+	asBefore(second)
+	server.Voters("server")
+	gone(server, "node/second")
 
 	server.Run("rove", "snapshot", "save")
 	server.Run("rove", "uninstall", "--yes")

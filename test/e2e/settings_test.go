@@ -180,6 +180,7 @@ func TestK3sSettings(t *testing.T) {
 	server.Write("/etc/rancher/k3s/config.yaml", `
 bind-address: 10.1.0.10
 lb-server-port: 7444
+egress-selector-mode: disabled
 log: /var/log/rove-console
 v: 1
 etcd-expose-metrics: true
@@ -209,6 +210,7 @@ kubelet-arg: [max-pods=66, node-labels=room=hall]
 	has(t, server.Read("/var/log/rove-console"), "Founded cluster")
 	same(t, "the kubeconfig's group and context", server.Run("stat", "-c%G", stage.Kubeconfig)+" "+server.Kubectl("config", "current-context"), "users shed")
 	runs(server, "bound", stage.Image, "")
+	server.Kubectl("wait", "--for=create", "--for=condition=Available", "--timeout=100s", "apiservice/v1beta1.metrics.k8s.io")
 	server.Kubectl("create", "secret", "generic", "it", "--from-literal=a=b")
 	server.Run("grep", "-rq", "k8s:enc:aescbc:v1", stage.DataDir+"/server/etcd")
 	has(t, fetched(server, "http://127.0.0.1:6446/debug/pprof/"), "goroutine")

@@ -1,28 +1,31 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"rove/internal/atomicfile"
 	"rove/test/lab"
 	"rove/test/stage"
 )
-
-// agnhost is the image that upstream's tests ask for. The lab makes it from the module's own source.
-const agnhost = "registry.k8s.io/e2e-test-images/agnhost:2.66.1"
 
 // upstreamResult is a part of Ginkgo's report on one test.
 type upstreamResult struct {
 	ContainerHierarchyTexts           []string
 	LeafNodeType, LeafNodeText, State string
+	RunTime                           time.Duration
 	Failure                           struct{ Message string }
 }
 
@@ -52,38 +55,88 @@ func upstream(server *stage.Node, label string, args ...string) (results []upstr
 	return results, nil
 }
 
-func TestUpstreamNetworkPolicy(t *testing.T) {
+// suite runs some of upstream's tests on two nodes. Those that an earlier run saw pass are not run again, until
+// its file of results is deleted.
+type suite struct {
+	*testing.T
+	server  *stage.Node
+	path    string
+	mu      sync.Mutex
+	results map[string]upstreamResult
+	batches int
+}
+
+var focus = flag.String("focus", "", "run only those of upstream's tests that match this too")
+
+func runSuite(t *testing.T, name string, selection ...string) {
 	l := lab.New(t)
-	server := stage.NewNode(l, "server", "10.1.0.10").Give(agnhost, "agnhost").Start("server")
-	stage.NewNode(l, "agent", "10.1.0.20").Give(agnhost, "agnhost").Join("agent", server).Ready()
-	planned, err := upstream(server.Ready(), "plan", "--ginkgo.dry-run", "--ginkgo.focus=Netpol", "--ginkgo.skip=SCTP")
+	server, agent := stage.NewNode(l, "server", "10.1.0.10"), stage.NewNode(l, "agent", "10.1.0.20")
+	giveUpstreamImages(l, server, agent)
+	agent.Join("agent", server.Start("server")).Ready()
+	planned, err := upstream(server.Ready(), "plan", append(selection, "--ginkgo.dry-run")...)
 	l.Must(err)
 
-	// Most of each test is waiting for calls that are meant to time out.
-	const shards = 3
-	var focus [shards][]string
-	for i, test := range planned {
-		focus[i%shards] = append(focus[i%shards], "--ginkgo.focus="+regexp.QuoteMeta(test.name())+"$")
+	s := &suite{T: t, server: server, path: filepath.Join(lab.Bin(), name+"-results.json"), results: map[string]upstreamResult{}}
+	if earlier, err := atomicfile.Load[map[string]upstreamResult](s.path); err == nil {
+		s.results = earlier
 	}
-	var wg sync.WaitGroup
-	var passed atomic.Int32
-	for i := range shards {
-		wg.Go(func() {
-			results, err := upstream(server, fmt.Sprint("shard-", i), focus[i]...)
-			if err != nil {
-				t.Error(err)
-			}
-			for _, r := range results {
-				if r.State == "passed" {
-					passed.Add(1)
-				} else {
-					t.Errorf("%s: %s: %s", r.State, r.name(), r.Failure.Message)
-				}
-			}
-		})
+	var together, alone []string
+	for _, test := range planned {
+		if name := test.name(); s.results[name].State == "passed" || !regexp.MustCompile(*focus).MatchString(name) {
+			continue
+		} else if strings.Contains(name, "[Serial]") || strings.Contains(name, "[Disruptive]") {
+			alone = append(alone, name)
+		} else {
+			together = append(together, name)
+		}
 	}
-	wg.Wait()
-	if t.Logf("%d of %d passed", passed.Load(), len(planned)); int(passed.Load()) != len(planned) || len(planned) == 0 {
+	// Most of each test is waiting.
+	s.run(together, 7)
+	s.run(alone, 1)
+
+	passed := 0
+	for _, test := range planned {
+		if r, ran := s.results[test.name()]; r.State == "passed" {
+			passed++
+		} else if ran || *focus == "" {
+			t.Errorf("%s: %s: %.600s", cmp.Or(r.State, "skipped itself"), test.name(), r.Failure.Message)
+		}
+	}
+	if t.Logf("%d of %d have passed; the results are in %s", passed, len(planned), s.path); len(planned) == 0 {
 		t.Fail()
 	}
+}
+
+func (s *suite) run(names []string, workers int) {
+	var group errgroup.Group
+	group.SetLimit(workers)
+	// Neighbours are alike in how long they take, so each batch takes from all over.
+	batches := make([][]string, min(len(names), max(workers, len(names)/5)))
+	for i, name := range names {
+		batches[i%len(batches)] = append(batches[i%len(batches)], "--ginkgo.focus="+regexp.QuoteMeta(name)+"$")
+	}
+	for _, batch := range batches {
+		s.batches++
+		label := fmt.Sprint("batch-", s.batches)
+		group.Go(func() error {
+			results, err := upstream(s.server, label, batch...)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			for _, r := range results {
+				s.results[r.name()] = r
+			}
+			return errors.Join(err, atomicfile.Save(s.path, s.results))
+		})
+	}
+	if err := group.Wait(); err != nil {
+		s.Error(err)
+	}
+}
+
+func TestUpstreamNetworkPolicy(t *testing.T) {
+	runSuite(t, "network-policy", "--ginkgo.focus=Netpol", "--ginkgo.skip=SCTP")
+}
+
+func TestUpstreamConformance(t *testing.T) {
+	runSuite(t, "conformance", `--ginkgo.focus=\[Conformance\]`)
 }

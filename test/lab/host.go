@@ -83,7 +83,7 @@ func (h *Host) format() error {
 	}
 	id := make([]byte, 16)
 	rand.Read(id)
-	for name, text := range map[string]string{"resolv.conf": "", "hosts": "127.0.0.1 localhost\n", "machine-id": fmt.Sprintf("%x\n", id)} {
+	for name, text := range map[string]string{"resolv.conf": "", "hostname": h.Name + "\n", "hosts": "127.0.0.1 localhost\n", "machine-id": fmt.Sprintf("%x\n", id)} {
 		errs = append(errs, os.WriteFile(h.Disk("etc/"+name), []byte(text), 0o644))
 	}
 	return errors.Join(append(errs, os.Chmod(h.Disk("var/tmp"), 0o777|os.ModeSticky), os.Symlink("/run", h.Disk("var/run")))...)

@@ -43,7 +43,7 @@ func becomeSystemd() error {
 		return err
 	}
 	fmt.Println("up")
-	return syscall.Exec("/lib/systemd/systemd", []string{"systemd", "--unit=multi-user.target", "--log-target=console", "--default-standard-output=tty"}, []string{
+	return syscall.Exec("/lib/systemd/systemd", []string{"systemd", "--unit=multi-user.target", "--log-target=console", "--default-standard-output=inherit"}, []string{
 		"container=lab", "SYSTEMD_UNIT_PATH=/run/systemd/transient:/etc/systemd/system:/etc/lab-units",
 	})
 }

@@ -2,7 +2,6 @@
 package stage
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -51,28 +50,6 @@ func Archive(name string) ([]byte, error) {
 }
 
 var archive = sync.OnceValues(func() ([]byte, error) { return Archive(Image) })
-
-// Give puts an image of one built program on the node's disk.
-func (n *Node) Give(image, program string) *Node {
-	n.Helper()
-	i := ociimage.Image{
-		Name: image, Arch: runtime.GOARCH, Config: oci.ImageConfig{Entrypoint: []string{"/" + program}},
-		Programs: map[string][]byte{},
-	}
-	var err error
-	i.Programs[program], err = os.ReadFile(filepath.Join(lab.Bin(), program))
-	n.Must(err)
-	// conda-forge's programs need the loader, if no library.
-	const loader = "/lib64/ld-linux-x86-64.so.2"
-	if bytes.Contains(i.Programs[program][:min(8192, len(i.Programs[program]))], []byte(loader)) {
-		i.Programs[loader[1:]], err = os.ReadFile(loader)
-		n.Must(err)
-	}
-	text, err := i.Archive()
-	n.Must(err)
-	n.Write(DataDir+"/agent/images/"+filepath.Base(program)+".tar", string(text))
-	return n
-}
 
 // Node is a host that runs rove.
 type Node struct {

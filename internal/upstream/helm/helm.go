@@ -95,9 +95,12 @@ func settle(config *action.Configuration, job charts.Job) (installed bool, err e
 
 func uninstall(config *action.Configuration, job charts.Job) error {
 	u := action.NewUninstall(config)
-	u.IgnoreNotFound, u.Timeout, u.WaitStrategy, u.DeletionPropagation = true, job.Timeout, kube.HookOnlyStrategy, "background"
-	_, err := u.Run(job.Release)
-	return err
+	u.Timeout, u.WaitStrategy, u.DeletionPropagation = job.Timeout, kube.HookOnlyStrategy, "background"
+	// Helm's own IgnoreNotFound takes any failure to read the release for its absence.
+	if _, err := u.Run(job.Release); !errors.Is(err, driver.ErrReleaseNotFound) {
+		return err
+	}
+	return nil
 }
 
 func merge(job charts.Job) (values map[string]any, err error) {

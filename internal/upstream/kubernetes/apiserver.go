@@ -17,6 +17,7 @@ import (
 	"k8s.io/component-base/featuregate"
 	"k8s.io/component-base/logs"
 	logsapi "k8s.io/component-base/logs/api/v1"
+	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
@@ -45,6 +46,9 @@ func APIServer() int {
 func serveAPI(ctx context.Context, opts *options.ServerRunOptions, hooks *apihooks.Hooks) (err error) {
 	if opts.SecureServing.Listener, err = hooks.Listen(&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: opts.SecureServing.BindPort}); err != nil {
 		return err
+	}
+	if err := hooks.MountHosts(); err != nil {
+		klog.ErrorS(err, "Only the nodes that the host can resolve can be proxied to")
 	}
 	config, err := configureAPI(ctx, opts)
 	if err != nil {
