@@ -21,7 +21,7 @@ stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,
 LDFLAGS := -s -w -X rove/internal/version.Rove=$(VERSION) -X rove/internal/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
-.PHONY: build install dist run test unit lab lab-long conformance network-policy lint demo bench fuzz reference clean
+.PHONY: build install dist run test unit lab lab-long chaos conformance network-policy lint demo bench fuzz reference clean
 
 build: bin/payload.$(ARCH)
 	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
@@ -54,7 +54,7 @@ run: build
 test: unit lab
 
 unit:
-	go test ./internal/... ./test/imports
+	go test ./internal/... ./test/imports ./test/chaos
 
 # The lab needs root, so its tests are compiled first and only then run as root. RUN selects some of them.
 # On cgroup v2 it also needs a cgroup to itself.
@@ -76,6 +76,10 @@ lab-long: bin/e2e.test dist
 # Upstream's own tests. A run goes on from the last one's bin/*-results.json, and FOCUS selects some.
 conformance network-policy: bin/e2e.test bin/upstream.test
 	$(in_lab) bin/e2e.test -test.v -test.timeout 6h -test.run '(?i)^TestUpstream$(subst -,,$@)' -focus '$(FOCUS)'
+
+# The schedule is kept in bin/chaos-SEED.txt.
+chaos: bin/e2e.test
+	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '^TestChaos$$' -seed '$(or $(SEED),1)' -faults '$(or $(FAULTS),12)'
 
 bench: bin/e2e.test
 	$(in_lab) bin/e2e.test -test.timeout 60m -test.run '^$$' -test.bench '$(or $(RUN),.)' -test.benchtime 3x

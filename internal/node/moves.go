@@ -75,7 +75,7 @@ func (w *workloads) runKubelet(ctx context.Context) {
 			if !w.imported.Get() || !w.wired.Get() || !w.guarded.Get() {
 				return errors.New("waiting for images, the pod network and its policies")
 			}
-			return w.runtime.Answers(ctx)
+			return errors.Join(w.runtime.Answers(ctx), w.dropTornCheckpoints())
 		},
 		func(ctx context.Context) error {
 			// A running kubelet would probe host-network pods at the old address, and kill them. With none of

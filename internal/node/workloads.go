@@ -2,9 +2,11 @@ package node
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -118,5 +120,18 @@ func (w *workloads) wire(ctx context.Context) error {
 	w.board.Replace(health.NoRoute, plan.Unreachable)
 	err := plan.Apply(ctx, w.spec.Host.ProxyMode)
 	w.wired.Set(err == nil)
+	return err
+}
+
+// dropTornCheckpoints deletes those of the kubelet's notes that a power cut has torn. It would not start on them,
+// and its own advice is the same.
+func (w *workloads) dropTornCheckpoints() (err error) {
+	paths, _ := filepath.Glob(filepath.Join(datadir.Kubelet, "*_state"))
+	for _, path := range paths {
+		if text, readErr := os.ReadFile(path); readErr == nil && !json.Valid(text) {
+			w.log.Warn("deleting a damaged checkpoint of the kubelet's", "path", path)
+			err = errors.Join(err, os.Remove(path))
+		}
+	}
 	return err
 }

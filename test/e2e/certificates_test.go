@@ -56,7 +56,7 @@ func TestLongShortLivedCertificates(t *testing.T) {
 		n.Env = []string{fmt.Sprint(credentials.LifetimeVariable, "=", lifetime)}
 	}
 	app := stage.Deploy(server.Start("server").Ready(), second.Join("server", server).Ready(), agent.Join("agent", server).Ready())
-	server.Eventually("metrics", func() error { return errorOf(server.Try("rove", "kubectl", "top", "node", "agent")) })
+	second.Eventually("metrics", func() error { return errorOf(second.Try("rove", "kubectl", "top", "node", "agent")) })
 
 	steady, rounds := stage.Steady(app.Nodes, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "coredns"), 0
 	for began := time.Now(); time.Since(began) < 5*time.Minute; time.Sleep(time.Second) {

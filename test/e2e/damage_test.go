@@ -43,7 +43,7 @@ func damaged(n *stage.Node, halves int64, paths ...string) (repaired bool) {
 			if !own {
 				folder, _, _ = strings.Cut(path, "/io.containerd")
 			}
-			return strings.Contains(text, folder) || filepath.Dir(path) == "/var/lib/kubelet" && strings.Contains(text, filepath.Base(path))
+			return strings.Contains(text, folder)
 		})
 	}
 	n.Start()
@@ -67,7 +67,7 @@ func damaged(n *stage.Node, halves int64, paths ...string) (repaired bool) {
 
 // vital reports whether a file holds what cannot be derived from the others.
 func vital(path string) bool {
-	return slices.ContainsFunc([]string{"/format", "node/key.pem", "/boots.json", "/record.json", "/membership.json", "/etcd/", "/meta.db", "/var/lib/kubelet/"}, func(part string) bool {
+	return slices.ContainsFunc([]string{"/format", "node/key.pem", "/boots.json", "/record.json", "/membership.json", "/etcd/", "/meta.db"}, func(part string) bool {
 		return strings.Contains(path, part)
 	})
 }

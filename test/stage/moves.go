@@ -14,13 +14,13 @@ func Routed(l *lab.Lab) *lab.Host {
 	lans := map[string]string{}
 	for i := 1; i <= 9; i++ {
 		address := fmt.Sprintf("10.%d.0.1/24", i)
-		lans[lanOf(address)] = address
+		lans[LANOf(address)] = address
 	}
 	return l.Router("router", lans)
 }
 
-// lanOf returns the switch that an address belongs on.
-func lanOf(address string) string {
+// LANOf returns the switch that an address belongs on.
+func LANOf(address string) string {
 	if subnet := strings.Split(address, ".")[1]; subnet != "1" {
 		return "net" + subnet
 	}
@@ -39,7 +39,7 @@ func (m Moves) Running() {
 		n.Move(address)
 	}
 	for n, address := range m {
-		n.Patch("eth0", lanOf(address))
+		n.Patch("eth0", LANOf(address))
 	}
 }
 
@@ -49,7 +49,7 @@ func (m Moves) SwitchedOff() {
 		n.Crash()
 	}
 	for n, address := range m {
-		n.PowerOn(lanOf(address), address)
+		n.PowerOn(LANOf(address), address)
 	}
 }
 
