@@ -48,8 +48,15 @@ func TestService(t *testing.T) {
 	app.Await()
 	containers()
 
+	// An image is built with an agent's service, and both machines boot.
+	agent := underSystemd(l, "imaged", "10.1.0.20")
+	agent.Write("/etc/rove/token", n.Token())
+	agent.Run("rove", "install", "agent", "--no-start", "--server", "https://10.1.0.11:6443", "--token-file", "/etc/rove/token")
+	same(t, "agents that run", len(agent.PIDs("/usr/local/bin/rove")), 0)
+	agent.UnderSystemd()
 	n.UnderSystemd()
 	n.Connect("lan", "10.1.0.11").Ready()
+	agent.Connect("lan", "10.1.0.20").Ready()
 	app.Await()
 
 	n.Run("rove", "uninstall", "--yes", "--purge")

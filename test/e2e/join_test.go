@@ -123,6 +123,7 @@ func TestAgentBehindNAT(t *testing.T) {
 	l.Eventually("logs", says("serving on", func() (string, error) { return server.Try("rove", "kubectl", "logs", "far") }))
 	same(t, "exec", server.Kubectl("exec", "far", "--", "/probe", "name"), "far-away")
 	extensionsWork(server, agent)
+	l.Eventually("the agent's metrics", says("Mi", func() (string, error) { return server.Try("rove", "kubectl", "top", "node", "agent") }))
 }
 
 // rosterOf is a server's copy of the roster, and its Nodes.

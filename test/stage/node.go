@@ -60,7 +60,8 @@ type Node struct {
 	// Address is the one that the node is expected to choose.
 	Address string
 
-	api kubernetes.Interface
+	api        kubernetes.Interface
+	kubeconfig string
 }
 
 // NewNode boots a host with the probe's image on its disk. If an address is given, it is on the switch "lan".
@@ -223,8 +224,10 @@ func (n *Node) Apply(yaml string) {
 // API returns a client with a server's admin kubeconfig.
 func (n *Node) API() kubernetes.Interface {
 	n.Helper()
-	if n.api == nil {
-		n.api = n.Client(n.Read(Kubeconfig), "")
+	kubeconfig, err := os.ReadFile(n.Disk(Kubeconfig))
+	n.Must(err)
+	if n.api == nil || string(kubeconfig) != n.kubeconfig { // as after a renewal
+		n.api, n.kubeconfig = n.Client(string(kubeconfig), ""), string(kubeconfig)
 	}
 	return n.api
 }
