@@ -92,7 +92,7 @@ func LastingAddress(server book.Page, tlsNames []string) (target string, lasts b
 	if server.OnVPN {
 		names = append(names, server.Address.String())
 	}
-	if best := append(names, floating...); len(best) > 0 {
+	if best := slices.Concat(names, floating); len(best) > 0 {
 		return at(best[0]), true
 	}
 	return at(append(slices.Clone(server.Addresses), network.Loopback)[0].String()), false

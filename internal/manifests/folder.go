@@ -64,6 +64,7 @@ func (f *Folder) files() (paths []string) {
 	_ = filepath.WalkDir(f.Path+"/", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
+			return fs.SkipDir
 		case strings.HasPrefix(entry.Name(), ".") && entry.IsDir():
 			return fs.SkipDir
 		case strings.HasPrefix(entry.Name(), "."), entry.IsDir(), atomicfile.Exists(path + ".skip"):
