@@ -45,7 +45,7 @@ func TestBuiltins(t *testing.T) {
 	server.Kubectl("delete", "deployment", "busy")
 
 	for _, n := range app.Nodes {
-		has(t, server.Kubectl("get", "--raw", "/api/v1/nodes/"+n.Name+"/proxy/stats/summary"), `"nodeName":"`+n.Name)
+		has(t, server.Kubectl("get", "--raw", "/api/v1/nodes/"+n.Name+"/proxy/stats/summary"), `"nodeName": "`+n.Name)
 	}
 	same(t, "the host's own names", server.Read("/etc/hosts"), debianHosts)
 
