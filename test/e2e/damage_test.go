@@ -118,7 +118,9 @@ func TestLongEachStateFile(t *testing.T) {
 func TestFullDisk(t *testing.T) {
 	l := lab.New(t)
 	n := stage.NewNode(l, "small", "10.1.0.10")
-	n.Run("sh", "-c", "mv $0/agent /var/tmp && mount -t tmpfs -o size=600m none $0 && mv /var/tmp/agent $0", stage.DataDir)
+	// Images stay on the large disk. The kubelet would evict pods if theirs were full, and admit none for five minutes.
+	n.Run("sh", "-ec", `mv $0/agent /var/tmp; mount -t tmpfs -o size=600m none $0; mv /var/tmp/agent $0
+		mkdir /var/images $0/agent/containerd; mount --bind /var/images $0/agent/containerd`, stage.DataDir)
 	n.Start("server", "--token", sharedSecret)
 	app := stage.Deploy(n.Ready())
 	verify, containers := stage.KeepWriting(n), stage.Steady(app.Nodes)
