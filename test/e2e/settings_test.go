@@ -224,8 +224,9 @@ kubelet-arg: [max-pods=66, node-labels=room=hall]
 	has(t, server.Kubectl("get", "node", "agent", "-o", "jsonpath={.spec}"), "lab://7", "node.cloudprovider.kubernetes.io/uninitialized")
 	server.Kubectl("patch", "node", "agent", "--subresource", "status", "--type", "json", "-p",
 		`[{"op": "add", "path": "/status/addresses/-", "value": {"type": "ExternalIP", "address": "203.0.113.7"}}]`)
+	runs(server, "cloudy", stage.Image, `"nodeName": "agent"`) // before the move, since this server calls the address that the Node shows
 	agent.Move("10.1.0.21")
 	server.Until("to hear of the move", func(s control.Status) bool { return s.Peers[0].Address.String() == "10.1.0.21" })
-	runs(server, "cloudy", stage.Image, `"nodeName": "agent"`)
+	agent.Ready()
 	same(t, "the cloud's addresses", server.Kubectl("get", "node", "agent", "-o", "jsonpath={..addresses[*].address}"), "10.1.0.20 agent 203.0.113.7")
 }
