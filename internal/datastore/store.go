@@ -102,15 +102,20 @@ func (c Client) Await(ctx context.Context, key string, revision int64) {
 	defer cancel()
 	// Watching from the present and then looking, rather than from revision, works after a compaction too.
 	changes := c.Watch(ctx, key, clientv3.WithCreatedNotify())
-	if created := <-changes; !created.Created {
-		return
-	}
-	if _, now, err := c.Get(ctx, key); err != nil || now != revision {
-		return
-	}
-	for change := range changes {
-		if len(change.Events) > 0 {
-			return
+	for {
+		select {
+		case <-ctx.Done():
+			return // etcd's client never closes a watch that the server cancelled just before it went away
+		case change, open := <-changes:
+			if !open || len(change.Events) > 0 {
+				return
+			}
+			if !change.Created {
+				continue
+			}
+			if _, now, err := c.Get(ctx, key); err != nil || now != revision {
+				return
+			}
 		}
 	}
 }

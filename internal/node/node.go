@@ -9,9 +9,11 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime/pprof"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"google.golang.org/grpc/grpclog"
@@ -114,7 +116,9 @@ func run(ctx context.Context, c config.Config, out *console.Console, start func(
 	}
 	n.children.Close()
 	end()
-	n.workers.Wait()
+	if err := n.awaitWorkers(logFile); err != nil {
+		return err
+	}
 
 	// A stop is how a node ends well, but not a restore.
 	if err := context.Cause(running); (ctx.Err() == nil || c.ClusterReset) && !errors.Is(err, errFinished) {
@@ -122,6 +126,22 @@ func run(ctx context.Context, c config.Config, out *console.Console, start func(
 		return err
 	}
 	return nil
+}
+
+// awaitWorkers gives up on those that do not end, so that a stop cannot hang. The children have gone by now.
+func (n *node) awaitWorkers(log io.Writer) error {
+	done := make(chan struct{})
+	go func() {
+		n.workers.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+		return nil
+	case <-time.After(30 * time.Second):
+		_ = pprof.Lookup("goroutine").WriteTo(log, 1)
+		return fault.Errorf("a part of rove did not stop; no data is lost").Remedy("report it, with the end of rove.log in %s", n.config.DataDir.Logs())
+	}
 }
 
 // errFinished ends a node that had only one thing to do.
