@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,6 +54,10 @@ func Installed() error {
 
 // LoggedIn reports whether the machine is on a tailnet.
 func LoggedIn(ctx context.Context) bool {
+	// With no tunnel there is no tailscaled of any use, and the command would wait two seconds for one.
+	if cards, err := net.Interfaces(); err == nil && !slices.ContainsFunc(cards, func(c net.Interface) bool { return c.Flags&net.FlagPointToPoint != 0 }) {
+		return false
+	}
 	s, err := readStatus(ctx)
 	return err == nil && (s.BackendState == "Running" || s.BackendState == "Starting")
 }
