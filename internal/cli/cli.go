@@ -17,6 +17,7 @@ import (
 	"rove/internal/config"
 	"rove/internal/fault"
 	"rove/internal/kube"
+	"rove/internal/thrift"
 )
 
 // Programs are the upstream programs inside the binary, by name. Each reads os.Args.
@@ -37,6 +38,9 @@ func Main(programs Programs) int {
 	if program := programs[name]; program != nil {
 		// Otherwise ps and top would call every component "exe".
 		_ = os.WriteFile("/proc/self/comm", []byte(name), 0)
+		if !isTool(name) {
+			thrift.Govern()
+		}
 		return program()
 	}
 

@@ -15,6 +15,7 @@ import (
 	"rove/internal/enrol"
 	"rove/internal/fault"
 	"rove/internal/node"
+	"rove/internal/thrift"
 	"rove/internal/version"
 )
 
@@ -41,6 +42,7 @@ func runCommand(role cluster.Role, short string) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		thrift.Govern()
 		return node.Run(cmd.Context(), resolved.Config, out)
 	}
 	return cmd

@@ -43,6 +43,8 @@ func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string) []credent
 		credentials.Local(n.ClientBundle(Scheduler), a.Client, client("system:"+Scheduler, own)),
 		credentials.Local(n.ClientBundle(MetricsServer), a.Client, client("system:"+MetricsServer, own)),
 		credentials.Local(n.tls("metrics-serving.pem"), a.Serving, pki.Leaf{Name: MetricsServer, Hosts: []string{metricsHost}}),
+		// Without this each would spend its first half second on an RSA key.
+		credentials.Local(n.tls("controllers-serving.pem"), a.Serving, pki.Leaf{Name: ControllerManager, Hosts: []string{ControllerManager, Scheduler}}),
 		// People carry this one away, so it does not end with the server that made it.
 		credentials.Local(n.ClientBundle(Admin), a.Client, client("system:admin", "system:masters")),
 	}
@@ -141,8 +143,8 @@ func (n Node) APIServerArgs() []string {
 }
 
 // ControllerManagerArgs returns the controller manager's arguments.
-func (n Node) ControllerManagerArgs() []string {
-	f := n.elected(ControllerManager, network.ControllersPort)
+func (n Node) ControllerManagerArgs(elect bool) []string {
+	f := n.controller(ControllerManager, network.ControllersPort, elect)
 	f["use-service-account-credentials"] = "true"
 	// At upstream's 20 requests a second, making the controllers' accounts takes half of a first start.
 	f["kube-api-qps"], f["kube-api-burst"] = "100", "200"
@@ -159,17 +161,20 @@ func (n Node) ControllerManagerArgs() []string {
 }
 
 // SchedulerArgs returns the scheduler's arguments.
-func (n Node) SchedulerArgs() []string {
-	return n.elected(Scheduler, network.SchedulerPort).with(n.Config.SchedulerArgs)
+func (n Node) SchedulerArgs(elect bool) []string {
+	return n.controller(Scheduler, network.SchedulerPort, elect).with(n.Config.SchedulerArgs)
 }
 
-func (n Node) elected(program string, port int) flags {
+func (n Node) controller(program string, port int, elect bool) flags {
 	return n.logging(flags{
 		"kubeconfig":                n.ServerKubeconfig(program),
 		"authentication-kubeconfig": n.ServerKubeconfig(program),
 		"authorization-kubeconfig":  n.ServerKubeconfig(program),
+		"leader-elect":              fmt.Sprint(elect),
 		"bind-address":              network.Loopback.String(),
 		"secure-port":               fmt.Sprint(port),
+		"tls-cert-file":             n.tls("controllers-serving.pem"),
+		"tls-private-key-file":      n.tls("controllers-serving.pem"),
 		"profiling":                 "false",
 	})
 }

@@ -55,8 +55,8 @@ func (n Node) EtcdArgs(start EtcdStart) []string {
 		"peer-trusted-ca-file":  n.tls("etcd-ca.crt"),
 		"peer-client-cert-auth": "true",
 		"enable-grpc-gateway":   "false",
-		// The API server's watch cache relies on these to stay fresh on quiet resources.
-		"watch-progress-notify-interval": "5s",
+		// These keep the API server's watches on quiet resources ahead of compaction. Each wakes some seventy.
+		"watch-progress-notify-interval": "30s",
 	}
 	maps.Copy(f, n.etcdIdentity(start))
 	if len(start.Others) > 0 {

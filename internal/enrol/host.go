@@ -24,6 +24,8 @@ type Host struct {
 	Store endpoint.Endpoint
 	// Dismiss starts the removal of a member.
 	Dismiss func(context.Context, identity.ID) error
+	// MakeRoom returns once this server does nothing that only a lone one may.
+	MakeRoom func(context.Context) error
 
 	mu sync.Mutex
 	// contested is by holder and newcomer.
@@ -58,6 +60,9 @@ func (h *Host) Admit(ctx context.Context, a cluster.Applicant) (w join.Welcome, 
 	}
 	entry, _ := roster.ByID(a.Key.ID())
 	if entry.IsServer() {
+		if err := h.MakeRoom(ctx); err != nil {
+			return w, err
+		}
 		w.Record, w.Roster = &record, &roster
 	}
 	w.Membership, err = record.Membership(entry.Member)

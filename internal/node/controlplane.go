@@ -24,7 +24,6 @@ import (
 	"rove/internal/kube"
 	"rove/internal/link"
 	"rove/internal/network"
-	"rove/internal/nodes"
 	"rove/internal/observe"
 	"rove/internal/supervisor"
 	"rove/internal/tunnel"
@@ -41,6 +40,8 @@ type controlPlane struct {
 	// admin reaches whichever API server is ready.
 	admin   kube.Client
 	renewal renewal
+	// electing is whether the controller manager and the scheduler run only while they hold a lease.
+	electing observe.Value[bool]
 	// stopping keeps this server from being offered as serving.
 	stopping atomic.Bool
 }
@@ -71,7 +72,7 @@ func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err er
 	wire.Handle(&m.mesh.Calls, leaveMethod, func(ctx context.Context, l *link.Link, _ wire.None) (wire.None, error) {
 		return wire.None{}, p.keeper.Dismiss(ctx, l.Peer.ID())
 	})
-	m.gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: p.docs, Mesh: m.mesh, Store: m.store, Dismiss: p.keeper.Dismiss})
+	m.gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: p.docs, Mesh: m.mesh, Store: m.store, Dismiss: p.keeper.Dismiss, MakeRoom: p.awaitElections})
 	if announce := m.arrival.Announce; announce != nil {
 		m.spawn(func(ctx context.Context) {
 			announce(ctx, func() bool { return int(p.docs.Roster.Get().LastSeat) >= m.config.BootstrapExpect })
@@ -161,7 +162,7 @@ func (p *controlPlane) route(ctx context.Context, call front.Call) {
 
 // probe keeps serving true while this server's own API server is ready.
 func (p *controlPlane) probe(ctx context.Context, own kubernetes.Interface, child *supervisor.Child) {
-	changed, unsubscribe := observe.Wake(&child.State)
+	changed, unsubscribe := observe.Wake(&child.State, &p.stored, p.docs.Roster)
 	defer unsubscribe()
 	for announced := false; ; {
 		err := errors.New("it is not running")
@@ -170,6 +171,9 @@ func (p *controlPlane) probe(ctx context.Context, own kubernetes.Interface, chil
 		}
 		p.serving.Set(err == nil && !p.stopping.Load())
 		pause := time.Second
+		if !p.mayHaveRivals() {
+			pause = 5 * time.Second // there is no other to send clients to
+		}
 		if err != nil {
 			pause = 100 * time.Millisecond
 			p.log.Debug("the API server is not ready", "error", err)
@@ -185,48 +189,6 @@ func (p *controlPlane) probe(ctx context.Context, own kubernetes.Interface, chil
 		case <-time.After(pause):
 		}
 	}
-}
-
-func (p *controlPlane) startControllers() {
-	if !p.config.DisableControllers {
-		p.supervise(component.ControllerManager, p.spec.ControllerManagerArgs(), p.awaitAPI)
-	}
-	if !p.config.DisableScheduler {
-		p.supervise(component.Scheduler, p.spec.SchedulerArgs(), p.awaitAPI)
-	}
-	if p.config.RemoveAgentsAfter > 0 {
-		p.spawn(p.removeAbsentAgents)
-	}
-	p.reconcile("built-in objects", observe.Loop{Inputs: on(&p.recorded), Every: time.Minute, Step: func(ctx context.Context) error {
-		if err := p.awaitAPI(ctx); err != nil {
-			return err
-		}
-		settings := p.spec.Settings
-		settings.Switches = p.recorded.Get()
-		return kube.ApplyBuiltins(ctx, p.admin, settings)
-	}})
-	p.spawn(func(ctx context.Context) {
-		if p.awaitAPI(ctx) == nil {
-			r := nodes.Reconciler{Client: p.admin, Roster: p.docs.Roster, Mesh: p.mesh, Dismiss: p.keeper.Dismiss, Log: p.log}
-			r.Run(ctx, p.board.Reporter(health.Reconcile, "Nodes"))
-		}
-	})
-}
-
-func (p *controlPlane) removeAbsentAgents(ctx context.Context) {
-	absences := nodes.Absences{}
-	observe.Loop{Inputs: on(p.mesh, &p.serving), Every: time.Second, Report: p.reporter("absent agents"), Step: func(ctx context.Context) (err error) {
-		// A server that hears nobody, or few of the other servers, may be the one that is away.
-		if !p.serving.Get() || len(p.mesh.Links()) == 0 || len(p.mesh.Servers()) < len(p.docs.Roster.Get().Servers())/2 {
-			clear(absences)
-			return nil
-		}
-		for _, agent := range absences.Overdue(time.Now(), p.docs.Roster.Get(), p.mesh.Seen, p.config.RemoveAgentsAfter) {
-			p.log.Info("removing an agent that has been away for too long", "node", agent.Name)
-			err = errors.Join(err, p.keeper.Dismiss(ctx, agent.ID()))
-		}
-		return err
-	}}.Run(ctx)
 }
 
 // awaitAPI returns once some API server is ready.

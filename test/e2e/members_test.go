@@ -204,3 +204,31 @@ func TestSpaceAlarm(t *testing.T) {
 		n.Eventually("the space to be free", func() error { return errorOf(maps.Create(context.Background(), ballast, meta.CreateOptions{})) })
 	}
 }
+
+func TestOnlyALoneServerHoldsNoLease(t *testing.T) {
+	servers := blankServers(lab.New(t))
+	first, second := servers[0].Start("server", "--disable-agent").Ready(), servers[1]
+	elects := func(n *stage.Node, want bool) {
+		for _, program := range []string{"kube-controller-manager", "kube-scheduler"} {
+			n.Eventually(program, says(fmt.Sprint("--leader-elect=", want), func() (string, error) { return commandLine(n, program), nil }))
+		}
+	}
+	elects(first, false)
+
+	// By the time that the second has its keys, nothing runs on the first without a lease.
+	unelected := append(first.PIDs("kube-controller-manager"), first.PIDs("kube-scheduler")...)
+	second.Join("server", first, "--disable-agent").Token()
+	for _, pid := range unelected {
+		refused(t, errorOf(os.Stat(first.Path(fmt.Sprint("/proc/", pid)))), "no such file")
+	}
+	elects(first, true)
+	elects(second.Ready(), true)
+
+	first.Voters("s1", "s2")
+	first.Run("rove", "node", "remove", "s2")
+	elects(first, false)
+	first.Kubectl("create", "namespace", "later")
+	first.Eventually("the controllers", func() error {
+		return errorOf(first.Try("rove", "kubectl", "-n", "later", "get", "serviceaccount", "default"))
+	})
+}

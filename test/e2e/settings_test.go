@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -17,13 +18,16 @@ import (
 // commandLine returns the arguments of a program on a node.
 func commandLine(n *stage.Node, program string) string {
 	n.Helper()
+	var line []byte
 	n.Eventually(program, func() error {
-		if len(n.PIDs(program)) == 0 {
-			return fmt.Errorf("it is not running")
+		for _, pid := range n.PIDs(program) {
+			if line, _ = os.ReadFile(n.Path(fmt.Sprintf("/proc/%d/cmdline", pid))); len(line) > 0 {
+				return nil
+			}
 		}
-		return nil
+		return fmt.Errorf("it is not running")
 	})
-	return strings.ReplaceAll(n.Read(fmt.Sprintf("/proc/%d/cmdline", n.PIDs(program)[0])), "\x00", " ")
+	return strings.ReplaceAll(string(line), "\x00", " ")
 }
 
 const kubeadmJoin = `apiVersion: kubeadm.k8s.io/v1beta2
