@@ -52,6 +52,7 @@ func withSpec(old *core.Node, page book.Page) *core.Node {
 		node.Spec.PodCIDR, node.Spec.PodCIDRs = page.PodRange().String(), cluster.Strings(page.PodRanges)
 	}
 	node.Spec.ProviderID = cmp.Or(node.Spec.ProviderID, page.Node.ProviderID)
+	dropStaleTaints(node)
 	want := permitted(page)
 	declared, _ := json.Marshal(want)
 	if node.Annotations[declaredAnnotation] == string(declared) {

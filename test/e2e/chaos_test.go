@@ -147,7 +147,7 @@ func (s *storm) healed() error {
 			s.Fatalf("%s is in the cluster %s, not %s", n.Name, status.Cluster, s.cluster)
 		}
 		if err != nil || !status.Ready {
-			return fmt.Errorf("%s is not ready: %+v, %w", n.Name, status.Conditions, err)
+			return errors.Join(fmt.Errorf("%s is not ready: %+v", n.Name, status.Conditions), err)
 		}
 	}
 	if err := s.app.Find(); err != nil {
