@@ -41,6 +41,9 @@ type Book struct {
 	peers   map[identity.ID]Peer
 	removed map[identity.ID]bool
 	epoch   uint64
+	// edition counts the cards that were entered, and entered holds the count at each member's last.
+	edition uint64
+	entered map[identity.ID]uint64
 }
 
 // Stored is a book as it is kept on disk.
@@ -57,6 +60,7 @@ func New(self identity.Self, membership cluster.Membership, stored Stored) (*Boo
 		return nil, err
 	}
 	b := &Book{self: self, membership: membership, epoch: claim.Epoch, peers: map[identity.ID]Peer{}, removed: map[identity.ID]bool{}}
+	b.entered = map[identity.ID]uint64{}
 	b.Remove(stored.Removed)
 	for _, signed := range stored.Cards {
 		if page, err := signed.Open(b.Authority()); err == nil && page.ID() == claim.ID() {
@@ -118,6 +122,7 @@ func (b *Book) publish(card Card, after uint64) error {
 		return err
 	}
 	b.own.Card, b.own.Signed = card, signed
+	b.enter(b.own.ID())
 	b.Notify()
 	return nil
 }
@@ -135,11 +140,17 @@ func (b *Book) Add(page Page) {
 	case id == b.own.ID(), b.bars(page.Claim), ok && page.Serial <= known.Serial:
 	default:
 		b.peers[id] = Peer{page, known.Notes}
+		b.enter(id)
 		if page.IsServer() {
 			b.epoch = max(b.epoch, page.Epoch)
 		}
 		b.purge()
 	}
+}
+
+func (b *Book) enter(id identity.ID) {
+	b.edition++
+	b.entered[id] = b.edition
 }
 
 // Remove forgets members for good.

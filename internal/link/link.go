@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"rove/internal/identity"
 	"rove/internal/wire"
 )
 
@@ -20,7 +21,9 @@ const (
 
 // Link is a control connection, on which either end can open streams.
 type Link struct {
-	Peer          Peer
+	Peer Peer
+	// ID is the peer's, worked out once.
+	ID            identity.ID
 	Local, Remote netip.AddrPort
 	// Outbound links were dialled by this node, so Remote can be dialled again.
 	Outbound bool
@@ -53,7 +56,7 @@ func New(ctx context.Context, conn *Conn, outbound bool) (*Link, error) {
 		session.Close()
 	}()
 	return &Link{
-		Peer: conn.Peer, Local: wire.AddrPort(conn.LocalAddr()), Remote: wire.AddrPort(conn.RemoteAddr()),
+		Peer: conn.Peer, ID: conn.Peer.ID(), Local: wire.AddrPort(conn.LocalAddr()), Remote: wire.AddrPort(conn.RemoteAddr()),
 		Outbound: outbound, Since: time.Now(), session: session, life: life,
 	}, nil
 }

@@ -132,7 +132,7 @@ func (m *Mesh) Hint(ctx context.Context, targets []string) (found string, err er
 			}
 		}
 		links := m.Links()
-		if i := slices.IndexFunc(links, func(l Linked) bool { return !before[l.Peer.ID()] }); i >= 0 {
+		if i := slices.IndexFunc(links, func(l Linked) bool { return !before[l.ID] }); i >= 0 {
 			return links[i].Peer.Name, nil
 		}
 		if !observe.Sleep(patience, grace) {

@@ -23,8 +23,8 @@ func (m *Mesh) situation() situation {
 	s := situation{own: m.Book.Own(), peers: m.Book.Peers(), dialled: map[identity.ID]path{}, linked: map[identity.ID]bool{}}
 	s.justStarted = m.endpoint.Uptime() < hintLife
 	for _, l := range m.Links() {
-		if s.linked[l.Peer.ID()] = true; l.Outbound {
-			s.dialled[l.Peer.ID()] = m.pathOf(l.Link)
+		if s.linked[l.ID] = true; l.Outbound {
+			s.dialled[l.ID] = m.pathOf(l.Link)
 		}
 	}
 	return s
@@ -109,7 +109,7 @@ func (m *Mesh) dial(ctx, wanted context.Context, addr netip.AddrPort) (server st
 	if err != nil {
 		return "", err
 	}
-	if old, has := newest(m.Servers(), l.Peer.ID()); has && !m.improves(l, old.Link) {
+	if old, has := newest(m.Servers(), l.ID); has && !m.improves(l, old.Link) {
 		l.Close()
 		return l.Peer.Name, nil
 	}

@@ -2,10 +2,11 @@ package mesh
 
 import (
 	"context"
+	"io"
 	"net"
 	"reflect"
 	"slices"
-	"sync"
+	"time"
 
 	"rove/internal/book"
 	"rove/internal/identity"
@@ -26,10 +27,10 @@ type News struct {
 	Sees []identity.ID `json:"sees,omitempty"`
 }
 
-// rumour is one message of the stream. Cards and Removed hold only what was not sent before.
+// rumour is one message of the stream. Removed is sent only when it has grown.
 type rumour struct {
 	News
-	Cards   []book.Signed `json:"cards,omitempty"`
+	book.Offer
 	Removed []identity.ID `json:"removed,omitempty"`
 }
 
@@ -40,21 +41,21 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 		return
 	}
 	m.Book.Add(l.Peer.Page)
-	m.Book.Note(l.Peer.ID(), func(n *book.Notes) { n.Met = l.Peer.Boot })
+	m.Book.Note(l.ID, func(n *book.Notes) { n.Met = l.Peer.Boot })
 	m.Log.Info("link up", "peer", l.Peer.Name, "local", l.Local, "remote", l.Remote)
 	defer m.Log.Info("link down", "peer", l.Peer.Name, "remote", l.Remote)
 	defer m.change(func() {
 		m.links = slices.DeleteFunc(m.links, func(other Linked) bool { return other.Link == l })
 	})
 
-	known := &serials{highest: map[identity.ID]uint64{}}
-	go m.tell(l, stream, known)
+	cards := m.Book.Exchange()
+	go m.tell(l, stream, cards)
 	for {
 		r, err := wire.Receive[rumour](stream, wire.FromMember)
 		if err != nil {
 			return
 		}
-		m.hear(l, r, known)
+		m.hear(l, r, cards)
 	}
 }
 
@@ -62,7 +63,7 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 func (m *Mesh) adopt(l *link.Link) (adopted bool) {
 	m.change(func() {
 		for i, old := range m.links {
-			if old.Peer.ID() != l.Peer.ID() || old.Life().Err() != nil {
+			if old.ID != l.ID || old.Life().Err() != nil {
 				continue
 			}
 			if !l.Outbound && old.Peer.Boot != l.Peer.Boot {
@@ -90,7 +91,7 @@ func (m *Mesh) change(edit func()) {
 	m.Notify()
 }
 
-func (m *Mesh) hear(l *link.Link, r rumour, known *serials) {
+func (m *Mesh) hear(l *link.Link, r rumour, cards *book.Exchange) {
 	// Cards speak for themselves. The rest is hearsay, and only a server's is believed.
 	if l.Peer.IsServer() && !m.Book.Bars(l.Peer.Claim) {
 		m.Book.Remove(r.Removed)
@@ -100,43 +101,19 @@ func (m *Mesh) hear(l *link.Link, r rumour, known *serials) {
 			}
 		})
 	}
-	for _, signed := range r.Cards {
-		if page, err := signed.Open(m.Book.Authority()); err == nil {
-			known.raise(page)
-			m.Book.Add(page)
-		}
-	}
+	cards.Take(r.Offer)
 }
 
-// serials tracks which cards a peer has.
-type serials struct {
-	mu      sync.Mutex
-	highest map[identity.ID]uint64
-}
-
-// raise records that the peer has page, and reports whether that is new.
-func (s *serials) raise(page book.Page) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	before := s.highest[page.ID()]
-	s.highest[page.ID()] = max(before, page.Serial)
-	return page.Serial > before
-}
-
-func (m *Mesh) tell(l *link.Link, stream net.Conn, known *serials) {
+// tell sends what is new, until l dies.
+func (m *Mesh) tell(l *link.Link, stream net.Conn, cards *book.Exchange) {
 	var told News
 	toldRemoved := 0
 	observe.Loop{
-		Inputs: []observe.Source{m, m.Book, m.Serving},
+		Inputs: []observe.Source{m.Book, m.Serving, &m.sees, cards},
 		Step: func(context.Context) error {
-			var r rumour
-			for _, page := range m.Book.Pages() {
-				if known.raise(page) {
-					r.Cards = append(r.Cards, page.Signed)
-				}
-			}
+			r := rumour{Offer: cards.Next()}
 			if m.Book.Own().IsServer() {
-				r.News = m.news()
+				r.News = News{Serving: m.Serving.Get(), Sees: m.sees.Get()}
 				if removed := m.Book.Removed(); len(removed) > toldRemoved {
 					r.Removed, toldRemoved = removed, len(removed)
 				}
@@ -145,7 +122,7 @@ func (m *Mesh) tell(l *link.Link, stream net.Conn, known *serials) {
 				return nil
 			}
 			told = r.News
-			return wire.Send(stream, r)
+			return wire.Send(piecemeal{stream}, r)
 		},
 		Report: func(err error) {
 			if err != nil {
@@ -155,12 +132,27 @@ func (m *Mesh) tell(l *link.Link, stream net.Conn, known *serials) {
 	}.Run(l.Life())
 }
 
-func (m *Mesh) news() News {
-	n := News{Serving: m.Serving.Get()}
-	for _, l := range m.Links() {
-		n.Sees = append(n.Sees, l.Peer.ID())
+// piecemeal writes in small pieces, since a link keeps for good a buffer as large as its largest write.
+type piecemeal struct{ io.Writer }
+
+func (p piecemeal) Write(data []byte) (written int, err error) {
+	for piece := range slices.Chunk(data, 4<<10) {
+		n, err := p.Writer.Write(piece)
+		if written += n; err != nil {
+			return written, err
+		}
 	}
-	slices.Sort(n.Sees)
-	n.Sees = slices.Compact(n.Sees)
-	return n
+	return written, nil
+}
+
+// callRoll notes who is linked. Every link is told of each change, so with many links it gathers changes for longer.
+func (m *Mesh) callRoll(ctx context.Context) error {
+	var sees []identity.ID
+	for _, l := range m.Links() {
+		sees = append(sees, l.ID)
+	}
+	slices.Sort(sees)
+	m.sees.Set(slices.Compact(sees))
+	observe.Sleep(ctx, time.Duration(len(sees))*2*time.Millisecond)
+	return nil
 }

@@ -1,6 +1,8 @@
 package mesh
 
 import (
+	"slices"
+
 	"rove/internal/cluster"
 	"rove/internal/identity"
 	"rove/internal/link"
@@ -30,7 +32,7 @@ func (m *Mesh) judge(peer link.Peer, purpose link.Purpose) *cluster.Refusal {
 		return nil // an agent has no part in raft, and follows a lone server that was put back from a backup
 	}
 	for _, l := range m.Links() {
-		if l.Peer.ID() != peer.ID() || l.Peer.Boot == peer.Boot {
+		if !slices.Equal(l.Peer.Key, peer.Key) || l.Peer.Boot == peer.Boot {
 			continue
 		}
 		if l.Answers() {

@@ -49,6 +49,8 @@ type Mesh struct {
 
 	endpoint *link.Endpoint
 	hints    hints
+	// sees is what this node tells its peers of who is linked to it.
+	sees observe.Value[[]identity.ID]
 
 	mu    sync.Mutex
 	links []Linked
@@ -77,6 +79,7 @@ func (m *Mesh) Run(ctx context.Context) {
 	wg.Go(func() { m.dialLoop(ctx) })
 	wg.Go(func() { m.sendBeacons(ctx) })
 	wg.Go(func() { m.hearBeacons(ctx) })
+	wg.Go(func() { observe.Loop{Inputs: []observe.Source{m}, Step: m.callRoll}.Run(ctx) })
 	observe.Loop{Inputs: []observe.Source{m, m.Book, m.Network}, Step: m.review}.Run(ctx)
 	wg.Wait()
 }
@@ -104,7 +107,7 @@ func (m *Mesh) Reaches(id identity.ID) bool {
 
 func newest(links []Linked, id identity.ID) (Linked, bool) {
 	for _, l := range slices.Backward(links) {
-		if l.Peer.ID() == id {
+		if l.ID == id {
 			return l, true
 		}
 	}
@@ -189,7 +192,7 @@ func (m *Mesh) review(context.Context) error {
 			continue
 		}
 		evidence = append(evidence, local)
-		m.Book.Note(l.Peer.ID(), func(n *book.Notes) {
+		m.Book.Note(l.ID, func(n *book.Notes) {
 			if n.Knows = own.Address; l.Outbound {
 				n.Worked = l.Remote
 			}

@@ -70,7 +70,7 @@ func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err er
 
 	credentials.Serve(m.mesh, m.disk.Record, p.apiHosts)
 	wire.Handle(&m.mesh.Calls, leaveMethod, func(ctx context.Context, l *link.Link, _ wire.None) (wire.None, error) {
-		return wire.None{}, p.keeper.Dismiss(ctx, l.Peer.ID())
+		return wire.None{}, p.keeper.Dismiss(ctx, l.ID)
 	})
 	m.gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: p.docs, Mesh: m.mesh, Store: m.store, Dismiss: p.keeper.Dismiss, MakeRoom: p.awaitElections})
 	if announce := m.arrival.Announce; announce != nil {

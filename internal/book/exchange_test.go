@@ -1,0 +1,81 @@
+package book
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"reflect"
+	"testing"
+
+	"rove/internal/cluster"
+	"rove/internal/cluster/clustertest"
+)
+
+// wire is an exchange's two ends, and the offers that are on their way to each.
+type wire struct {
+	ends    [2]*Exchange
+	pending [2][]Offer
+	// carried counts the serials and cards that were sent.
+	carried int
+}
+
+func connect(a, b *Book) *wire { return &wire{ends: [2]*Exchange{a.Exchange(), b.Exchange()}} }
+
+func (w *wire) send(from int) {
+	if o := w.ends[from].Next(); !reflect.DeepEqual(o, Offer{}) {
+		w.pending[1-from], w.carried = append(w.pending[1-from], o), w.carried+len(o.Has)+len(o.Cards)
+	}
+}
+
+func (w *wire) deliver(to int) (delivered bool) {
+	if delivered = len(w.pending[to]) > 0; delivered {
+		w.ends[to].Take(w.pending[to][0])
+		w.pending[to] = w.pending[to][1:]
+	}
+	return delivered
+}
+
+func (w *wire) settle() {
+	for busy := true; busy; {
+		w.send(0)
+		w.send(1)
+		busy = w.deliver(0) || w.deliver(1)
+	}
+}
+
+func TestExchangesLeaveBooksAlike(t *testing.T) {
+	c := clustertest.New(t)
+	var books []*Book
+	for i := range 5 {
+		books = append(books, open(t, c.Add(fmt.Sprint("n", i), cluster.Agent), Stored{}))
+		at(t, books[i], "10.0.0.1")
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for round := range 200 {
+		w := connect(books[0], books[1])
+		for step := range random.IntN(12) {
+			switch side := random.IntN(2); random.IntN(3) {
+			case 0:
+				books[side].Add(at(t, books[2+random.IntN(3)], fmt.Sprintf("10.1.%d.%d", round, step)))
+			case 1:
+				w.send(side)
+			case 2:
+				w.deliver(side)
+			}
+		}
+		if random.IntN(3) == 0 {
+			continue // the link dies half-way
+		}
+		w.settle()
+		ours, _ := books[0].serials()
+		if theirs, _ := books[1].serials(); !maps.Equal(ours, theirs) {
+			t.Fatalf("round %d: one has %v, and the other %v", round, ours, theirs)
+		}
+		again := connect(books[0], books[1])
+		again.settle()
+		at(t, books[0], fmt.Sprint("10.2.0.", round))
+		if again.settle(); again.carried != 1 {
+			t.Fatalf("round %d: books that were alike traded %d items for one new card", round, again.carried)
+		}
+	}
+}
