@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os/exec"
 	"strings"
 
@@ -63,4 +64,24 @@ func giveUpstreamImages(l *lab.Lab, nodes ...*stage.Node) {
 	image("etcd:3.7.0-0", nil, "etcd").Program("usr/local/bin/etcd", "rove").To(nodes...)
 	pause := stage.NewRecipe(l, "registry.k8s.io/pause:3.10.2", oci.ImageConfig{Entrypoint: []string{"/pause"}, User: "65535:65535"})
 	pause.Program("pause", "payload/pause").To(nodes...)
+}
+
+// mirrorUpstream gives nodes a registry, for the pods that insist on a pull. push fills it from the first node.
+func mirrorUpstream(nodes ...*stage.Node) (push func()) {
+	const registry = "10.1.0.5"
+	authority := startRegistry(stage.NewNode(nodes[0].Lab, "registry", registry))
+	for _, n := range nodes {
+		n.Write("/etc/rove/registry.crt", string(authority))
+		n.Write("/etc/rove/registries.yaml", fmt.Sprintf(`
+mirrors: {registry.k8s.io: {endpoint: ["https://%[1]s:5000"]}}
+configs: {"%[1]s:5000": {auth: {username: puller, password: %[2]q}, tls: {ca_file: /etc/rove/registry.crt}}}
+`, registry, stage.Password))
+	}
+	return func() {
+		for image := range strings.FieldsSeq(nodes[0].Ready().Run("rove", "ctr", "images", "list", "--quiet")) {
+			if path, ok := strings.CutPrefix(image, "registry.k8s.io/e2e-test-images/"); ok {
+				nodes[0].Run("rove", "ctr", "images", "push", "--local", "--skip-verify", "--user", "puller:"+stage.Password, registry+":5000/e2e-test-images/"+path, image)
+			}
+		}
+	}
 }

@@ -72,7 +72,9 @@ func runSuite(t *testing.T, name string, selection ...string) {
 	l := lab.New(t)
 	server, agent := stage.NewNode(l, "server", "10.1.0.10"), stage.NewNode(l, "agent", "10.1.0.20")
 	giveUpstreamImages(l, server, agent)
+	push := mirrorUpstream(server, agent)
 	agent.Join("agent", server.Start("server")).Ready()
+	push()
 	planned, err := upstream(server.Ready(), "plan", append(selection, "--ginkgo.dry-run")...)
 	l.Must(err)
 
@@ -91,7 +93,7 @@ func runSuite(t *testing.T, name string, selection ...string) {
 		}
 	}
 	// Most of each test is waiting.
-	s.run(together, 7)
+	s.run(together, 8)
 	s.run(alone, 1)
 
 	passed := 0
@@ -111,7 +113,7 @@ func (s *suite) run(names []string, workers int) {
 	var group errgroup.Group
 	group.SetLimit(workers)
 	// Neighbours are alike in how long they take, so each batch takes from all over.
-	batches := make([][]string, min(len(names), max(workers, len(names)/5)))
+	batches := make([][]string, min(len(names), max(workers, len(names)/8)))
 	for i, name := range names {
 		batches[i%len(batches)] = append(batches[i%len(batches)], "--ginkgo.focus="+regexp.QuoteMeta(name)+"$")
 	}
