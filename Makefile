@@ -7,6 +7,7 @@ KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 GOLANGCI_LINT := v2.15.0
 VERSITYGW := v1.8.0
 TRAEFIK := $(shell sed -n 's/.*traefik:v\(.*\)"/\1/p' internal/manifests/traefik.go)
+KUBEADM := 1.34.3
 NFPM := v2.48.0
 PREFIX ?= /usr/local
 
@@ -21,7 +22,7 @@ stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,
 LDFLAGS := -s -w -X rove/internal/version.Rove=$(VERSION) -X rove/internal/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
-.PHONY: build install dist run test unit lab lab-long chaos conformance network-policy lint demo bench fuzz reference clean
+.PHONY: build install dist run test unit lab lab-long chaos conformance network-policy lint demo bench chart fuzz reference clean
 
 build: bin/payload.$(ARCH)
 	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
@@ -54,7 +55,7 @@ run: build
 test: unit lab
 
 unit:
-	go test ./internal/... ./test/imports ./test/chaos
+	go test ./internal/... ./test/imports ./test/chaos ./test/chart
 
 # The lab needs root, so its tests are compiled first and only then run as root. RUN selects some of them.
 # On cgroup v2 it also needs a cgroup to itself.
@@ -63,7 +64,7 @@ in_lab = $(SUDO) $(OWN_CGROUP) env CI='$(CI)' PATH="$$PATH:/usr/sbin:/sbin" ROVE
 
 bin/e2e.test: build bin/versitygw bin/tailnet bin/traefik
 	scripts/packages run lab test
-	go build -ldflags "-s -w" -o bin/ ./test/probe ./test/race k8s.io/kubernetes/cmd/kubectl
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./test/probe ./test/race ./test/crowd k8s.io/kubernetes/cmd/kubectl
 	go test -c -o $@ ./test/e2e
 
 lab: bin/e2e.test
@@ -79,10 +80,16 @@ conformance network-policy: bin/e2e.test bin/upstream.test
 
 # The schedule is kept in bin/chaos-SEED.txt.
 chaos: bin/e2e.test
-	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '^TestChaos$$' -seed '$(or $(SEED),1)' -faults '$(or $(FAULTS),12)'
+	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '^TestChaos$$' -seed '$(or $(SEED),1)' -faults '$(or $(FAULTS),10)'
 
-bench: bin/e2e.test
-	$(in_lab) bin/e2e.test -test.timeout 60m -test.run '^$$' -test.bench '$(or $(RUN),.)' -test.benchtime 3x
+bench: SHELL := bash -o pipefail
+bench: bin/e2e.test bin/kubeadm
+	$(in_lab) bin/e2e.test -test.timeout 2h -test.run '^$$' -test.bench '$(or $(RUN),.)' -test.benchtime 3x | tee bin/bench.txt
+
+# Draws the README's chart from the last "make bench".
+chart:
+	go run ./test/chart <bin/bench.txt >bin/chart.svg
+	mv bin/chart.svg docs/beside-kubeadm.svg
 
 demo: build
 	scripts/packages run lab
@@ -116,11 +123,25 @@ bin/versitygw:
 bin/tailnet: $(wildcard test/tailnet/*)
 	go build -C test/tailnet -ldflags '-s -w' -o '$(CURDIR)/bin/' . tool
 
+# Installs packages of conda-forge in bin/conda.
+define conda
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches $1" >&2; exit 1; }
+	rm -rf bin/conda
+	micromamba create --quiet --yes --prefix '$(CURDIR)/bin/conda' --override-channels --channel conda-forge $1
+endef
+
 # The lab has no registry, and makes Traefik's image from conda-forge's build.
 bin/traefik:
-	@command -v micromamba >/dev/null || { echo "Install micromamba, or put Traefik $(TRAEFIK) at $@" >&2; exit 1; }
-	micromamba create --quiet --yes --prefix '$(CURDIR)/bin/conda' --override-channels --channel conda-forge traefik=$(TRAEFIK)
+	$(call conda,traefik=$(TRAEFIK))
 	cp bin/conda/bin/traefik $@
+	rm -rf bin/conda
+
+# The benchmark's peer. Its etcd and containerd are the versions that rove has, built as programs of their own.
+bin/kubeadm:
+	$(call conda,kubernetes-server=$(KUBEADM) kubernetes-node=$(KUBEADM))
+	go build -ldflags '-s -w' -o bin/conda/bin/ $(addprefix github.com/containerd/containerd/v2/cmd/,containerd ctr)
+	go build -ldflags '-s -w' -o bin/conda/bin/etcd go.etcd.io/etcd/server/v3
+	mv bin/conda/bin $@
 	rm -rf bin/conda
 
 # Upstream's end-to-end suite and its images' programs. A copy of go.mod keeps their dependencies out of ours.

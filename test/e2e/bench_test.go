@@ -2,61 +2,37 @@ package e2e
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	core "k8s.io/api/core/v1"
-	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"rove/test/lab"
 	"rove/test/stage"
 )
 
-// timings reports the median and the worst of each figure, in seconds.
-type timings map[string][]time.Duration
+// figures holds each run's value, by a name that ends in its unit.
+type figures map[string][]float64
 
-func (t timings) add(figure string, d time.Duration) { t[figure] = append(t[figure], d) }
+func (f figures) note(name string, value float64) { f[name] = append(f[name], value) }
 
-func (t timings) report(b *testing.B) {
-	b.Helper()
-	b.ReportMetric(0, "ns/op")
-	for figure, all := range t {
-		slices.Sort(all)
-		b.ReportMetric(all[len(all)/2].Seconds(), figure+"-s")
-		b.ReportMetric(all[len(all)-1].Seconds(), figure+"-worst-s")
-	}
+func (f figures) add(name string, took time.Duration) { f.note(name+"-s", took.Seconds()) }
+
+func (f figures) median(name string) float64 {
+	return slices.Sorted(slices.Values(f[name]))[len(f[name])/2]
 }
 
-// The clock runs from starting rove on an empty disk until a pod's program is running.
-func BenchmarkFirstPod(b *testing.B) {
-	t, l := timings{}, lab.New(b)
-	pod := &core.Pod{
-		ObjectMeta: meta.ObjectMeta{Name: "first"},
-		Spec:       core.PodSpec{Containers: []core.Container{{Name: "it", Image: stage.Image, Args: []string{"serve", ":8080"}}}},
+// report gives each median, and for times the worst too.
+func (f figures) report(b *testing.B) {
+	b.Helper()
+	b.ReportMetric(0, "ns/op")
+	for name, all := range f {
+		b.ReportMetric(f.median(name), name)
+		if what, isTime := strings.CutSuffix(name, "-s"); isTime {
+			b.ReportMetric(slices.Max(all), what+"-worst-s")
+		}
 	}
-	for i := 0; b.Loop(); i++ {
-		n := stage.NewNode(l, fmt.Sprint("solo", i), "10.1.0.10")
-		began := time.Now()
-		n.Start("server")
-		l.Eventually("the kubeconfig", func() error { return errorOf(os.Stat(n.Path(stage.Kubeconfig))) })
-		l.Eventually("a pod to be taken", func() error {
-			return errorOf(n.API().CoreV1().Pods("default").Create(context.Background(), pod, meta.CreateOptions{}))
-		})
-		l.Eventually("the pod", func() error {
-			if len(n.PIDs("/probe")) == 0 {
-				return os.ErrNotExist
-			}
-			return nil
-		})
-		t.add("pod", time.Since(began))
-		n.Crash()
-	}
-	t.report(b)
 }
 
 // rest lets a move be forgotten, or the next would be damped as flapping.
@@ -64,7 +40,7 @@ func rest() { time.Sleep(13 * time.Second) }
 
 func benchmarkMoves(b *testing.B, app *stage.App, servers []*stage.Node) {
 	b.Helper()
-	t := timings{}
+	t := figures{}
 	for i := 0; b.Loop(); i++ {
 		rest()
 		moves := stage.Moves{}
@@ -92,7 +68,7 @@ func BenchmarkAllMove(b *testing.B) {
 
 // The clock runs from when the last machine's rove is started.
 func BenchmarkAllMoveSwitchedOff(b *testing.B) {
-	t := timings{}
+	t := figures{}
 	app, _ := fourNodes(lab.New(b))
 	for i := 0; b.Loop(); i++ {
 		renumbered(app.Nodes, fmt.Sprint("10.1.0.", 100+i%100)).SwitchedOff()
@@ -104,7 +80,7 @@ func BenchmarkAllMoveSwitchedOff(b *testing.B) {
 
 // The server that fails is etcd's leader, which is the worst case.
 func BenchmarkFailover(b *testing.B) {
-	t := timings{}
+	t := figures{}
 	app, servers := fourNodes(lab.New(b))
 	for b.Loop() {
 		for _, o := range outages {

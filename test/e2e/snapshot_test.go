@@ -273,7 +273,7 @@ func BenchmarkSnapshot(b *testing.B) {
 		fill(server, filled, objects)
 		filled = objects
 		b.Run(fmt.Sprint(objects, "/save"), func(b *testing.B) {
-			t, proc := timings{}, fmt.Sprintf("/proc/%d/", server.Process.PID())
+			t, proc := figures{}, fmt.Sprintf("/proc/%d/", server.Process.PID())
 			server.Run("sh", "-c", "echo 5 >"+proc+"clear_refs")
 			before := peakMiB(server.Read(proc + "status"))
 			for b.Loop() {
@@ -286,7 +286,7 @@ func BenchmarkSnapshot(b *testing.B) {
 		})
 		for _, kind := range []string{"etcd", "sqlite", "postgres"} {
 			b.Run(fmt.Sprint(objects, "/restore-", kind), func(b *testing.B) {
-				t, peak := timings{}, 0.0
+				t, peak := figures{}, 0.0
 				for i := 0; b.Loop(); i++ {
 					name := fmt.Sprint(kind, objects, "-", i)
 					n := stage.NewNode(l, name, "10.1.0.30")

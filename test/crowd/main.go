@@ -1,0 +1,131 @@
+// Crowd is many simulated agents in one process. Each joins and links as a real one does, and then only listens:
+// what real ones do with the news would be done on machines of their own.
+//
+//	crowd SERVER:PORT TOKEN
+//
+// On 127.0.0.1:8080, /grow/N has agents join until there are N, and /reconnect has all hang up and link again. Both
+// answer once the server has told every agent that it sees them all.
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"rove/internal/book"
+	"rove/internal/cluster"
+	"rove/internal/identity"
+	"rove/internal/join"
+	"rove/internal/link"
+	"rove/internal/observe"
+	"rove/internal/token"
+	"rove/internal/version"
+	"rove/internal/wire"
+)
+
+// gossip and rumour are the parts of package mesh's protocol that an agent cannot do without.
+const gossip wire.Method[wire.None, wire.None] = "gossip"
+
+type rumour struct {
+	book.Offer
+	Sees []identity.ID `json:"sees,omitempty"`
+}
+
+type crowd struct {
+	server netip.AddrPort
+	token  token.Key
+	agents []*agent
+	// book is the first agent's. It holds what every one's would.
+	book *book.Book
+}
+
+type agent struct {
+	endpoint *link.Endpoint
+	link     *link.Link
+	// seen is how many agents the server has said that it sees, on the present link.
+	seen *observe.Value[int]
+}
+
+func main() {
+	c := &crowd{server: netip.MustParseAddrPort(os.Args[1]), token: token.Derive(must(token.Parse(os.Args[2])).Secret)}
+	http.HandleFunc("/grow/{size}", func(_ http.ResponseWriter, r *http.Request) { c.grow(must(strconv.Atoi(r.PathValue("size")))) })
+	http.HandleFunc("/reconnect", func(http.ResponseWriter, *http.Request) { c.reconnect() })
+	log.Fatal((&http.Server{Addr: "127.0.0.1:8080", ReadHeaderTimeout: time.Second}).ListenAndServe())
+}
+
+func (c *crowd) grow(size int) {
+	for len(c.agents) < size {
+		a := c.enrol(fmt.Sprint("agent-", len(c.agents)))
+		c.agents = append(c.agents, a)
+		a.connect(c.server, book.Offer{Has: map[identity.ID]uint64{"nobody": 0}})
+		c.book.Add(a.link.Peer.Page)
+	}
+	c.settle()
+}
+
+func (c *crowd) reconnect() {
+	for _, a := range c.agents {
+		a.link.Close()
+	}
+	opening := c.book.Exchange().Next()
+	var all sync.WaitGroup
+	for _, a := range c.agents {
+		all.Go(func() { a.connect(c.server, opening) })
+	}
+	all.Wait()
+	c.settle()
+}
+
+func (c *crowd) settle() {
+	for _, a := range c.agents {
+		check(observe.Until(a.link.Life(), func() bool { return a.seen.Get() == len(c.agents) }, a.seen))
+	}
+}
+
+func (c *crowd) enrol(name string) *agent {
+	self := identity.Self{Key: identity.NewKey(), Lineage: identity.Lineage{}.Next()}
+	joined := must(join.Applicant{Key: self.Key, Name: name, Role: cluster.Agent, TokenKey: c.token}.Ask(context.Background(), c.server, nil))
+	b, at := must(book.New(self, joined.Welcome.Membership, book.Stored{})), joined.Local.Addr()
+	check(b.Publish(book.Card{Build: version.This(), Address: at, Addresses: []netip.Addr{at}}))
+	c.book = cmp.Or(c.book, b)
+	c.book.Add(b.Own())
+	return &agent{endpoint: must(link.NewEndpoint(self, b, func(link.Peer, link.Purpose) *cluster.Refusal { return nil }))}
+}
+
+func (a *agent) connect(server netip.AddrPort, opening book.Offer) {
+	ctx := context.Background()
+	a.link, a.seen = must(link.New(ctx, must(a.endpoint.Dial(ctx, server, link.Control)), true)), &observe.Value[int]{}
+	_, stream, err := gossip.Stream(ctx, a.link, wire.None{})
+	check(err)
+	check(wire.Send(stream, rumour{Offer: opening}))
+	go listen(stream, a.seen)
+}
+
+func listen(stream net.Conn, seen *observe.Value[int]) {
+	for {
+		n, err := wire.Receive[rumour](stream, wire.FromMember)
+		if err != nil {
+			return
+		}
+		seen.Set(len(n.Sees))
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}

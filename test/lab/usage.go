@@ -1,0 +1,73 @@
+package lab
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// numberIn returns the number that a pattern's group finds in a file.
+func numberIn(path string, pattern *regexp.Regexp) (number int64, found bool) {
+	text, _ := os.ReadFile(path)
+	match := pattern.FindSubmatch(text)
+	if match == nil {
+		return 0, false
+	}
+	number, err := strconv.ParseInt(string(match[1]), 10, 64)
+	return number, err == nil
+}
+
+var (
+	proportionalKiB = regexp.MustCompile(`Pss: +(\d+) kB`)
+	anonymousKiB    = regexp.MustCompile(`Pss_Anon: +(\d+) kB`)
+	v1Nanoseconds   = regexp.MustCompile(`(\d+)`)
+	v2Microseconds  = regexp.MustCompile(`usage_usec (\d+)`)
+)
+
+// Memory is a proportional set size, in MiB. A page that another host maps too counts only in part.
+type Memory struct {
+	All float64
+	// Anonymous is the part that is no file's, which the kernel cannot take back.
+	Anonymous float64
+}
+
+// Plus returns a sum.
+func (m Memory) Plus(other Memory) Memory {
+	return Memory{m.All + other.All, m.Anonymous + other.Anonymous}
+}
+
+func (m Memory) String() string { return fmt.Sprintf("%.0f/%.0f", m.All, m.Anonymous) }
+
+// Memory returns that of the host's processes, by their names. The lab's own first process is left out.
+func (h *Host) Memory() map[string]Memory {
+	sizes := map[string]Memory{}
+	processes, _ := filepath.Glob(h.Path("/proc/[0-9]*"))
+	for _, process := range processes {
+		comm, _ := os.ReadFile(process + "/comm")
+		anonymous, _ := numberIn(process+"/smaps_rollup", anonymousKiB)
+		if size, found := numberIn(process+"/smaps_rollup", proportionalKiB); found && filepath.Base(process) != "1" {
+			name := strings.TrimSpace(string(comm))
+			sizes[name] = sizes[name].Plus(Memory{float64(size) / 1024, float64(anonymous) / 1024})
+		}
+	}
+	return sizes
+}
+
+// CPU returns the processor time that the host has used since it booted, in processes that have ended too.
+func (h *Host) CPU() time.Duration {
+	h.Helper()
+	for _, dir := range h.cgroups {
+		if used, found := numberIn(dir+"/cpuacct.usage", v1Nanoseconds); found {
+			return time.Duration(used)
+		}
+		if used, found := numberIn(dir+"/cpu.stat", v2Microseconds); found {
+			return time.Duration(used) * time.Microsecond
+		}
+	}
+	h.Fatalf("no cgroup of %s accounts for processor time", h.Name)
+	return 0
+}
