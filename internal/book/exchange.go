@@ -32,6 +32,8 @@ type Exchange struct {
 	mu sync.Mutex
 	// owed is what has to be said besides cards.
 	owed Offer
+	// opened is whether the peer has said anything.
+	opened bool
 	// flowing is whether it is known which cards the peer has, and edition how far it has been told.
 	flowing bool
 	edition uint64
@@ -55,14 +57,22 @@ func (x *Exchange) Take(o Offer) {
 	defer x.Notify()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if slices.Equal(o.Digest, x.digest) {
+	// Each step is taken once, so that a peer cannot have the whole book sent again and again.
+	first := !x.opened
+	if first && slices.Equal(o.Digest, x.digest) {
 		x.flowing = true
-	} else if o.Digest != nil {
+	} else if first && o.Digest != nil {
 		x.owed.Has, _ = x.book.serials()
 	}
-	if o.Has != nil {
-		x.flowing, x.edition, x.shown = true, 0, o.Has
+	// A peer that opens with no digest is sent everything.
+	if !x.flowing && (o.Has != nil || first && o.Digest == nil) {
+		x.flowing, x.edition = true, 0
+		x.shown, _ = x.book.serials()
+		for id := range x.shown {
+			x.shown[id] = o.Has[id]
+		}
 	}
+	x.opened = true
 	for _, signed := range o.Cards {
 		if page, err := signed.Open(x.book.Authority()); err == nil {
 			if x.shown == nil {

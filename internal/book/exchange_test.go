@@ -9,6 +9,7 @@ import (
 
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
+	"rove/internal/identity"
 )
 
 // wire is an exchange's two ends, and the offers that are on their way to each.
@@ -77,5 +78,18 @@ func TestExchangesLeaveBooksAlike(t *testing.T) {
 		if again.settle(); again.carried != 1 {
 			t.Fatalf("round %d: books that were alike traded %d items for one new card", round, again.carried)
 		}
+	}
+}
+
+func TestTheWholeBookIsSentOnce(t *testing.T) {
+	b := open(t, clustertest.New(t).Add("server", cluster.Server), Stored{})
+	at(t, b, "10.0.0.1")
+	x := b.Exchange()
+	if x.Take(Offer{}); len(x.Next().Cards) != 1 {
+		t.Error("a peer that opened with no digest was not sent the book")
+	}
+	x.Take(Offer{Digest: []byte("another"), Has: map[identity.ID]uint64{}})
+	if again := x.Next(); !reflect.DeepEqual(again, Offer{}) {
+		t.Errorf("a second opening was answered with %+v", again)
 	}
 }

@@ -33,7 +33,7 @@ const (
 const unit = `# Written by rove install. To change it, run: systemctl edit rove
 [Unit]
 Description=rove %[1]s
-After=network.target
+After=network.target tailscaled.service
 StartLimitIntervalSec=0
 ` + settingsKey + `%[3]s
 

@@ -10,6 +10,7 @@ import (
 	"rove/internal/kube"
 	"rove/internal/nodes"
 	"rove/internal/observe"
+	"rove/internal/supervisor"
 )
 
 func (p *controlPlane) startControllers() {
@@ -36,9 +37,9 @@ func (p *controlPlane) startControllers() {
 }
 
 // mayHaveRivals reports whether another server could run controllers. A database admits servers with no word to
-// this one.
+// this one, and one that was just removed may not have stopped yet.
 func (p *controlPlane) mayHaveRivals() bool {
-	return p.store.Shared() || p.config.BootstrapExpect > 1 || len(p.docs.Roster.Get().Servers()) > 1
+	return p.electing.Get() || p.store.Shared() || p.config.BootstrapExpect > 1 || len(p.docs.Roster.Get().Servers()) > 1
 }
 
 // runUpstreamControllers runs the controller manager and the scheduler until ctx ends. On a lone server they hold
@@ -55,13 +56,27 @@ func (p *controlPlane) runUpstreamControllers(ctx context.Context, elect bool) {
 		}
 		return errors.New("another server has joined")
 	}
-	if !p.config.DisableControllers {
-		defer p.children.Dismiss(p.supervise(component.ControllerManager, p.spec.ControllerManagerArgs(elect), needs))
-	}
 	if !p.config.DisableScheduler {
 		defer p.children.Dismiss(p.supervise(component.Scheduler, p.spec.SchedulerArgs(elect), needs))
 	}
+	if !p.config.DisableControllers {
+		manager := p.supervise(component.ControllerManager, p.spec.ControllerManagerArgs(elect), needs)
+		defer p.children.Dismiss(manager)
+		if !elect {
+			p.restartAfterOutages(ctx, manager)
+		}
+	}
 	<-ctx.Done()
+}
+
+// restartAfterOutages does to the controller manager what losing its lease would. One that lived through an outage
+// of the API would take every node for silent, and mark its pods not ready.
+func (p *controlPlane) restartAfterOutages(ctx context.Context, manager *supervisor.Child) {
+	observe.Follow(ctx, p.serving.Get, func(ctx context.Context, serving bool) {
+		if !serving && observe.Sleep(ctx, 10*time.Second) {
+			manager.Restart()
+		}
+	}, &p.serving)
 }
 
 // awaitElections returns once no controller runs here without a lease. Only then is a second server welcomed.

@@ -162,7 +162,7 @@ func (p *controlPlane) route(ctx context.Context, call front.Call) {
 
 // probe keeps serving true while this server's own API server is ready.
 func (p *controlPlane) probe(ctx context.Context, own kubernetes.Interface, child *supervisor.Child) {
-	changed, unsubscribe := observe.Wake(&child.State, &p.stored, p.docs.Roster)
+	changed, unsubscribe := observe.Wake(&child.State, &p.stored, &p.serving, p.docs.Roster)
 	defer unsubscribe()
 	for announced := false; ; {
 		err := errors.New("it is not running")

@@ -65,7 +65,7 @@ func (c *crowd) grow(size int) {
 	for len(c.agents) < size {
 		a := c.enrol(fmt.Sprint("agent-", len(c.agents)))
 		c.agents = append(c.agents, a)
-		a.connect(c.server, book.Offer{Has: map[identity.ID]uint64{"nobody": 0}})
+		a.connect(c.server, book.Offer{})
 		c.book.Add(a.link.Peer.Page)
 	}
 	c.settle()

@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	core "k8s.io/api/core/v1"
@@ -226,7 +228,20 @@ func TestOnlyALoneServerHoldsNoLease(t *testing.T) {
 
 	first.Voters("s1", "s2")
 	first.Run("rove", "node", "remove", "s2")
-	elects(first, false)
+	first.Stop()
+	elects(first.Start().Ready(), false)
+
+	// An outage of the API ends the controller manager, as a lost lease would.
+	manager, api := first.PIDs("kube-controller-manager")[0], first.PIDs("kube-apiserver")[0]
+	first.Signal(api, syscall.SIGSTOP)
+	first.Eventually("the controller manager to end", func() error {
+		if slices.Contains(first.PIDs("kube-controller-manager"), manager) {
+			return errors.New("it runs")
+		}
+		return nil
+	})
+	first.Signal(api, syscall.SIGCONT)
+	first.Ready()
 	first.Kubectl("create", "namespace", "later")
 	first.Eventually("the controllers", func() error {
 		return errorOf(first.Try("rove", "kubectl", "-n", "later", "get", "serviceaccount", "default"))
