@@ -92,6 +92,7 @@ func (n Node) ciphers(r cluster.Record) []object {
 
 // APIServerArgs returns the API server's arguments. None holds an address of the machine, so no move restarts it.
 func (n Node) APIServerArgs() []string {
+	issuer := "https://kubernetes.default.svc." + n.Settings.Domain
 	f := flags{
 		apihooks.HandoffFlag:       n.DataDir.HandoffSocket(),
 		apihooks.HostsFlag:         n.DataDir.APIHosts(),
@@ -113,7 +114,8 @@ func (n Node) APIServerArgs() []string {
 		"encryption-provider-config": n.tls("encryption.json"),
 		"profiling":                  "false",
 
-		"service-account-issuer":           "https://kubernetes.default.svc." + n.Settings.Domain,
+		"service-account-issuer":           issuer,
+		"service-account-jwks-uri":         issuer + "/openid/v1/jwks", // by default on the advertised address, which agents do not serve
 		"service-account-key-file":         n.tls("service-account.key"),
 		"service-account-signing-key-file": n.tls("service-account.key"),
 
