@@ -75,6 +75,15 @@ func Deploy(nodes ...*Node) *App {
 	a.Admin.Helper()
 	a.Admin.Apply(appYAML)
 	a.Await()
+	// One that started later would look like a restart.
+	for _, n := range nodes {
+		n.Eventually("the host-network pod on "+n.Name, func() error {
+			if len(n.PIDs("/probe", "serve", ":8081")) == 0 {
+				return errors.New("it does not run")
+			}
+			return nil
+		})
+	}
 	return a
 }
 
