@@ -35,6 +35,7 @@ func giveUpstreamImages(l *lab.Lab, nodes ...*stage.Node) {
 			Program("usr/bin/dig", "dig").Program("usr/bin/curl", "curl").Program("usr/bin/nc", "nc.openbsd").Program("bin/bash", "bash").
 			Program("sbin/ip", "ip").Program("sbin/ss", "ss").Program("usr/bin/getent", "getent").
 			File("localhost.crt", sources+"agnhost/porter/localhost.crt").File("localhost.key", sources+"agnhost/porter/localhost.key").
+			Text("etc/os-release", `NAME="A stand-in for Alpine Linux"`). // one test looks for upstream's base here
 			Text("etc/passwd", "root:x:0:0::/root:/bin/sh\nuser-defined-in-image:x:1000:1000::/:/bin/sh\n").
 			Text("etc/group", "root:x:0:\nuser-defined-in-image:x:1000:\ngroup-defined-in-image:x:50000:user-defined-in-image\n")
 		r.Links["agnhost-2"], r.Modes["uploads"] = "agnhost", 0o755
@@ -45,7 +46,8 @@ func giveUpstreamImages(l *lab.Lab, nodes ...*stage.Node) {
 	for _, pet := range []string{"kitten", "nautilus"} {
 		agnhost(pet+":1.8", "test-webserver").File("data.json", sources+pet+"/html/data.json").To(nodes...)
 	}
-	image("e2e-test-images/busybox:1.37.0-2", nil, "sh").To(nodes...)
+	// The shell of Debian's older busybox drops variables with names such as data-1, and upstream's passes them on.
+	image("e2e-test-images/busybox:1.37.0-2", nil, "sh").Program("bin/sh", "bash").To(nodes...)
 	image("e2e-test-images/glibc-dns-testing:2.1.1", nil, "sh").Program("usr/bin/dig", "dig").Program("usr/bin/getent", "getent").
 		Program("usr/bin/hostname", "hostname").To(nodes...)
 	for _, version := range []string{"1.27.0-2", "1.28.0-2"} {
