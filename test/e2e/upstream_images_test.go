@@ -7,6 +7,7 @@ import (
 
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"rove/internal/manifests"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -64,6 +65,10 @@ func giveUpstreamImages(l *lab.Lab, nodes ...*stage.Node) {
 	setuid.To(nodes...)
 	image("e2e-test-images/sample-apiserver:1.29.2", []string{"/sample-apiserver"}).Program("sample-apiserver", "sample-apiserver").To(nodes...)
 	image("etcd:3.7.0-0", nil, "etcd").Program("usr/local/bin/etcd", "rove").To(nodes...)
+	// A test's Ingress brings Traefik, and the suite does not start while a pod of kube-system is not ready.
+	for _, n := range nodes {
+		n.Give("docker.io/"+manifests.TraefikImage, "traefik")
+	}
 	pause := stage.NewRecipe(l, "registry.k8s.io/pause:3.10.2", oci.ImageConfig{Entrypoint: []string{"/pause"}, User: "65535:65535"})
 	pause.Program("pause", "payload/pause").To(nodes...)
 }

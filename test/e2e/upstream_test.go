@@ -50,9 +50,11 @@ func upstream(server *stage.Node, label string, args ...string) (results []upstr
 	for _, r := range suites[0].SpecReports {
 		if r.LeafNodeType == "It" && r.State != "skipped" {
 			results = append(results, r)
+		} else if r.State == "failed" {
+			err = errors.Join(err, fmt.Errorf("%s: %.600s", r.LeafNodeType, r.Failure.Message))
 		}
 	}
-	return results, nil
+	return results, err
 }
 
 // suite runs some of upstream's tests on two nodes. Those that an earlier run saw pass are not run again, until
