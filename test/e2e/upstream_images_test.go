@@ -48,7 +48,8 @@ func giveUpstreamImages(l *lab.Lab, nodes ...*stage.Node) {
 		agnhost(pet+":1.8", "test-webserver").File("data.json", sources+pet+"/html/data.json").To(nodes...)
 	}
 	// The shell of Debian's older busybox drops variables with names such as data-1, and upstream's passes them on.
-	image("e2e-test-images/busybox:1.37.0-2", nil, "sh").Program("bin/sh", "bash").To(nodes...)
+	// So the sh on the PATH is bash. /bin/sh stays busybox's, whose messages a test compares.
+	image("e2e-test-images/busybox:1.37.0-2", nil, "sh").Program("usr/local/bin/sh", "bash").To(nodes...)
 	image("e2e-test-images/glibc-dns-testing:2.1.1", nil, "sh").Program("usr/bin/dig", "dig").Program("usr/bin/getent", "getent").
 		Program("usr/bin/hostname", "hostname").To(nodes...)
 	for _, version := range []string{"1.27.0-2", "1.28.0-2"} {
