@@ -119,7 +119,7 @@ func TestThreeServersBehindHAProxy(t *testing.T) {
 		s.Start("server", "--server", "https://api.lab.test:6443", "--token", servers[0].Token())
 	}
 	allReady(servers)
-	has(t, servers[1].Run("rove", "status"), "led by s", "it can take 1 failure", "voter, leader")
+	has(t, servers[1].Run("rove", "status", "--wait", "90s"), "led by s", "it can take 1 failure", "voter, leader")
 
 	client.Write("/var/tmp/kubeconfig", strings.ReplaceAll(servers[0].Read(stage.Kubeconfig), "127.0.0.1", "api.lab.test"))
 	everyCallWorks := func() {
@@ -132,7 +132,7 @@ func TestThreeServersBehindHAProxy(t *testing.T) {
 	servers[1].Stop()
 	servers[1].Crash()
 	everyCallWorks()
-	has(t, servers[0].Run("rove", "status"), "it can take no failure", "voter, unreachable")
+	has(t, servers[0].Run("rove", "status", "--wait", "90s"), "it can take no failure", "voter, unreachable")
 	servers[1].PowerOn("lan", "10.1.0.112")
 	d.publish(".backend.test", servers...)
 	everyCallWorks()

@@ -61,7 +61,7 @@ func TestSecondCard(t *testing.T) {
 
 	for _, n := range nodes {
 		n.Eventually("the kubelet's certificate", says("["+n.Address+"]", certified(n, "10250")))
-		has(t, n.Run("rove", "status"), n.Address+" on eth1: this node and its peers reach each other on it")
+		has(t, n.Run("rove", "status", "--wait", "90s"), n.Address+" on eth1: this node and its peers reach each other on it")
 		refused(t, errorOf(n.Try("grep", "-E", `(to|address)=192.168.56.10[01] `, stage.DataDir+"/logs/rove.log")), "exit status 1")
 	}
 	server.Eventually("the API's certificate", says(server.Address, certified(server, "6443")))

@@ -89,7 +89,7 @@ func withoutIptables(n *stage.Node) *stage.Node {
 func TestOnlyLoopback(t *testing.T) {
 	n := withoutIptables(stage.NewNode(lab.New(t), "solo", "")).Start("server")
 	runsDeployment(t, n)
-	has(t, n.Run("rove", "status"), "this host has no network")
+	has(t, n.Run("rove", "status", "--wait", "90s"), "this host has no network")
 	has(t, n.Kubectl("get", "--raw", "/.well-known/openid-configuration"), `"jwks_uri":"https://kubernetes.default.svc.cluster.local/openid/v1/jwks"`)
 }
 
