@@ -114,7 +114,11 @@ metadata: {name: it}
 spec: {podSelector: {matchLabels: {guarded: "yes"}}, policyTypes: [Egress]}
 `)
 	server.Eventually("the volume", func() error { return errorOf(server.Fetch("http://10.1.0.20:90/write?path=/data/file&text=kept")) })
-	agent.Run("sh", "-c", "mkdir /var/lib/kubelet/pods/planted && mount --bind /var/precious /var/lib/kubelet/pods/planted")
+	// A volume that a pod has left behind. The kubelet itself empties any other part of an unknown pod's folder, even
+	// through a bind mount, so one of its sweeps has to pass before a loss can be laid at uninstall's door.
+	agent.Run("sh", "-c", `cd /var/lib/kubelet/pods && mkdir -p "$0" && mount --bind /var/precious "$0" && mkdir swept`, "planted/volumes/lab.test~disk/data")
+	agent.Eventually("the kubelet's sweep", func() error { return errorOf(agent.Try("test", "!", "-e", "/var/lib/kubelet/pods/swept")) })
+	same(t, "the file after the kubelet's sweep", agent.Read("/var/precious/file"), "precious")
 
 	steady := stage.Steady(app.Nodes, "kubelet")
 	has(t, agent.Run("rove", "uninstall", "--dry-run"), "Leave the cluster", "Stop the containers", "These stay", "/storage")
