@@ -31,15 +31,22 @@ type Exchange struct {
 
 	mu sync.Mutex
 	// owed is what has to be said besides cards.
-	owed Offer
-	// opened is whether the peer has said anything.
-	opened bool
-	// flowing is whether it is known which cards the peer has, and edition how far it has been told.
-	flowing bool
+	owed  Offer
+	phase phase
+	// edition is how far the peer has been told.
 	edition uint64
 	// shown holds the cards that the peer has shown since the last offer.
 	shown map[identity.ID]uint64
 }
+
+// phase only goes forward, so that a peer cannot have the whole book sent again and again.
+type phase int
+
+const (
+	opening   phase = iota // the peer has said nothing
+	comparing              // the digests differ, and its serials are awaited
+	flowing                // it is known which cards it has
+)
 
 // Exchange begins one.
 func (b *Book) Exchange() *Exchange {
@@ -57,22 +64,18 @@ func (x *Exchange) Take(o Offer) {
 	defer x.Notify()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	// Each step is taken once, so that a peer cannot have the whole book sent again and again.
-	first := !x.opened
-	if first && slices.Equal(o.Digest, x.digest) {
-		x.flowing = true
-	} else if first && o.Digest != nil {
+	switch {
+	case x.phase == opening && slices.Equal(o.Digest, x.digest):
+		x.phase = flowing
+	case x.phase == opening && o.Digest != nil:
+		x.phase = comparing
 		x.owed.Has, _ = x.book.serials()
+	case x.phase == opening: // with no digest, it is sent everything
+		x.phase, x.edition = flowing, 0
 	}
-	// A peer that opens with no digest is sent everything.
-	if !x.flowing && (o.Has != nil || first && o.Digest == nil) {
-		x.flowing, x.edition = true, 0
-		x.shown, _ = x.book.serials()
-		for id := range x.shown {
-			x.shown[id] = o.Has[id]
-		}
+	if x.phase == comparing && o.Has != nil {
+		x.phase, x.edition, x.shown = flowing, 0, o.Has
 	}
-	x.opened = true
 	for _, signed := range o.Cards {
 		if page, err := signed.Open(x.book.Authority()); err == nil {
 			if x.shown == nil {
@@ -88,7 +91,7 @@ func (x *Exchange) Take(o Offer) {
 func (x *Exchange) Next() (o Offer) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if o, x.owed = x.owed, (Offer{}); x.flowing {
+	if o, x.owed = x.owed, (Offer{}); x.phase == flowing {
 		o.Cards, x.edition = x.book.since(x.edition, x.shown)
 		x.shown = nil
 	}

@@ -114,7 +114,7 @@ func (m *Mesh) dial(ctx, wanted context.Context, addr netip.AddrPort) (server st
 		return l.Peer.Name, nil
 	}
 	go m.serve(l)
-	_, stream, err := gossipMethod.Stream(l.Life(), l, wire.None{})
+	_, stream, err := Gossip.Stream(l.Life(), l, wire.None{})
 	if err != nil {
 		l.Close()
 		return "", err

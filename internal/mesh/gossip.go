@@ -6,7 +6,6 @@ import (
 	"net"
 	"reflect"
 	"slices"
-	"time"
 
 	"rove/internal/book"
 	"rove/internal/identity"
@@ -15,20 +14,20 @@ import (
 	"rove/internal/wire"
 )
 
-// gossipMethod opens the stream that lasts as long as its link. The caller opens it once it has accepted
+// Gossip opens the stream that lasts as long as its link. The caller opens it once it has accepted
 // the server, and only then does either side count the link.
-const gossipMethod wire.Method[wire.None, wire.None] = "gossip"
+const Gossip wire.Method[wire.None, wire.None] = "gossip"
 
 // News is what a server says of the present moment.
 type News struct {
 	// Serving is whether its API server is ready.
 	Serving bool `json:"serving,omitempty"`
-	// Sees lists the members that are linked to it.
-	Sees []identity.ID `json:"sees,omitempty"`
+	// Roll is nil until it has called one.
+	Roll *Roll `json:"roll,omitempty"`
 }
 
-// rumour is one message of the stream. Removed is sent only when it has grown.
-type rumour struct {
+// Bulletin is one message of the stream. Removed is sent only when it has grown.
+type Bulletin struct {
 	News
 	book.Offer
 	Removed []identity.ID `json:"removed,omitempty"`
@@ -51,7 +50,7 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 	cards := m.Book.Exchange()
 	go m.tell(l, stream, cards)
 	for {
-		r, err := wire.Receive[rumour](stream, wire.FromMember)
+		r, err := wire.Receive[Bulletin](stream, wire.FromMember)
 		if err != nil {
 			return
 		}
@@ -91,7 +90,7 @@ func (m *Mesh) change(edit func()) {
 	m.Notify()
 }
 
-func (m *Mesh) hear(l *link.Link, r rumour, cards *book.Exchange) {
+func (m *Mesh) hear(l *link.Link, r Bulletin, cards *book.Exchange) {
 	// Cards speak for themselves. The rest is hearsay, and only a server's is believed.
 	if l.Peer.IsServer() && !m.Book.Bars(l.Peer.Claim) {
 		m.Book.Remove(r.Removed)
@@ -109,16 +108,16 @@ func (m *Mesh) tell(l *link.Link, stream net.Conn, cards *book.Exchange) {
 	var told News
 	toldRemoved := 0
 	observe.Loop{
-		Inputs: []observe.Source{m.Book, m.Serving, &m.sees, cards},
+		Inputs: []observe.Source{m.Book, m.Serving, &m.roll, cards},
 		Step: func(context.Context) error {
-			r := rumour{Offer: cards.Next()}
+			r := Bulletin{Offer: cards.Next()}
 			if m.Book.Own().IsServer() {
-				r.News = News{Serving: m.Serving.Get(), Sees: m.sees.Get()}
+				r.News = News{Serving: m.Serving.Get(), Roll: m.roll.Get()}
 				if removed := m.Book.Removed(); len(removed) > toldRemoved {
 					r.Removed, toldRemoved = removed, len(removed)
 				}
 			}
-			if reflect.DeepEqual(r, rumour{News: told}) {
+			if reflect.DeepEqual(r, Bulletin{News: told}) {
 				return nil
 			}
 			told = r.News
@@ -143,16 +142,4 @@ func (p piecemeal) Write(data []byte) (written int, err error) {
 		}
 	}
 	return written, nil
-}
-
-// callRoll notes who is linked. Every link is told of each change, so with many links it gathers changes for longer.
-func (m *Mesh) callRoll(ctx context.Context) error {
-	var sees []identity.ID
-	for _, l := range m.Links() {
-		sees = append(sees, l.ID)
-	}
-	slices.Sort(sees)
-	m.sees.Set(slices.Compact(sees))
-	observe.Sleep(ctx, time.Duration(len(sees))*2*time.Millisecond)
-	return nil
 }

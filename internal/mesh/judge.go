@@ -1,8 +1,6 @@
 package mesh
 
 import (
-	"slices"
-
 	"rove/internal/cluster"
 	"rove/internal/identity"
 	"rove/internal/link"
@@ -11,16 +9,16 @@ import (
 // judge decides whether to have a link with a member that has proved its key. A key is not enough: a
 // copy of a disk, or an old one, would vote in etcd as if it had promised nothing.
 func (m *Mesh) judge(peer link.Peer, purpose link.Purpose) *cluster.Refusal {
-	own := m.Book.Own()
+	own, id := m.Book.Own(), peer.ID()
 	skew := own.Build.Serves(peer.Build, peer.IsServer())
 	if !own.IsServer() {
 		skew = peer.Build.Serves(own.Build, false)
 	}
 	switch {
-	case peer.ID() == own.ID():
+	case id == own.ID():
 		return m.judgeTwin(peer)
 	case purpose == link.Etcd:
-		if control, ok := m.To(peer.ID()); !ok || !peer.IsServer() || control.Peer.Boot != peer.Boot {
+		if control, ok := m.To(id); !ok || !peer.IsServer() || control.Peer.Boot != peer.Boot {
 			return cluster.Refuse(cluster.Busy, "only a linked server may reach etcd")
 		}
 		return nil
@@ -32,7 +30,7 @@ func (m *Mesh) judge(peer link.Peer, purpose link.Purpose) *cluster.Refusal {
 		return nil // an agent has no part in raft, and follows a lone server that was put back from a backup
 	}
 	for _, l := range m.Links() {
-		if !slices.Equal(l.Peer.Key, peer.Key) || l.Peer.Boot == peer.Boot {
+		if l.ID != id || l.Peer.Boot == peer.Boot {
 			continue
 		}
 		if l.Answers() {
@@ -40,7 +38,7 @@ func (m *Mesh) judge(peer link.Peer, purpose link.Purpose) *cluster.Refusal {
 		}
 		l.Close()
 	}
-	known, _ := m.Book.Peer(peer.ID())
+	known, _ := m.Book.Peer(id)
 	for _, seen := range []identity.Boot{known.Met, known.Boot} {
 		if !peer.Lineage.Follows(seen) {
 			return cluster.Refuse(cluster.RolledBack, "this disk of %s was rolled back: it has not been through start %d, which the cluster saw", peer.Name, seen.Count)

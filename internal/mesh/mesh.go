@@ -49,8 +49,7 @@ type Mesh struct {
 
 	endpoint *link.Endpoint
 	hints    hints
-	// sees is what this node tells its peers of who is linked to it.
-	sees observe.Value[[]identity.ID]
+	roll     observe.Value[*Roll]
 
 	mu    sync.Mutex
 	links []Linked
@@ -67,7 +66,7 @@ type Linked struct {
 func New(o Options) (m *Mesh, err error) {
 	m = &Mesh{Options: o}
 	m.endpoint, err = link.NewEndpoint(o.Self, o.Book, m.judge)
-	wire.HandleStream(&m.Calls, gossipMethod, func(_ context.Context, l *link.Link, _ wire.None) (wire.None, func(net.Conn), error) {
+	wire.HandleStream(&m.Calls, Gossip, func(_ context.Context, l *link.Link, _ wire.None) (wire.None, func(net.Conn), error) {
 		return wire.None{}, func(stream net.Conn) { m.gossip(l, stream) }, nil
 	})
 	return m, err
@@ -79,7 +78,9 @@ func (m *Mesh) Run(ctx context.Context) {
 	wg.Go(func() { m.dialLoop(ctx) })
 	wg.Go(func() { m.sendBeacons(ctx) })
 	wg.Go(func() { m.hearBeacons(ctx) })
-	wg.Go(func() { observe.Loop{Inputs: []observe.Source{m}, Step: m.callRoll}.Run(ctx) })
+	if m.Book.Own().IsServer() {
+		wg.Go(func() { observe.Loop{Inputs: []observe.Source{m, m.Book}, Step: m.callRoll}.Run(ctx) })
+	}
 	observe.Loop{Inputs: []observe.Source{m, m.Book, m.Network}, Step: m.review}.Run(ctx)
 	wg.Wait()
 }

@@ -2,17 +2,10 @@ package mesh
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"rove/internal/health"
-	"rove/internal/identity"
 )
-
-// Seen reports whether a member is linked to this node, or to a server that is.
-func (m *Mesh) Seen(id identity.ID) bool {
-	return slices.ContainsFunc(m.Links(), func(l Linked) bool { return l.ID == id || slices.Contains(l.Sees, id) })
-}
 
 func (m *Mesh) reportLost() {
 	s := m.situation()

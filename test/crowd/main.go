@@ -25,19 +25,12 @@ import (
 	"rove/internal/identity"
 	"rove/internal/join"
 	"rove/internal/link"
+	"rove/internal/mesh"
 	"rove/internal/observe"
 	"rove/internal/token"
 	"rove/internal/version"
 	"rove/internal/wire"
 )
-
-// gossip and rumour are the parts of package mesh's protocol that an agent cannot do without.
-const gossip wire.Method[wire.None, wire.None] = "gossip"
-
-type rumour struct {
-	book.Offer
-	Sees []identity.ID `json:"sees,omitempty"`
-}
 
 type crowd struct {
 	server netip.AddrPort
@@ -50,8 +43,8 @@ type crowd struct {
 type agent struct {
 	endpoint *link.Endpoint
 	link     *link.Link
-	// seen is how many agents the server has said that it sees, on the present link.
-	seen *observe.Value[int]
+	// complete is whether the server has said, on the present link, that nobody is absent.
+	complete *observe.Value[bool]
 }
 
 func main() {
@@ -86,7 +79,7 @@ func (c *crowd) reconnect() {
 
 func (c *crowd) settle() {
 	for _, a := range c.agents {
-		check(observe.Until(a.link.Life(), func() bool { return a.seen.Get() == len(c.agents) }, a.seen))
+		check(observe.Until(a.link.Life(), a.complete.Get, a.complete))
 	}
 }
 
@@ -102,20 +95,20 @@ func (c *crowd) enrol(name string) *agent {
 
 func (a *agent) connect(server netip.AddrPort, opening book.Offer) {
 	ctx := context.Background()
-	a.link, a.seen = must(link.New(ctx, must(a.endpoint.Dial(ctx, server, link.Control)), true)), &observe.Value[int]{}
-	_, stream, err := gossip.Stream(ctx, a.link, wire.None{})
+	a.link, a.complete = must(link.New(ctx, must(a.endpoint.Dial(ctx, server, link.Control)), true)), &observe.Value[bool]{}
+	_, stream, err := mesh.Gossip.Stream(ctx, a.link, wire.None{})
 	check(err)
-	check(wire.Send(stream, rumour{Offer: opening}))
-	go listen(stream, a.seen)
+	check(wire.Send(stream, mesh.Bulletin{Offer: opening}))
+	go listen(stream, a.complete)
 }
 
-func listen(stream net.Conn, seen *observe.Value[int]) {
+func listen(stream net.Conn, complete *observe.Value[bool]) {
 	for {
-		n, err := wire.Receive[rumour](stream, wire.FromMember)
+		news, err := wire.Receive[mesh.Bulletin](stream, wire.FromMember)
 		if err != nil {
 			return
 		}
-		seen.Set(len(n.Sees))
+		complete.Set(news.Roll != nil && len(news.Roll.Absent) == 0)
 	}
 }
 
