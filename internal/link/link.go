@@ -3,11 +3,12 @@ package link
 import (
 	"context"
 	"io"
+	"math"
 	"net"
 	"net/netip"
 	"time"
 
-	"github.com/hashicorp/yamux"
+	"github.com/libp2p/go-yamux/v5"
 
 	"rove/internal/identity"
 	"rove/internal/wire"
@@ -31,33 +32,38 @@ type Link struct {
 
 	session *yamux.Session
 	life    context.Context
+	die     context.CancelFunc
+}
+
+func sessionConfig() *yamux.Config {
+	c := yamux.DefaultConfig()
+	// The pings that measure the path are the heartbeat. Keep-alives pause while data comes in, so that the sender of a
+	// long transfer would hear nothing.
+	c.EnableKeepAlive, c.MeasureRTTInterval = false, heartbeat
+	// A wider window would queue more data ahead of a heartbeat.
+	c.MaxStreamWindowSize = c.InitialStreamWindowSize
+	c.MaxIncomingStreams, c.LogOutput = math.MaxUint32, io.Discard
+	c.ReadBufSize = 0 // TLS has a buffer
+	return c
 }
 
 // New runs a link on conn until it dies or ctx ends.
 func New(ctx context.Context, conn *Conn, outbound bool) (*Link, error) {
-	config := yamux.DefaultConfig()
-	config.KeepAliveInterval, config.LogOutput = heartbeat, io.Discard
 	start := yamux.Server
 	if outbound {
 		start = yamux.Client
 	}
-	session, err := start(impatient{conn}, config)
+	life, die := context.WithCancel(ctx)
+	// The session ends when its read fails. TLS's goodbye is left out, since it would wait on a dead path.
+	context.AfterFunc(life, func() { conn.NetConn().Close() })
+	session, err := start(carrier{conn, die}, sessionConfig(), nil)
 	if err != nil {
-		conn.Close()
+		die()
 		return nil, err
 	}
-	life, die := context.WithCancel(ctx)
-	go func() {
-		select {
-		case <-session.CloseChan():
-		case <-life.Done():
-		}
-		die()
-		session.Close()
-	}()
 	return &Link{
 		Peer: conn.Peer, ID: conn.Peer.ID(), Local: wire.AddrPort(conn.LocalAddr()), Remote: wire.AddrPort(conn.RemoteAddr()),
-		Outbound: outbound, Since: time.Now(), session: session, life: life,
+		Outbound: outbound, Since: time.Now(), session: session, life: life, die: die,
 	}, nil
 }
 
@@ -65,7 +71,7 @@ func New(ctx context.Context, conn *Conn, outbound bool) (*Link, error) {
 func (l *Link) Life() context.Context { return l.life }
 
 // Open implements wire.Opener.
-func (l *Link) Open(context.Context) (net.Conn, error) { return l.session.Open() }
+func (l *Link) Open(ctx context.Context) (net.Conn, error) { return l.session.Open(ctx) }
 
 // Accept waits for the peer to open a stream.
 func (l *Link) Accept() (net.Conn, error) { return l.session.Accept() }
@@ -77,12 +83,22 @@ func (l *Link) Answers() bool {
 }
 
 // Close ends the link.
-func (l *Link) Close() { l.session.Close() }
+func (l *Link) Close() { l.die() }
 
-// impatient is a connection that fails when it hears nothing.
-type impatient struct{ net.Conn }
+// carrier is the connection as its session has it.
+type carrier struct {
+	net.Conn
+	die context.CancelFunc
+}
 
-func (c impatient) Read(p []byte) (int, error) {
+// Close does not wait, since streams end only once it has returned.
+func (c carrier) Close() error {
+	c.die()
+	return nil
+}
+
+// Read fails when it hears nothing.
+func (c carrier) Read(p []byte) (int, error) {
 	_ = c.SetReadDeadline(time.Now().Add(silence))
 	return c.Conn.Read(p)
 }

@@ -2,7 +2,6 @@ package mesh
 
 import (
 	"context"
-	"io"
 	"net"
 	"reflect"
 	"slices"
@@ -74,7 +73,7 @@ func (m *Mesh) adopt(l *link.Link) (adopted bool) {
 			if !m.improves(l, old.Link) {
 				return
 			}
-			go old.Close()
+			old.Close()
 			m.links = slices.Delete(m.links, i, i+1)
 			break
 		}
@@ -121,7 +120,7 @@ func (m *Mesh) tell(l *link.Link, stream net.Conn, cards *book.Exchange) {
 				return nil
 			}
 			told = r.News
-			return wire.Send(piecemeal{stream}, r)
+			return wire.Send(stream, r)
 		},
 		Report: func(err error) {
 			if err != nil {
@@ -129,17 +128,4 @@ func (m *Mesh) tell(l *link.Link, stream net.Conn, cards *book.Exchange) {
 			}
 		},
 	}.Run(l.Life())
-}
-
-// piecemeal writes in small pieces, since a link keeps for good a buffer as large as its largest write.
-type piecemeal struct{ io.Writer }
-
-func (p piecemeal) Write(data []byte) (written int, err error) {
-	for piece := range slices.Chunk(data, 4<<10) {
-		n, err := p.Writer.Write(piece)
-		if written += n; err != nil {
-			return written, err
-		}
-	}
-	return written, nil
 }
