@@ -17,7 +17,8 @@ import (
 
 // pulse is how one server's etcd is doing.
 type pulse struct {
-	Running bool `json:"running"`
+	// Steady means that its process has stayed up for a while.
+	Steady bool `json:"steady"`
 	// Blank means that it has no data, and so may be added.
 	Blank bool `json:"blank"`
 	// Member is zero unless etcd answers, and Leader unless it knows of one.
@@ -34,11 +35,10 @@ func (k *Keeper) status(ctx context.Context) (*clientv3.StatusResponse, error) {
 func (k *Keeper) running() bool { return k.Process.State.Get().Phase == supervisor.Running }
 
 func (k *Keeper) pulse(ctx context.Context) pulse {
-	p := pulse{Running: k.running()}
-	if !p.Running {
-		p.Blank = !HasData(k.Node.DataDir)
-		return p
+	if !k.running() {
+		return pulse{Blank: !HasData(k.Node.DataDir)}
 	}
+	p := pulse{Steady: k.Process.Steady()}
 	if status, err := k.status(ctx); err == nil {
 		p.Member, p.Leader = status.Header.MemberId, status.Leader
 	}
@@ -72,7 +72,7 @@ func (k *Keeper) reachable(ctx context.Context, server cluster.Entry, members []
 	case i < 0:
 		return p.Blank
 	case members[i].Learner:
-		return p.Running // it answers nothing while it takes a snapshot
+		return p.Member == members[i].ID || p.Steady // it answers nothing while it takes a snapshot
 	default:
 		return p.Member == members[i].ID
 	}

@@ -56,6 +56,15 @@ type Child struct {
 
 	mu      sync.Mutex
 	restart context.CancelFunc
+	// entered is when the present phase began.
+	entered time.Time
+}
+
+// Steady reports whether the process is running, and has been for longer than one that fails at its start does.
+func (c *Child) Steady() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.State.Get().Phase == Running && time.Since(c.entered) >= recovered
 }
 
 // Restart stops the process, if there is one, and has it prepared and started again.
@@ -140,6 +149,9 @@ func (c *Child) live(ctx context.Context, output io.Writer, report func(error)) 
 }
 
 func (c *Child) enter(phase Phase, pid int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.entered = time.Now()
 	state := c.State.Get()
 	state.Phase, state.PID = phase, pid
 	if phase == Running {

@@ -47,3 +47,22 @@ func TestStopsInReverseOrder(t *testing.T) {
 		t.Fatalf("got %q", order)
 	}
 }
+
+func TestOnlyAChildThatStaysUpIsSteady(t *testing.T) {
+	s := shell(t)
+	faulty, sound := s.Start(script("faulty", "sleep 0.2; exit 1")), s.Start(script("sound", "exec sleep 600"))
+	if err := observe.Poll(t.Context(), func(context.Context) error {
+		if faulty.Steady() {
+			t.Error("a child that keeps failing is steady")
+		}
+		if !sound.Steady() {
+			return os.ErrNotExist
+		}
+		return nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+	if sound.Stop(); sound.Steady() {
+		t.Error("a stopped child is steady")
+	}
+}
