@@ -44,6 +44,8 @@ type Book struct {
 	// edition counts the cards that were entered, and entered holds the count at each member's last.
 	edition uint64
 	entered map[identity.ID]uint64
+	// digest sums up the cards, and is nil once they have changed. Every link asks for it.
+	digest []byte
 }
 
 // Stored is a book as it is kept on disk.
@@ -150,7 +152,7 @@ func (b *Book) Add(page Page) {
 
 func (b *Book) enter(id identity.ID) {
 	b.edition++
-	b.entered[id] = b.edition
+	b.entered[id], b.digest = b.edition, nil
 }
 
 // Remove forgets members for good.
@@ -168,6 +170,7 @@ func (b *Book) Remove(ids []identity.ID) {
 
 func (b *Book) purge() {
 	maps.DeleteFunc(b.peers, func(_ identity.ID, p Peer) bool { return b.bars(p.Claim) })
+	b.digest = nil
 	b.Notify()
 }
 

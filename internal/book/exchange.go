@@ -50,13 +50,16 @@ const (
 
 // Exchange begins one.
 func (b *Book) Exchange() *Exchange {
-	serials, edition := b.serials()
-	sum := sha256.New()
-	for _, id := range slices.Sorted(maps.Keys(serials)) {
-		fmt.Fprintln(sum, id, serials[id])
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.digest == nil {
+		sum, serials := sha256.New(), b.serials()
+		for _, id := range slices.Sorted(maps.Keys(serials)) {
+			fmt.Fprintln(sum, id, serials[id])
+		}
+		b.digest = sum.Sum(nil)
 	}
-	digest := sum.Sum(nil)
-	return &Exchange{book: b, digest: digest, owed: Offer{Digest: digest}, edition: edition}
+	return &Exchange{book: b, digest: b.digest, owed: Offer{Digest: b.digest}, edition: b.edition}
 }
 
 // Take enters what the peer has sent.
@@ -69,7 +72,7 @@ func (x *Exchange) Take(o Offer) {
 		x.phase = flowing
 	case x.phase == opening && o.Digest != nil:
 		x.phase = comparing
-		x.owed.Has, _ = x.book.serials()
+		x.owed.Has = x.book.has()
 	case x.phase == opening: // with no digest, it is sent everything
 		x.phase, x.edition = flowing, 0
 	}
@@ -98,14 +101,18 @@ func (x *Exchange) Next() (o Offer) {
 	return o
 }
 
-func (b *Book) serials() (serials map[identity.ID]uint64, edition uint64) {
+func (b *Book) has() map[identity.ID]uint64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	serials = map[identity.ID]uint64{b.own.ID(): b.own.Serial}
+	return b.serials()
+}
+
+func (b *Book) serials() map[identity.ID]uint64 {
+	serials := map[identity.ID]uint64{b.own.ID(): b.own.Serial}
 	for id, p := range b.peers {
 		serials[id] = p.Serial
 	}
-	return serials, b.edition
+	return serials
 }
 
 // since returns the cards that were entered after an edition and are newer than those shown, and the present edition.

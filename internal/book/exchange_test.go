@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"testing"
 
 	"rove/internal/cluster"
@@ -68,8 +69,7 @@ func TestExchangesLeaveBooksAlike(t *testing.T) {
 			continue // the link dies half-way
 		}
 		w.settle()
-		ours, _ := books[0].serials()
-		if theirs, _ := books[1].serials(); !maps.Equal(ours, theirs) {
+		if ours, theirs := books[0].has(), books[1].has(); !maps.Equal(ours, theirs) {
 			t.Fatalf("round %d: one has %v, and the other %v", round, ours, theirs)
 		}
 		again := connect(books[0], books[1])
@@ -91,5 +91,18 @@ func TestTheWholeBookIsSentOnce(t *testing.T) {
 	x.Take(Offer{Digest: []byte("another"), Has: map[identity.ID]uint64{}})
 	if again := x.Next(); !reflect.DeepEqual(again, Offer{}) {
 		t.Errorf("a second opening was answered with %+v", again)
+	}
+}
+
+func TestTheDigestFollowsARemoval(t *testing.T) {
+	c := clustertest.New(t)
+	b, other := open(t, c.Add("server", cluster.Server), Stored{}), open(t, c.Add("agent", cluster.Agent), Stored{})
+	at(t, b, "10.0.0.1")
+	alone := b.Exchange().Next().Digest
+	b.Add(at(t, other, "10.0.0.2"))
+	both := b.Exchange().Next().Digest
+	b.Remove([]identity.ID{other.Own().ID()})
+	if again := b.Exchange().Next().Digest; slices.Equal(alone, both) || !slices.Equal(alone, again) {
+		t.Errorf("alone, the digest is %x; with a peer, %x; alone again, %x", alone, both, again)
 	}
 }
