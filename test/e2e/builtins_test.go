@@ -140,7 +140,7 @@ func checkLoadBalancers(app *stage.App, client *stage.Node) {
 	server.Must(says("[]", addresses("classed"))())
 
 	agent.Run("ip", "address", "add", "10.1.0.120/24", "dev", "eth0")
-	twin, err := server.API().CoreV1().Services("default").Get(context.Background(), "twin", meta.GetOptions{})
+	twin, err := server.PatientAPI().CoreV1().Services("default").Get(context.Background(), "twin", meta.GetOptions{})
 	server.Must(err)
 	client.Eventually("a NodePort on a second address", says("server", fetch(client, fmt.Sprint("http://10.1.0.120:", twin.Spec.Ports[0].NodePort))))
 	server.Kubectl("delete", "service", "local")

@@ -88,7 +88,7 @@ func TestDerivedFilesAreRepaired(t *testing.T) {
 
 func TestLongEachStateFile(t *testing.T) {
 	server, agent := pair(lab.New(t))
-	written, err := stage.Write(server.API())
+	written, err := stage.Write(server.PatientAPI())
 	server.Must(err)
 	for _, n := range []*stage.Node{agent, server} {
 		n.Stop()

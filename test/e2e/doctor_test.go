@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ func withClock(n *stage.Node) *stage.Node {
 }
 
 // finds waits until the doctor has exactly these codes, and returns its report as a person would see it.
-func finds(n *stage.Node, codes ...health.Code) string {
+func finds(n *stage.Node, codes ...health.Code) (text string) {
 	n.Helper()
 	n.Eventually(fmt.Sprint("the doctor to find ", codes), func() error {
 		output, _ := n.Try("rove", "doctor", "-o", "json")
@@ -35,15 +36,15 @@ func finds(n *stage.Node, codes ...health.Code) string {
 				n.Fatalf("a finding lacks a part: %+v", f)
 			}
 		}
-		if err == nil && !slices.Equal(found, codes) {
-			return fmt.Errorf("%s", output)
+		if err != nil || !slices.Equal(found, codes) {
+			return errors.Join(err, errors.New(output))
 		}
-		return err
+		// This is another look, and a node that is still settling may show it something else.
+		if text, err = n.Try("rove", "doctor"); (err == nil) != (len(codes) == 0) {
+			return errors.Join(err, fmt.Errorf("the exit status does not fit these findings: %s", text))
+		}
+		return nil
 	})
-	text, err := n.Try("rove", "doctor")
-	if (err == nil) != (len(codes) == 0) {
-		n.Fatalf("with the findings %v, the doctor's exit was: %v", codes, err)
-	}
 	return text
 }
 
@@ -78,9 +79,11 @@ func TestDoctor(t *testing.T) {
 
 	has(t, server.Run("rove", "kubeconfig"), "server: https://api.lab.test:6443", "client-key-data")
 	refused(t, errorOf(server.Try("rove", "kubeconfig", "--server", "other.lab.test")), "--tls-san other.lab.test")
-	l.Must(errorOf(stage.Write(agent.Client(server.Run("rove", "kubeconfig", "--server", server.Address), ""))))
+	l.Must(errorOf(stage.Write(agent.PatientClient(server.Run("rove", "kubeconfig", "--server", server.Address), ""))))
 
-	server.Run("rove", "doctor", "--bundle", "/var/tmp/bundle.tgz")
+	server.Eventually("a bundle, with nothing found after the move", func() error {
+		return errorOf(server.Try("sh", "-c", `rm -f "$0" && rove doctor --bundle "$0"`, "/var/tmp/bundle.tgz"))
+	})
 	bundle := server.Run("tar", "xzOf", "/var/tmp/bundle.tgz")
 	has(t, bundle, "component started", "table inet rove", `"findings"`)
 	if strings.Contains(bundle, sharedSecret) || strings.Contains(bundle, "PRIVATE KEY") {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -40,6 +41,18 @@ func allReady(servers []*stage.Node) {
 		s.Ready()
 	}
 	servers[0].Voters(serverNames...)
+}
+
+// statusSays waits until a node is ready, and its status holds all the parts at once.
+func statusSays(n *stage.Node, parts ...string) {
+	n.Helper()
+	n.Eventually(fmt.Sprintf("%s's status to say %q", n.Name, parts), func() error {
+		text, err := n.Try("rove", "status")
+		if err == nil && slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
+			return errors.New(text)
+		}
+		return err
+	})
 }
 
 // sameMembers notes etcd's members. The function that it returns waits until each server sees just those again.
@@ -119,7 +132,7 @@ func TestThreeServersBehindHAProxy(t *testing.T) {
 		s.Start("server", "--server", "https://api.lab.test:6443", "--token", servers[0].Token())
 	}
 	allReady(servers)
-	has(t, servers[1].Run("rove", "status", "--wait", "90s"), "led by s", "it can take 1 failure", "voter, leader")
+	statusSays(servers[1], "led by s", "it can take 1 failure", "voter, leader")
 
 	client.Write("/var/tmp/kubeconfig", strings.ReplaceAll(servers[0].Read(stage.Kubeconfig), "127.0.0.1", "api.lab.test"))
 	everyCallWorks := func() {
@@ -132,7 +145,7 @@ func TestThreeServersBehindHAProxy(t *testing.T) {
 	servers[1].Stop()
 	servers[1].Crash()
 	everyCallWorks()
-	has(t, servers[0].Run("rove", "status", "--wait", "90s"), "it can take no failure", "voter, unreachable")
+	statusSays(servers[0], "it can take no failure", "voter, unreachable")
 	servers[1].PowerOn("lan", "10.1.0.112")
 	d.publish(".backend.test", servers...)
 	everyCallWorks()

@@ -92,6 +92,7 @@ func TestCopiedServerDisks(t *testing.T) {
 	clone, backup := stage.NewNode(l, "clone", "10.1.0.40"), stage.NewNode(l, "backup", "")
 	cloneDisk(servers[2], clone)
 	cloneDisk(servers[2], backup)
+	unchanged() // frozen for the copies, it may have lost its links, and a clone would then look like a move
 	clone.Start(servers[2].Args...).Fails(1, "this disk is a clone of s3")
 	silent(clone)
 	unchanged()
@@ -165,7 +166,7 @@ func TestRemoveAndReset(t *testing.T) {
 	survivor.Voters(survivor.Name, fenced.Name)
 	agent := stage.NewNode(l, "agent", "10.1.0.20").Join("agent", fenced).Ready()
 
-	kept, err := stage.Write(survivor.API())
+	kept, err := stage.Write(survivor.PatientAPI())
 	l.Must(err)
 	before := revisionOf(survivor)
 	fenced.Crash()

@@ -28,7 +28,7 @@ const snapshotFile = "/var/tmp/cluster.snapshot"
 
 func revisionOf(n *stage.Node) int {
 	n.Helper()
-	list, err := n.API().CoreV1().ConfigMaps("default").List(context.Background(), meta.ListOptions{Limit: 1})
+	list, err := n.PatientAPI().CoreV1().ConfigMaps("default").List(context.Background(), meta.ListOptions{Limit: 1})
 	n.Must(err)
 	revision, err := strconv.Atoi(list.ResourceVersion)
 	n.Must(err)
@@ -83,7 +83,7 @@ func restoreCommand(args ...string) []string {
 // survivesInterruption kills a restore half-way, on the server's own datastore, and checks that a later write is still there.
 func survivesInterruption(t *testing.T, s *stage.Node) {
 	t.Helper()
-	later, err := stage.Write(s.API())
+	later, err := stage.Write(s.PatientAPI())
 	s.Must(err)
 	s.Stop()
 	refused(t, errorOf(s.Try(append([]string{failpoint.Variable + "=restore/half-loaded"}, restoreCommand(s.Args[1:]...)...)...)), "killed")
@@ -228,7 +228,7 @@ func TestScheduleS3AndRotation(t *testing.T) {
 
 	// k3s's spelling, on a server that was given no S3 settings.
 	short := strings.Fields(strings.ReplaceAll(strings.Join(inS3, " "), "--etcd-", "--"))
-	kept, err := stage.Write(second.API())
+	kept, err := stage.Write(second.PatientAPI())
 	l.Must(err)
 	for range 3 {
 		has(t, second.Run(append([]string{"rove", "etcd-snapshot", "save", "--name", "mine"}, short...)...), "s3://backups/lab/mine-s2-")

@@ -224,7 +224,7 @@ func TestExternalEtcd(t *testing.T) {
 	servers[1].Fails(1, "removed from the cluster")
 
 	// It takes a restore only if it is empty, and has been given a high enough revision.
-	kept, err := stage.Write(servers[0].API())
+	kept, err := stage.Write(servers[0].PatientAPI())
 	l.Must(err)
 	servers[0].Run("rove", "snapshot", "save", "--output", "/var/tmp/snapshot")
 	servers[0].Stop()

@@ -11,8 +11,6 @@ import (
 	"time"
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"rove/internal/control"
 	"rove/internal/datadir"
@@ -20,21 +18,13 @@ import (
 	"rove/test/stage"
 )
 
-// patient returns a client that calls from a host with no time limit, and otherwise as any program's would.
-func patient(from *stage.Node, kubeconfig, server string) kubernetes.Interface {
-	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig))
-	from.Must(err)
-	config.Host, config.Dial, config.QPS = server, from.Dial, -1
-	return kubernetes.NewForConfigOrDie(config)
-}
-
 // keepReading reads through each node's balancer. The function that it returns stops, and gives the failures.
 func keepReading(kubeconfig string, nodes []*stage.Node) func() (reads int, err error) {
 	ctx, stop := context.WithTimeout(context.Background(), 10*time.Minute)
 	counts, errs := make([]int, len(nodes)), make([]error, len(nodes))
 	var wg sync.WaitGroup
 	for i, n := range nodes {
-		client := patient(n, kubeconfig, "https://127.0.0.1:6444")
+		client := n.PatientClient(kubeconfig, "https://127.0.0.1:6444")
 		wg.Go(func() {
 			for ; ctx.Err() == nil && errs[i] == nil; time.Sleep(20 * time.Millisecond) {
 				limit, cancel := context.WithTimeout(context.Background(), time.Minute)

@@ -21,7 +21,7 @@ import (
 // watchAddresses returns a function that gives every address that a Node has shown since now.
 func watchAddresses(server *stage.Node) func() []string {
 	server.Helper()
-	watch, err := patient(server, server.Read(stage.Kubeconfig), "https://127.0.0.1:6443").CoreV1().Nodes().Watch(context.Background(), meta.ListOptions{})
+	watch, err := server.PatientClient(server.Read(stage.Kubeconfig), "").CoreV1().Nodes().Watch(context.Background(), meta.ListOptions{})
 	server.Must(err)
 	var shown []string
 	ended := make(chan struct{})

@@ -199,13 +199,29 @@ func (h *Host) Read(path string) string {
 func (h *Host) PIDs(words ...string) (pids []int) {
 	entries, _ := os.ReadDir(h.Path("/proc"))
 	for _, entry := range entries {
-		line, _ := os.ReadFile(h.Path("/proc/" + entry.Name() + "/cmdline"))
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && strings.HasPrefix(string(line), strings.Join(words, "\x00")+"\x00") {
+		pid, err := strconv.Atoi(entry.Name())
+		folder := h.Path("/proc/" + entry.Name())
+		if err != nil || onlyForked(folder) {
+			continue
+		}
+		if line, _ := os.ReadFile(folder + "/cmdline"); strings.HasPrefix(string(line), strings.Join(words, "\x00")+"\x00") {
 			pids = append(pids, pid)
 		}
 	}
 	slices.Sort(pids)
 	return pids
+}
+
+// onlyForked reports whether a process has yet to exec, and so shows its parent's command line.
+func onlyForked(folder string) bool {
+	const flagsField, forkNoExec = 6, 0x40 // counted from after the name; see proc_pid_stat(5)
+	stat, _ := os.ReadFile(folder + "/stat")
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= flagsField {
+		return false
+	}
+	flags, _ := strconv.Atoi(fields[flagsField])
+	return flags&forkNoExec != 0
 }
 
 // Dial connects from inside the host. The address must be numeric.

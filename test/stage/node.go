@@ -221,7 +221,7 @@ func (n *Node) Apply(yaml string) {
 	n.Must(err)
 }
 
-// API returns a client with a server's admin kubeconfig.
+// API returns a client with a server's admin kubeconfig. It soon gives up on a call, which suits polling.
 func (n *Node) API() kubernetes.Interface {
 	n.Helper()
 	kubeconfig, err := os.ReadFile(n.Disk(Kubeconfig))
@@ -235,12 +235,29 @@ func (n *Node) API() kubernetes.Interface {
 // Client returns a client that calls from this host, with a kubeconfig and perhaps another server than that names.
 func (n *Node) Client(kubeconfig, server string) kubernetes.Interface {
 	n.Helper()
+	return n.client(kubeconfig, server, 2*time.Second)
+}
+
+// PatientClient is Client with no time limit, for watches and for calls that are made only once.
+func (n *Node) PatientClient(kubeconfig, server string) kubernetes.Interface {
+	n.Helper()
+	return n.client(kubeconfig, server, 0)
+}
+
+// PatientAPI is API for a call that is made only once.
+func (n *Node) PatientAPI() kubernetes.Interface {
+	n.Helper()
+	return n.client(n.Read(Kubeconfig), "", time.Minute)
+}
+
+func (n *Node) client(kubeconfig, server string, timeout time.Duration) kubernetes.Interface {
+	n.Helper()
 	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig))
 	n.Must(err)
 	if server != "" {
 		config.Host = server
 	}
-	config.Dial, config.Timeout, config.QPS, config.WarningHandler = n.Dial, 2*time.Second, -1, rest.NoWarnings{}
+	config.Dial, config.Timeout, config.QPS, config.WarningHandler = n.Dial, timeout, -1, rest.NoWarnings{}
 	client, err := kubernetes.NewForConfig(config)
 	n.Must(err)
 	return client
