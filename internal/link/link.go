@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"errors"
 	"io"
 	"math"
 	"net"
@@ -71,19 +72,42 @@ func New(ctx context.Context, conn *Conn, outbound bool) (*Link, error) {
 func (l *Link) Life() context.Context { return l.life }
 
 // Open implements wire.Opener.
-func (l *Link) Open(ctx context.Context) (net.Conn, error) { return l.session.Open(ctx) }
+func (l *Link) Open(ctx context.Context) (net.Conn, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err // yamux may register a stream first, and then keep it
+	}
+	return asConn(l.session.OpenStream(ctx))
+}
 
 // Accept waits for the peer to open a stream.
-func (l *Link) Accept() (net.Conn, error) { return l.session.Accept() }
+func (l *Link) Accept() (net.Conn, error) { return asConn(l.session.AcceptStream()) }
 
 // Answers reports whether the peer is there right now. It may take as long as the link takes to die.
 func (l *Link) Answers() bool {
-	_, err := l.session.Ping()
-	return err == nil
+	// The first may join a heartbeat that is under way, and whose answer was sent before the peer went.
+	for range 2 {
+		if _, err := l.session.Ping(); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // Close ends the link.
 func (l *Link) Close() { l.die() }
+
+// stream closes as a TCP connection does: the peer can read what was written, and its own writes fail. Left to yamux,
+// they would wait for ever.
+type stream struct{ *yamux.Stream }
+
+func (s stream) Close() error { return errors.Join(s.CloseWrite(), s.Reset()) }
+
+func asConn(s *yamux.Stream, err error) (net.Conn, error) {
+	if err != nil {
+		return nil, err
+	}
+	return stream{s}, nil
+}
 
 // carrier is the connection as its session has it.
 type carrier struct {

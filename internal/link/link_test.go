@@ -3,7 +3,9 @@ package link
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
+	"os"
 	"testing"
 	"time"
 
@@ -22,8 +24,8 @@ func (c lingering) Close() error {
 	return c.Conn.Close()
 }
 
-// pair returns both ends of a link.
-func pair(t *testing.T) (caller, server *Link) {
+// conns returns both ends of a connection.
+func conns(t *testing.T) (caller, server *Conn) {
 	t.Helper()
 	ctx := t.Context()
 	endpoint, err := wire.NewEndpoint(identity.NewKey(), ALPN)
@@ -32,7 +34,7 @@ func pair(t *testing.T) (caller, server *Link) {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	end := func(outbound bool, connect func() (net.Conn, error), shake func(context.Context, net.Conn) (*wire.Conn, error)) (*Link, error) {
+	end := func(connect func() (net.Conn, error), shake func(context.Context, net.Conn) (*wire.Conn, error)) (*Conn, error) {
 		raw, err := connect()
 		if err != nil {
 			return nil, err
@@ -42,28 +44,47 @@ func pair(t *testing.T) (caller, server *Link) {
 			return nil, err
 		}
 		conn.Settle()
-		return New(ctx, &Conn{Conn: conn}, outbound)
+		t.Cleanup(func() { raw.Close() })
+		return &Conn{Conn: conn}, nil
 	}
 	accepted := make(chan error)
 	go func() {
 		var err error
-		server, err = end(false, listener.Accept, endpoint.Accept)
+		server, err = end(listener.Accept, endpoint.Accept)
 		accepted <- err
 	}()
-	caller, err = end(true, func() (net.Conn, error) { return net.Dial("tcp", listener.Addr().String()) }, endpoint.Call)
+	caller, err = end(func() (net.Conn, error) { return net.Dial("tcp", listener.Addr().String()) }, endpoint.Call)
 	if err := errors.Join(err, <-accepted); err != nil {
 		t.Fatal(err)
 	}
 	return caller, server
 }
 
-func TestStreamsEndWithoutWaitingForTheConnectionToClose(t *testing.T) {
-	caller, server := pair(t)
+// pair returns both ends of a link.
+func pair(t *testing.T) (caller, server *Link) {
+	t.Helper()
+	near, far := conns(t)
+	caller, callErr := New(t.Context(), near, true)
+	server, serveErr := New(t.Context(), far, false)
+	if err := errors.Join(callErr, serveErr); err != nil {
+		t.Fatal(err)
+	}
+	return caller, server
+}
+
+func streamOn(t *testing.T, caller, server *Link) (opened, accepted net.Conn) {
+	t.Helper()
 	opened, openErr := caller.Open(t.Context())
 	accepted, acceptErr := server.Accept()
 	if err := errors.Join(openErr, acceptErr); err != nil {
 		t.Fatal(err)
 	}
+	return opened, accepted
+}
+
+func TestStreamsEndWithoutWaitingForTheConnectionToClose(t *testing.T) {
+	caller, server := pair(t)
+	opened, accepted := streamOn(t, caller, server)
 	ended := make(chan error, 2)
 	for _, stream := range []net.Conn{opened, accepted} {
 		go func() {
@@ -96,5 +117,42 @@ func TestHeartbeatsKeepAQuietLink(t *testing.T) {
 	}
 	if !caller.Answers() || !server.Answers() {
 		t.Error("an end does not answer")
+	}
+}
+
+func TestAClosedStreamDeliversItsLastWordsAndFreesItsPeer(t *testing.T) {
+	caller, server := pair(t)
+	opened, accepted := streamOn(t, caller, server)
+	if err := accepted.SetDeadline(time.Now().Add(20 * time.Second)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := opened.Write([]byte("last words")); err != nil {
+		t.Fatal(err)
+	}
+	opened.Close()
+	if _, err := accepted.Write(make([]byte, 4<<20)); err == nil || os.IsTimeout(err) {
+		t.Errorf("a write of more than a window to a closed stream ended with: %v", err)
+	}
+	if said, err := io.ReadAll(accepted); string(said) != "last words" || err != nil {
+		t.Errorf("read %q, %v", said, err)
+	}
+}
+
+// The peer answers the heartbeat that began the link, but only after it was asked whether it is there, and then no more.
+func TestALateHeartbeatIsNoAnswer(t *testing.T) {
+	near, far := conns(t)
+	l, err := New(t.Context(), near, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ping := make([]byte, 12)
+	if _, err := io.ReadFull(far, ping); err != nil {
+		t.Fatal(err)
+	}
+	const flagsAt, ack = 3, 2
+	ping[flagsAt] = ack
+	time.AfterFunc(100*time.Millisecond, func() { _, _ = far.Write(ping) })
+	if l.Answers() {
+		t.Error("a peer that has gone was taken to be there")
 	}
 }
