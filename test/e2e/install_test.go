@@ -158,7 +158,7 @@ func TestLongPackages(t *testing.T) {
 	works := func(n *stage.Node, binary string) {
 		t.Helper()
 		// From here on the host has no rove but the installed one, and no checkout.
-		n.Run("sh", "-c", `umount /run/lab/bin && mount -t tmpfs none "$0"`, checkout)
+		n.Run("sh", "-c", `umount /run/lab/bin && { ! test -e "$0" || mount -t tmpfs none "$0"; }`, checkout)
 		same(t, "the binary", n.Run("sh", "-c", "command -v rove"), binary)
 		n.Run("rove", "install", "server")
 		runs(n.Ready(), "first", stage.Image, "")
@@ -166,7 +166,9 @@ func TestLongPackages(t *testing.T) {
 	}
 
 	n := underSystemd(l, "from-deb", "10.1.0.10")
-	n.Run("sh", "-c", `cd "$0/dist" && sha256sum -c SHA256SUMS && mkdir -p /var/lib/dpkg && dpkg --force-depends -i rove_*_$(dpkg --print-architecture).deb`, checkout)
+	// A host has its own /tmp and /var, so it is given copies of what the checkout holds.
+	l.Must(os.CopyFS(n.Disk("/var/tmp/dist"), os.DirFS(filepath.Join(checkout, "dist"))))
+	n.Run("sh", "-c", `cd /var/tmp/dist && sha256sum -c SHA256SUMS && mkdir -p /var/lib/dpkg && dpkg --force-depends -i rove_*_$(dpkg --print-architecture).deb`)
 	has(t, n.Read("/usr/share/doc/rove/THIRD-PARTY-LICENSES.txt"), "k8s.io/kubernetes v1.", "github.com/opencontainers/runc", "libseccomp2")
 	works(n, "/usr/bin/rove")
 	n.Crash()
@@ -176,8 +178,9 @@ func TestLongPackages(t *testing.T) {
 	l.Must(err)
 	cache, modules, _ := strings.Cut(strings.TrimSpace(string(caches)), "\n")
 	n = underSystemd(l, "from-clone", "10.1.0.20")
+	l.Must(os.CopyFS(n.Disk("/var/tmp/rove.git"), os.DirFS(filepath.Join(checkout, ".git"))))
 	build := n.Host.Start("PATH="+os.Getenv("PATH"), "GOCACHE="+cache, "GOMODCACHE="+modules, "GOPROXY=off", "sh", "-c",
-		`git config --global safe.directory '*' && git clone -q "file://$0" /var/tmp/clone && make -C /var/tmp/clone install && rm -r /var/tmp/clone`, checkout)
+		`git clone -q file:///var/tmp/rove.git /var/tmp/clone && make -C /var/tmp/clone install && rm -r /var/tmp/clone /var/tmp/rove.git`)
 	for deadline := time.Now().Add(30 * time.Minute); !build.Exited() && time.Now().Before(deadline); {
 		time.Sleep(time.Second)
 	}
