@@ -65,7 +65,11 @@ func Serve(ctx context.Context, e endpoint.Endpoint, socket string) error {
 	service := grpc.NewServer(
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}),
 		grpc.MaxRecvMsgSize(2<<20), grpc.MaxSendMsgSize(math.MaxInt32))
-	server.New(follow(ctx, backend), "unix", 5*time.Second, "3.6.11").Register(service)
+	followed := follow(ctx, backend)
+	if backend = followed; e.Kind != endpoint.SQLite { // which commits one write at a time
+		backend = settled{followed}
+	}
+	server.New(backend, "unix", 5*time.Second, "3.6.11").Register(service)
 	defer context.AfterFunc(ctx, service.Stop)()
 	return service.Serve(listener)
 }

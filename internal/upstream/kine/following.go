@@ -2,7 +2,6 @@ package kine
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/k3s-io/kine/pkg/server"
@@ -17,23 +16,43 @@ import (
 // never makes.
 type following struct {
 	server.Backend
-	polled atomic.Int64
+	// polled is how far kine's poll has come.
+	polled observe.Value[int64]
 }
 
 func follow(ctx context.Context, backend server.Backend) *following {
 	f := &following{Backend: backend}
 	go func() {
 		for observe.Sleep(ctx, 100*time.Millisecond) {
-			for batch := range backend.Watch(ctx, 0).Eventc {
-				f.polled.Store(max(f.polled.Load(), batch.CurrentRev))
-			}
+			f.keepUp(ctx)
 		}
 	}()
 	return f
 }
 
+func (f *following) keepUp(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	batches := f.Backend.Watch(ctx, 0).Eventc
+	// The poll may have passed this already, and then would not speak of it.
+	newest, err := f.newest(ctx)
+	if err != nil {
+		return
+	}
+	f.polled.Set(max(f.polled.Get(), newest))
+	for batch := range batches {
+		f.polled.Set(max(f.polled.Get(), batch.CurrentRev))
+	}
+}
+
+// newest asks the database for its last revision, by listing nothing. A list also wakes the poll.
+func (f *following) newest(ctx context.Context) (int64, error) {
+	revision, _, err := f.List(ctx, "/nothing/", "/nothing0", 1, 0, true)
+	return revision, err
+}
+
 // CurrentRevision implements server.Backend.
 func (f *following) CurrentRevision(ctx context.Context) (int64, error) {
 	cached, err := f.Backend.CurrentRevision(ctx)
-	return max(cached, f.polled.Load()), err
+	return max(cached, f.polled.Get()), err
 }
