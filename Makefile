@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 GOLANGCI_LINT := v2.15.0
 VERSITYGW := v1.8.0
-TRAEFIK := $(shell sed -n 's/.*traefik:v\(.*\)"/\1/p' internal/manifests/traefik.go)
+TRAEFIK := $(shell sed -n 's/.*traefik:v\(.*\)"/\1/p' internal/builtin/manifests/traefik.go)
 KUBEADM := 1.34.3
 NFPM := v2.48.0
 PREFIX ?= /usr/local
@@ -19,7 +19,7 @@ TARGET_CC := $(if $(CROSS),$(if $(filter arm64,$(ARCH)),aarch64,x86_64)-linux-gn
 SUDO := $(if $(filter 0,$(shell id -u)),,$(shell command -v sudo))
 
 stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))) -X $1.gitCommit= -X $1.gitTreeState=clean
-LDFLAGS := -s -w -X rove/internal/version.Rove=$(VERSION) -X rove/internal/version.Kubernetes=$(KUBERNETES) \
+LDFLAGS := -s -w -X rove/internal/base/version.Rove=$(VERSION) -X rove/internal/base/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
 .PHONY: build install dist run test unit lab lab-long chaos conformance network-policy lint demo bench chart fuzz reference clean
@@ -28,7 +28,7 @@ build: bin/payload.$(ARCH)
 	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
 
 # The programs that run once for each pod, which are packed into the binary.
-bin/payload.$(ARCH): go.mod internal/payload/pack/main.go
+bin/payload.$(ARCH): go.mod internal/host/payload/pack/main.go
 	scripts/packages build $(addprefix cross-,$(CROSS))
 	go mod download k8s.io/kubernetes
 	rm -rf bin/payload bin/payload.*
@@ -38,7 +38,7 @@ bin/payload.$(ARCH): go.mod internal/payload/pack/main.go
 	CGO_ENABLED=1 CC=$(TARGET_CC) go build -tags 'seccomp netgo osusergo' -ldflags '-s -w -linkmode external -extldflags -static' \
 		-o bin/payload/ github.com/opencontainers/runc
 	$(TARGET_CC) -Os -static -s -o bin/payload/pause "$$(go list -m -f '{{.Dir}}' k8s.io/kubernetes)/build/pause/linux/pause.c"
-	$(HOST_GO) run ./internal/payload/pack bin/payload internal/payload/packed
+	$(HOST_GO) run ./internal/host/payload/pack bin/payload internal/host/payload/packed
 	touch $@
 
 install: build
@@ -71,7 +71,7 @@ lab: bin/e2e.test
 	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(RUN)' -test.skip '^Test(Long|Upstream)'
 
 lab-long: bin/e2e.test dist
-	go build -ldflags '$(LDFLAGS) -X rove/internal/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
+	go build -ldflags '$(LDFLAGS) -X rove/internal/base/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
 	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(or $(RUN),^TestLong)'
 
 # Upstream's own tests. A run goes on from the last one's bin/*-results.json, and FOCUS selects some.
@@ -153,4 +153,4 @@ bin/upstream.test: go.mod
 	go test -mod=mod -modfile bin/upstream.mod -vet=off -ldflags '$(LDFLAGS)' -c -o $@ k8s.io/kubernetes/test/e2e
 
 clean:
-	rm -rf bin dist lab-logs internal/payload/packed/*.zst
+	rm -rf bin dist lab-logs internal/host/payload/packed/*.zst

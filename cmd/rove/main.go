@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"rove/internal/cli"
-	"rove/internal/component"
+	"rove/internal/kube/component"
 	"rove/internal/upstream/containerd"
 	"rove/internal/upstream/coredns"
 	"rove/internal/upstream/etcd"

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rove/internal/base/fault"
 	"rove/internal/config"
-	"rove/internal/control"
-	"rove/internal/credentials"
-	"rove/internal/fault"
-	"rove/internal/wire"
+	"rove/internal/kube/credentials"
+	"rove/internal/mesh/wire"
+	"rove/internal/node/adminapi"
 )
 
 func certificateCheckCommand() *cobra.Command {
@@ -38,7 +38,7 @@ func certificateCheckCommand() *cobra.Command {
 
 func certificateRotateCommand() *cobra.Command {
 	return nodeCommand("rotate", "Replace this node's certificates and their keys now; nothing restarts", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
-		_, err := control.RotateCertificates.Call(cmd.Context(), node, wire.None{})
+		_, err := adminapi.RotateCertificates.Call(cmd.Context(), node, wire.None{})
 		if err == nil {
 			fmt.Fprintln(cmd.OutOrStdout(), "This node's certificates are new. Copies of the old ones work until they expire.")
 		}
@@ -56,7 +56,7 @@ func kubeconfigCommand() *cobra.Command {
 			}
 			server = seed.Targets()[0]
 		}
-		k, err := control.GetKubeconfig.Call(cmd.Context(), node, server)
+		k, err := adminapi.GetKubeconfig.Call(cmd.Context(), node, server)
 		if err == nil && !k.Lasts {
 			warn(cmd, []string{k.Server + " is where this server is now; for a name that survives moves, give a server --tls-san NAME"})
 		}

@@ -13,11 +13,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rove/internal/base/fault"
+	"rove/internal/base/gctune"
 	"rove/internal/cluster"
 	"rove/internal/config"
-	"rove/internal/fault"
 	"rove/internal/kube"
-	"rove/internal/thrift"
 )
 
 // Programs are the upstream programs inside the binary, by name. Each reads os.Args.
@@ -39,7 +39,7 @@ func Main(programs Programs) int {
 		// Otherwise ps and top would call every component "exe".
 		_ = os.WriteFile("/proc/self/comm", []byte(name), 0)
 		if !isTool(name) {
-			thrift.Govern()
+			gctune.Govern()
 		}
 		return program()
 	}

@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rove/internal/base/datadir"
+	"rove/internal/base/fault"
+	"rove/internal/cli/install"
 	"rove/internal/cluster"
 	"rove/internal/config"
-	"rove/internal/datadir"
-	"rove/internal/fault"
-	"rove/internal/install"
-	"rove/internal/wire"
+	"rove/internal/mesh/wire"
 )
 
 // dataDirFlags declares the flags that say which node a command means.

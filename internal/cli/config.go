@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rove/internal/base/fault"
+	"rove/internal/cli/install"
 	"rove/internal/cluster"
 	"rove/internal/config"
-	"rove/internal/fault"
-	"rove/internal/install"
-	"rove/internal/preflight"
+	"rove/internal/node/preflight"
 )
 
 // roleFlags declares --role and every setting, and returns a function that resolves them and prints warnings.

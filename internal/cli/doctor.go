@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"rove/internal/atomicfile"
-	"rove/internal/control"
-	"rove/internal/doctor"
-	"rove/internal/wire"
+	"rove/internal/base/fsutil"
+	"rove/internal/cli/doctor"
+	"rove/internal/mesh/wire"
+	"rove/internal/node/adminapi"
 )
 
 func doctorCommand() *cobra.Command {
@@ -40,7 +40,7 @@ func doctorCommand() *cobra.Command {
 		patient := doctor.Patient{Config: settings.Config}
 		ctx, cancel := context.WithTimeout(cmd.Context(), statusTimeout)
 		defer cancel()
-		if status, err := control.GetStatus.Call(ctx, controlSocket(settings.DataDir), wire.None{}); err == nil {
+		if status, err := adminapi.GetStatus.Call(ctx, controlSocket(settings.DataDir), wire.None{}); err == nil {
 			patient.Status = &status
 		}
 		report, err := patient.Examine(cmd.Context())
@@ -49,7 +49,7 @@ func doctorCommand() *cobra.Command {
 		}
 		if *bundle != "" {
 			archive, err := patient.Bundle(cmd.Context(), report, settings.Origins)
-			if err := errors.Join(err, atomicfile.Write(*bundle, archive, atomicfile.Private)); err != nil {
+			if err := errors.Join(err, fsutil.Write(*bundle, archive, fsutil.Private)); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "Wrote %s. It holds names and addresses: look through it before you share it.\n", *bundle)

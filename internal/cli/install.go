@@ -10,20 +10,20 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"rove/internal/atomicfile"
+	"rove/internal/base/datadir"
+	"rove/internal/base/fault"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/observe"
+	"rove/internal/cli/install"
 	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
 	"rove/internal/config"
-	"rove/internal/console"
-	"rove/internal/control"
-	"rove/internal/datadir"
-	"rove/internal/enrol"
-	"rove/internal/etcd"
-	"rove/internal/fault"
-	"rove/internal/identity"
-	"rove/internal/install"
-	"rove/internal/observe"
-	"rove/internal/preflight"
-	"rove/internal/wire"
+	"rove/internal/mesh/wire"
+	"rove/internal/node/adminapi"
+	"rove/internal/node/console"
+	"rove/internal/node/enrol"
+	"rove/internal/node/preflight"
+	"rove/internal/store/etcd"
 )
 
 func needsRoot(what string) error {
@@ -137,14 +137,14 @@ func uninstallCommand() *cobra.Command {
 
 func leave(ctx context.Context, dir datadir.Dir, force bool, out *console.Console) error {
 	const byHand = "on a server that stays, run rove node remove NAME"
-	leaving, err := control.Leave.Call(ctx, controlSocket(dir), wire.None{})
+	leaving, err := adminapi.Leave.Call(ctx, controlSocket(dir), wire.None{})
 	// A node exits on hearing that it was removed, and until then etcd may need its vote.
 	for began := time.Now(); err == nil && leaving && dir.Busy(); {
 		if !observe.Sleep(ctx, 100*time.Millisecond) || time.Since(began) > time.Minute {
 			err = errors.New("the cluster has not confirmed the removal")
 		}
 	}
-	roster, _ := atomicfile.Load[cluster.Roster](dir.Roster())
+	roster, _ := fsutil.Load[cluster.Roster](dir.Roster())
 	votes := etcd.HasData(dir) && len(roster.Servers()) > 1 && !identity.Fenced(dir.Node())
 	switch cause, _ := fault.Split(fmt.Sprint(err)); {
 	case err == nil:

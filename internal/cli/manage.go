@@ -9,18 +9,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"rove/internal/config"
-	"rove/internal/control"
-	"rove/internal/wire"
+	"rove/internal/mesh/wire"
+	"rove/internal/node/adminapi"
 )
 
 func tokenCreateCommand() *cobra.Command {
-	var request control.TokenRequest
+	var request adminapi.TokenRequest
 	var asJSON *jsonFlag
 	cmd := nodeCommand("create", "Make a token, and print the command that joins an agent with it", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
 		if request.TTL < 0 {
 			return usage(cmd, errors.New("--ttl cannot be negative"))
 		}
-		created, err := control.CreateToken.Call(cmd.Context(), node, request)
+		created, err := adminapi.CreateToken.Call(cmd.Context(), node, request)
 		if err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func tokenCreateCommand() *cobra.Command {
 	return cmd
 }
 
-func expiry(t control.TokenEntry) string {
+func expiry(t adminapi.TokenEntry) string {
 	switch {
 	case t.Expires.IsZero():
 		return "never"
@@ -50,7 +50,7 @@ func expiry(t control.TokenEntry) string {
 func tokenListCommand() *cobra.Command {
 	var asJSON *jsonFlag
 	cmd := nodeCommand("list", "List the tokens that token create has made", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
-		tokens, err := control.ListTokens.Call(cmd.Context(), node, wire.None{})
+		tokens, err := adminapi.ListTokens.Call(cmd.Context(), node, wire.None{})
 		if err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ func tokenListCommand() *cobra.Command {
 
 func tokenDeleteCommand() *cobra.Command {
 	return nodeCommand("delete ID", "Delete a token; the nodes that it admitted stay", 1, func(cmd *cobra.Command, node wire.Opener, args []string) error {
-		_, err := control.DeleteToken.Call(cmd.Context(), node, args[0])
+		_, err := adminapi.DeleteToken.Call(cmd.Context(), node, args[0])
 		if err == nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "Token %s is deleted.\n", args[0])
 		}
@@ -85,7 +85,7 @@ func tokenRotateCommand() *cobra.Command {
 				return usage(cmd, cmp.Or(err, fmt.Errorf("%s is empty", file)))
 			}
 		}
-		r, err := control.RotateToken.Call(cmd.Context(), node, secret)
+		r, err := adminapi.RotateToken.Call(cmd.Context(), node, secret)
 		if err == nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "The new server token, with fingerprint %s, is in %s on every server.\n"+
 				"Keep the old one, %s, for as long as you keep snapshots from before now, and save a new snapshot.\n", r.New, r.File, r.Old)
@@ -100,7 +100,7 @@ func tokenRotateCommand() *cobra.Command {
 
 func nodeRemoveCommand() *cobra.Command {
 	return nodeCommand("remove NAME", "Remove a node for good, and free its name", 1, func(cmd *cobra.Command, node wire.Opener, args []string) error {
-		_, err := control.RemoveNode.Call(cmd.Context(), node, args[0])
+		_, err := adminapi.RemoveNode.Call(cmd.Context(), node, args[0])
 		if err == nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "%s is removed. To use that machine again, run rove reset --identity on it.\n", args[0])
 		}
@@ -114,7 +114,7 @@ func peerHintCommand() *cobra.Command {
 		if err != nil {
 			return usage(cmd, err)
 		}
-		found, err := control.Hint.Call(cmd.Context(), node, seed.Targets()[:1])
+		found, err := adminapi.Hint.Call(cmd.Context(), node, seed.Targets()[:1])
 		switch {
 		case err != nil:
 		case found == "":

@@ -9,14 +9,14 @@ import (
 	"github.com/spf13/cobra"
 	"gopkg.in/natefinch/lumberjack.v2"
 
+	"rove/internal/base/fault"
+	"rove/internal/base/gctune"
+	"rove/internal/base/version"
 	"rove/internal/cluster"
 	"rove/internal/config"
-	"rove/internal/console"
-	"rove/internal/enrol"
-	"rove/internal/fault"
 	"rove/internal/node"
-	"rove/internal/thrift"
-	"rove/internal/version"
+	"rove/internal/node/console"
+	"rove/internal/node/enrol"
 )
 
 func runCommand(role cluster.Role, short string) *cobra.Command {
@@ -42,7 +42,7 @@ func runCommand(role cluster.Role, short string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		thrift.Govern()
+		gctune.Govern()
 		return node.Run(cmd.Context(), resolved.Config, out)
 	}
 	return cmd

@@ -11,16 +11,16 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"rove/internal/base/fault"
+	"rove/internal/cli/install"
 	"rove/internal/cluster"
 	"rove/internal/config"
-	"rove/internal/console"
-	"rove/internal/control"
-	"rove/internal/fault"
-	"rove/internal/install"
+	"rove/internal/mesh/wire"
 	"rove/internal/node"
-	"rove/internal/restore"
-	"rove/internal/snapshots"
-	"rove/internal/wire"
+	"rove/internal/node/adminapi"
+	"rove/internal/node/console"
+	"rove/internal/store/restore"
+	"rove/internal/store/snapshots"
 )
 
 func snapshotCommand() *cobra.Command {
@@ -32,7 +32,7 @@ func snapshotCommand() *cobra.Command {
 
 // shelfCommand returns a command that takes the snapshot settings, which replace the server's for that one
 // call. As in k3s, they may be shortened: --s3-bucket, --dir, --name.
-func shelfCommand(use, short string, arguments int, run func(*cobra.Command, wire.Opener, control.SnapshotRequest) error) *cobra.Command {
+func shelfCommand(use, short string, arguments int, run func(*cobra.Command, wire.Opener, adminapi.SnapshotRequest) error) *cobra.Command {
 	var given []config.Flag
 	cmd := nodeCommand(use, short, arguments, func(cmd *cobra.Command, node wire.Opener, args []string) error {
 		for i, flag := range given {
@@ -41,7 +41,7 @@ func shelfCommand(use, short string, arguments int, run func(*cobra.Command, wir
 				given[i].Value, _ = filepath.Abs(flag.Value)
 			}
 		}
-		return run(cmd, node, control.SnapshotRequest{Settings: given, File: strings.Join(args, "")})
+		return run(cmd, node, adminapi.SnapshotRequest{Settings: given, File: strings.Join(args, "")})
 	})
 	cmd.Flags().SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.TrimPrefix(strings.TrimPrefix(name, "etcd-"), "snapshot-"))
@@ -65,13 +65,13 @@ func printEach(cmd *cobra.Command, verb string, locations []string, err error) e
 
 func snapshotSaveCommand() *cobra.Command {
 	var output string
-	cmd := shelfCommand("save", "Take a snapshot now", 0, func(cmd *cobra.Command, node wire.Opener, r control.SnapshotRequest) (err error) {
+	cmd := shelfCommand("save", "Take a snapshot now", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) (err error) {
 		if output != "" {
 			if r.File, err = filepath.Abs(output); err != nil {
 				return err
 			}
 		}
-		saved, err := control.SaveSnapshot.Call(cmd.Context(), node, r)
+		saved, err := adminapi.SaveSnapshot.Call(cmd.Context(), node, r)
 		return printEach(cmd, "Saved", saved, err)
 	})
 	cmd.Flags().StringVar(&output, "output", "", "write it to this `FILE` only")
@@ -79,23 +79,23 @@ func snapshotSaveCommand() *cobra.Command {
 }
 
 func snapshotPruneCommand() *cobra.Command {
-	return shelfCommand("prune", "Delete all but this server's newest snapshots of each name", 0, func(cmd *cobra.Command, node wire.Opener, r control.SnapshotRequest) error {
-		deleted, err := control.PruneSnapshots.Call(cmd.Context(), node, r)
+	return shelfCommand("prune", "Delete all but this server's newest snapshots of each name", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
+		deleted, err := adminapi.PruneSnapshots.Call(cmd.Context(), node, r)
 		return printEach(cmd, "Deleted", deleted, err)
 	})
 }
 
 func snapshotDeleteCommand() *cobra.Command {
-	return shelfCommand("delete NAME", "Delete a snapshot", 1, func(cmd *cobra.Command, node wire.Opener, r control.SnapshotRequest) error {
-		deleted, err := control.DeleteSnapshot.Call(cmd.Context(), node, r)
+	return shelfCommand("delete NAME", "Delete a snapshot", 1, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
+		deleted, err := adminapi.DeleteSnapshot.Call(cmd.Context(), node, r)
 		return printEach(cmd, "Deleted", deleted, err)
 	})
 }
 
 func snapshotListCommand() *cobra.Command {
 	var asJSON *jsonFlag
-	cmd := shelfCommand("list", "List snapshots, and which token each needs", 0, func(cmd *cobra.Command, node wire.Opener, r control.SnapshotRequest) error {
-		found, err := control.ListSnapshots.Call(cmd.Context(), node, r)
+	cmd := shelfCommand("list", "List snapshots, and which token each needs", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
+		found, err := adminapi.ListSnapshots.Call(cmd.Context(), node, r)
 		if errors.Is(err, errNotRunning) { // which is when a list is needed most
 			found, err = listUnaided(cmd, r)
 		}
@@ -119,7 +119,7 @@ func snapshotListCommand() *cobra.Command {
 	return cmd
 }
 
-func listUnaided(cmd *cobra.Command, r control.SnapshotRequest) ([]control.Snapshot, error) {
+func listUnaided(cmd *cobra.Command, r adminapi.SnapshotRequest) ([]adminapi.Snapshot, error) {
 	c, err := settingsOf(cmd).With(r.Settings)
 	if err != nil {
 		return nil, err

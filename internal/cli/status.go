@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"rove/internal/console"
-	"rove/internal/control"
-	"rove/internal/observe"
-	"rove/internal/wire"
+	"rove/internal/base/observe"
+	"rove/internal/mesh/wire"
+	"rove/internal/node/adminapi"
+	"rove/internal/node/console"
 )
 
 // statusTimeout is far above what a node takes to answer, unless it is frozen.
@@ -22,10 +22,10 @@ func statusCommand() *cobra.Command {
 	var wait time.Duration
 	var asJSON *jsonFlag
 	cmd := nodeCommand("status", "Show this node's address, its peers, and what is wrong", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
-		ask := func() (control.Status, error) {
+		ask := func() (adminapi.Status, error) {
 			ctx, cancel := context.WithTimeout(cmd.Context(), statusTimeout)
 			defer cancel()
-			return control.GetStatus.Call(ctx, node, wire.None{})
+			return adminapi.GetStatus.Call(ctx, node, wire.None{})
 		}
 		deadline := time.Now().Add(wait)
 		status, err := ask()
@@ -50,7 +50,7 @@ func statusCommand() *cobra.Command {
 	return cmd
 }
 
-func printStatus(out io.Writer, s control.Status) error {
+func printStatus(out io.Writer, s adminapi.Status) error {
 	verdict := "not ready"
 	if s.Ready {
 		verdict = "ready"
@@ -100,7 +100,7 @@ func printStatus(out io.Writer, s control.Status) error {
 	return nil
 }
 
-func describeDatastore(d control.Datastore) string {
+func describeDatastore(d adminapi.Datastore) string {
 	switch {
 	case d.Location != "" && d.Quorum:
 		return d.Location
@@ -116,7 +116,7 @@ func describeDatastore(d control.Datastore) string {
 	return fmt.Sprintf("%s, led by %s; it can take %d failures", d.Kind, d.Leader, d.Tolerates)
 }
 
-func memberRows(d control.Datastore) [][]string {
+func memberRows(d adminapi.Datastore) [][]string {
 	rows := [][]string{{"MEMBER", "ID", "STATE"}}
 	for _, m := range d.Members {
 		state := string(m.State)

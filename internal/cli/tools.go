@@ -6,12 +6,12 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"rove/internal/atomicfile"
-	"rove/internal/component"
-	"rove/internal/cri"
-	"rove/internal/datadir"
-	"rove/internal/fault"
-	"rove/internal/payload"
+	"rove/internal/base/datadir"
+	"rove/internal/base/fault"
+	"rove/internal/base/fsutil"
+	"rove/internal/host/cri"
+	"rove/internal/host/payload"
+	"rove/internal/kube/component"
 )
 
 // tools are the upstream commands that people run themselves.
@@ -40,13 +40,13 @@ func prepareTool(name string) error {
 		return errors.Join(setDefault("CONTAINERD_ADDRESS", datadir.ContainerdSocket), setDefault("CONTAINERD_NAMESPACE", cri.Namespace),
 			os.Setenv("PATH", os.Getenv("PATH")+":"+node.DataDir.Bin()))
 	}
-	if !atomicfile.Exists(node.DataDir.Bin()) {
+	if !fsutil.Exists(node.DataDir.Bin()) {
 		return fault.Errorf("no node has run pods in %s", node.DataDir).Remedy("start rove first")
 	}
 	settings := filepath.Join(node.DataDir.Bin(), "crictl.yaml")
 	if err := errors.Join(
 		payload.Unpack(node.DataDir.Bin(), payload.Crictl),
-		atomicfile.Write(settings, []byte("runtime-endpoint: unix://"+datadir.ContainerdSocket+"\n"), 0o644),
+		fsutil.Write(settings, []byte("runtime-endpoint: unix://"+datadir.ContainerdSocket+"\n"), 0o644),
 	); err != nil {
 		return fault.Errorf("%w", err).Remedy("run the command with sudo")
 	}

@@ -9,7 +9,7 @@ import (
 
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
-	"rove/internal/identity"
+	"rove/internal/cluster/identity"
 )
 
 func TestAdmit(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"net/netip"
 	"slices"
 
-	"rove/internal/identity"
-	"rove/internal/network"
-	"rove/internal/pki"
+	"rove/internal/base/wellknown"
+	"rove/internal/cluster/identity"
+	"rove/internal/cluster/pki"
 )
 
 // Role is what a node does. A server is an agent plus a control plane.
@@ -46,7 +46,7 @@ func (m Member) Hosts(addr netip.Addr) bool {
 
 // EtcdPeer is where every server reaches this one's etcd: a loopback address, which no move changes.
 func (m Member) EtcdPeer() netip.AddrPort {
-	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 77, byte(m.Seat >> 8), byte(m.Seat)}), network.EtcdPeerPort)
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 77, byte(m.Seat >> 8), byte(m.Seat)}), wellknown.EtcdPeerPort)
 }
 
 // EtcdPeerURL is EtcdPeer as etcd's membership holds it.

@@ -11,8 +11,8 @@ import (
 	"fmt"
 	"time"
 
-	"rove/internal/pki"
-	"rove/internal/token"
+	"rove/internal/cluster/pki"
+	"rove/internal/cluster/token"
 )
 
 // ID names a cluster. It is the beginning of its authority's digest, as a token shows it.

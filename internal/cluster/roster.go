@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"rove/internal/identity"
-	"rove/internal/network"
+	"rove/internal/base/wellknown"
+	"rove/internal/cluster/identity"
 )
 
 // Roster binds each name to one key. Its methods return a changed copy and leave the original alone.
@@ -134,7 +134,7 @@ func (r Roster) freeRange(all netip.Prefix) (netip.Prefix, bool) {
 		}
 	}
 	for i := uint32(0); ; i++ {
-		if share := network.Subnet(all, nodeBits(all), i); !taken[share] {
+		if share := wellknown.Subnet(all, nodeBits(all), i); !taken[share] {
 			return share, all.Contains(share.Addr())
 		}
 	}

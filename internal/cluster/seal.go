@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 
-	"rove/internal/token"
+	"rove/internal/cluster/token"
 )
 
 // sealFormat is the version of what the datastore holds.
@@ -76,8 +76,8 @@ func seal[T any](r Record, kind string, v T, wrappedKey []byte) ([]byte, error) 
 // Seal encodes something else of this cluster's.
 func Seal[T any](r Record, kind string, v T) ([]byte, error) { return seal(r, kind, v, nil) }
 
-// Label returns whose a sealed value says that it is, which needs no key.
-func Label(sealed []byte) (ID, uint64, error) {
+// Owner returns whose a sealed value says that it is, which needs no key.
+func Owner(sealed []byte) (ID, uint64, error) {
 	e, err := readEnvelope(sealed)
 	return e.Cluster, e.Epoch, err
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"rove/internal/network"
+	"rove/internal/base/wellknown"
 )
 
 // Backend is how pods on different nodes reach each other.
@@ -65,15 +65,15 @@ type familyDefaults struct {
 }
 
 var defaults = [...]familyDefaults{
-	network.IPv4: {netip.MustParsePrefix("10.42.0.0/16"), netip.MustParsePrefix("10.43.0.0/16"), 24},
-	network.IPv6: {netip.MustParsePrefix("fd00:42::/56"), netip.MustParsePrefix("fd00:43::/112"), 64},
+	wellknown.IPv4: {netip.MustParsePrefix("10.42.0.0/16"), netip.MustParsePrefix("10.43.0.0/16"), 24},
+	wellknown.IPv6: {netip.MustParsePrefix("fd00:42::/56"), netip.MustParsePrefix("fd00:43::/112"), 64},
 }
 
-func nodeBits(pods netip.Prefix) int { return defaults[network.FamilyOf(pods.Addr())].nodeBits }
+func nodeBits(pods netip.Prefix) int { return defaults[wellknown.FamilyOf(pods.Addr())].nodeBits }
 
-func familiesOf(ranges []netip.Prefix) (families []network.Family) {
+func familiesOf(ranges []netip.Prefix) (families []wellknown.Family) {
 	for _, r := range ranges {
-		families = append(families, network.FamilyOf(r.Addr()))
+		families = append(families, wellknown.FamilyOf(r.Addr()))
 	}
 	return families
 }
@@ -81,7 +81,7 @@ func familiesOf(ranges []netip.Prefix) (families []network.Family) {
 // WithDefaults fills in what a founder left unsaid. Either kind of range gives the other its families.
 func (s Settings) WithDefaults() Settings {
 	if len(s.PodRanges)+len(s.ServiceRanges) == 0 {
-		s.PodRanges = []netip.Prefix{defaults[network.IPv4].pods}
+		s.PodRanges = []netip.Prefix{defaults[wellknown.IPv4].pods}
 	}
 	if len(s.PodRanges) == 0 {
 		for _, family := range familiesOf(s.ServiceRanges) {
@@ -95,7 +95,7 @@ func (s Settings) WithDefaults() Settings {
 	}
 	if len(s.DNS) == 0 {
 		for _, services := range s.ServiceRanges {
-			s.DNS = append(s.DNS, network.Nth(services, 10))
+			s.DNS = append(s.DNS, wellknown.Nth(services, 10))
 		}
 	}
 	s.Domain, s.NodePorts = cmp.Or(s.Domain, "cluster.local"), cmp.Or(s.NodePorts, "30000-32767")
@@ -105,10 +105,10 @@ func (s Settings) WithDefaults() Settings {
 }
 
 // Families returns the cluster's address families, the primary one first.
-func (s Settings) Families() []network.Family { return familiesOf(s.PodRanges) }
+func (s Settings) Families() []wellknown.Family { return familiesOf(s.PodRanges) }
 
 // Primary is the family of the kubernetes Service, and of the addresses that carry pod traffic.
-func (s Settings) Primary() network.Family { return s.Families()[0] }
+func (s Settings) Primary() wellknown.Family { return s.Families()[0] }
 
 // NodeLocals returns the node-local address in each of the cluster's families.
 func (s Settings) NodeLocals() (addrs []netip.Addr) {
@@ -119,7 +119,7 @@ func (s Settings) NodeLocals() (addrs []netip.Addr) {
 }
 
 // APIService is the address of the kubernetes Service.
-func (s Settings) APIService() netip.Addr { return network.Nth(s.ServiceRanges[0], 1) }
+func (s Settings) APIService() netip.Addr { return wellknown.Nth(s.ServiceRanges[0], 1) }
 
 // Validate reports why no cluster could be founded on complete settings.
 func (s Settings) Validate() error {
@@ -139,11 +139,11 @@ func (s Settings) Validate() error {
 		forbid(pods.Contains(own) || services.Contains(own), "cluster-cidr and service-cidr must not hold %s, which rove uses on every node", own)
 	}
 	for _, dns := range s.DNS {
-		services := network.FamilyOf(dns).PickRange(s.ServiceRanges)
+		services := wellknown.FamilyOf(dns).PickRange(s.ServiceRanges)
 		forbid(!services.Contains(dns) || !services.Contains(dns.Next()) || dns == services.Addr() || dns == s.APIService(),
 			"cluster-dns %s is not a free address in service-cidr %s", dns, Commas(s.ServiceRanges))
 	}
-	hasIPv6, onVPN := slices.Contains(s.Families(), network.IPv6), s.VPN == Tailscale
+	hasIPv6, onVPN := slices.Contains(s.Families(), wellknown.IPv6), s.VPN == Tailscale
 	forbid(onVPN && hasIPv6 && s.Backend == VXLAN,
 		"IPv6 pods cannot run over Tailscale: its MTU leaves them 1230 bytes, and IPv6 needs 1280; give only an IPv4 cluster-cidr and service-cidr")
 	forbid(onVPN && s.Backend == HostGW, "flannel-backend host-gw needs a shared LAN, which a VPN is not: leave it out")

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"rove/internal/token"
+	"rove/internal/cluster/token"
 )
 
 // expiredKept is how long an expired ticket is remembered, so that its holder is told "expired" rather

@@ -10,11 +10,10 @@ import (
 	"strconv"
 	"time"
 
+	"rove/internal/base/datadir"
+	"rove/internal/base/fault"
 	"rove/internal/cluster"
-	"rove/internal/datadir"
-	"rove/internal/endpoint"
-	"rove/internal/fault"
-	"rove/internal/nodespec"
+	"rove/internal/config/dsn"
 )
 
 // Config is a node's settings. Resolve makes it, and nothing changes it afterwards.
@@ -35,8 +34,8 @@ type Config struct {
 
 	NodeName                     string
 	WithNodeID                   bool
-	Labels                       []nodespec.Label
-	Taints                       []nodespec.Taint
+	Labels                       []cluster.Label
+	Taints                       []cluster.Taint
 	NodeIPs                      []Range
 	NodeIface                    string
 	ExternalIPs                  []netip.Addr
@@ -79,7 +78,7 @@ type Config struct {
 	disablesFlannel  bool
 
 	DatastoreEndpoint Secret
-	DatastoreTLS      endpoint.TLS
+	DatastoreTLS      dsn.TLS
 	RestorePath       string
 	Snapshots         Snapshots
 	S3                S3

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"rove/internal/base/fault"
 	"rove/internal/cluster"
-	"rove/internal/fault"
 )
 
 func write(t testing.TB, path, text string) string {

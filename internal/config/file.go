@@ -12,14 +12,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"rove/internal/base/fsutil"
 	"rove/internal/cluster"
-	"rove/internal/textfile"
 )
 
 // maxFileSize is far above any real file of settings.
 const maxFileSize = 1 << 20
 
-func readText(path string) (string, error) { return textfile.Read(path, maxFileSize) }
+func readText(path string) (string, error) { return fsutil.ReadText(path, maxFileSize) }
 
 // filesOf returns the main file, if it exists, and its drop-ins in order.
 func filesOf(main string, mustExist bool) (paths []string, err error) {

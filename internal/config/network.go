@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	"rove/internal/address"
+	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
-	"rove/internal/network"
-	"rove/internal/vpn"
+	"rove/internal/host/nodeip"
+	"rove/internal/host/tailscale"
 )
 
 // networkSettings are the rows of the table that are about addresses and the pod network.
@@ -48,7 +48,7 @@ var networkSettings = []Setting{
 		field: one("ADDRESS", parseBindAddress, func(c *Config) *netip.Addr { return &c.BindAddress }),
 	},
 	{
-		Name: "lb-server-port", Default: strconv.Itoa(network.BalancerPort),
+		Name: "lb-server-port", Default: strconv.Itoa(wellknown.BalancerPort),
 		Help:  "the port of the balancer on 127.0.0.1",
 		field: one("PORT", parsePort, func(c *Config) *uint16 { return &c.BalancerPort }),
 	},
@@ -125,7 +125,7 @@ func storeCNI(c *Config, v value) (string, error) {
 }
 
 func parseBindAddress(text string) (netip.Addr, error) {
-	if addr, _ := netip.ParseAddr(text); addr.IsUnspecified() || addr == network.Loopback {
+	if addr, _ := netip.ParseAddr(text); addr.IsUnspecified() || addr == wellknown.Loopback {
 		return addr, nil
 	}
 	return parseAddress(text)
@@ -137,7 +137,7 @@ func (c Config) Bound() (addr netip.Addr, only bool) {
 }
 
 // Balancer is the only API address that components know.
-func (c Config) Balancer() netip.AddrPort { return network.Local(c.BalancerPort) }
+func (c Config) Balancer() netip.AddrPort { return wellknown.Local(c.BalancerPort) }
 
 const directEgress = "disabled"
 
@@ -145,16 +145,16 @@ const directEgress = "disabled"
 func (c Config) Tunnels() bool { return c.Egress != directEgress }
 
 // VPN returns what vpn-auth says, which is nothing if it is not set.
-func (c Config) VPN() (vpn.Auth, error) {
+func (c Config) VPN() (tailscale.Auth, error) {
 	if !c.VPNAuth.IsSet() {
-		return vpn.Auth{}, nil
+		return tailscale.Auth{}, nil
 	}
-	var auth vpn.Auth
+	var auth tailscale.Auth
 	text, err := c.VPNAuth.Reveal()
 	if err == nil && text == "" {
 		err = fmt.Errorf("the file is empty: %w", fs.ErrNotExist)
 	} else if err == nil {
-		auth, err = vpn.ParseAuth(text)
+		auth, err = tailscale.ParseAuth(text)
 	}
 	if err != nil {
 		return auth, fmt.Errorf("vpn-auth: %w", err)
@@ -163,13 +163,13 @@ func (c Config) VPN() (vpn.Auth, error) {
 }
 
 // Demand returns what is asked of the node's addresses in a cluster with these settings.
-func (c Config) Demand(settings cluster.Settings) address.Demand {
-	d := address.Demand{Families: settings.Families(), Card: c.NodeIface, OnVPN: settings.VPN == cluster.Tailscale}
+func (c Config) Demand(settings cluster.Settings) nodeip.Demand {
+	d := nodeip.Demand{Families: settings.Families(), Card: c.NodeIface, OnVPN: settings.VPN == cluster.Tailscale}
 	for _, r := range c.NodeIPs {
 		d.Ranges = append(d.Ranges, r.Prefix)
 	}
 	if c.BindAddress.IsGlobalUnicast() {
-		d.Ranges = slices.Insert(d.Ranges, 0, network.Single(c.BindAddress)) // the first of a family counts
+		d.Ranges = slices.Insert(d.Ranges, 0, wellknown.Single(c.BindAddress)) // the first of a family counts
 	}
 	return d
 }

@@ -15,7 +15,7 @@ import (
 	kubelet "k8s.io/kubelet/config/v1beta1"
 	strict "sigs.k8s.io/json"
 
-	"rove/internal/network"
+	"rove/internal/base/wellknown"
 )
 
 // Overlay is some fields of a component's configuration file, whose schema is upstream's.
@@ -50,8 +50,8 @@ var kubeletDocument = componentDocument{"kubelet-configuration", reflect.TypeFor
 		"clusterDNS": to("cluster-dns"), "clusterDomain": to("cluster-domain"), "resolvConf": to("resolv-conf"), "address": to("bind-address"),
 		"containerRuntimeEndpoint": to("container-runtime-endpoint"), "imageServiceEndpoint": to("image-service-endpoint"),
 		"registerWithTaints": unsupported("use node-taint"), "registerNode": needless("servers make the Node"),
-		"port":               unsupported("rove depends on the usual port: leave it out", strconv.Itoa(network.KubeletPort)),
-		"healthzPort":        unsupported("rove depends on the usual port: leave it out", strconv.Itoa(network.KubeletHealthPort)),
+		"port":               unsupported("rove depends on the usual port: leave it out", strconv.Itoa(wellknown.KubeletPort)),
+		"healthzPort":        unsupported("rove depends on the usual port: leave it out", strconv.Itoa(wellknown.KubeletHealthPort)),
 		"rotateCertificates": needless(ownPKI), "serverTLSBootstrap": needless(ownPKI),
 		"tlsCertFile": needless(ownPKI), "tlsPrivateKeyFile": needless(ownPKI), "authentication.x509": needless(ownPKI),
 	}

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"rove/internal/base/fault"
 	"rove/internal/cluster"
-	"rove/internal/fault"
 )
 
 // Sources is where settings come from.

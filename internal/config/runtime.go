@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"rove/internal/registries"
+	"rove/internal/config/registries"
 )
 
 // DefaultRegistries is where mirrors and passwords are read from, if it exists.

@@ -5,7 +5,7 @@ import (
 	"io/fs"
 	"strings"
 
-	"rove/internal/token"
+	"rove/internal/cluster/token"
 )
 
 // Secret is a setting that is never printed. It may be in a file, which is read when it is needed: a

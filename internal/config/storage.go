@@ -9,7 +9,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"rove/internal/endpoint"
+	"rove/internal/config/dsn"
 )
 
 // OnDemand names the snapshots that a person asks for.
@@ -172,15 +172,15 @@ func forServers(settings []Setting) []Setting {
 }
 
 // Datastore returns the datastore that the settings name.
-func (c Config) Datastore() (endpoint.Endpoint, error) {
+func (c Config) Datastore() (dsn.Endpoint, error) {
 	if !c.DatastoreEndpoint.IsSet() {
-		return endpoint.Endpoint{}, nil
+		return dsn.Endpoint{}, nil
 	}
 	text, err := c.DatastoreEndpoint.Reveal()
 	if err != nil {
-		return endpoint.Endpoint{}, fmt.Errorf("datastore-endpoint: %w", err)
+		return dsn.Endpoint{}, fmt.Errorf("datastore-endpoint: %w", err)
 	}
-	e, err := endpoint.Parse(text, c.DataDir.SQLite())
+	e, err := dsn.Parse(text, c.DataDir.SQLite())
 	if err != nil {
 		return e, fmt.Errorf("datastore-endpoint: %w", err)
 	}
@@ -195,12 +195,12 @@ func (c Config) storageContradictions() (faults []error) {
 	} else if err != nil {
 		return []error{err}
 	}
-	external := e.Kind != endpoint.Embedded
+	external := e.Kind != dsn.Embedded
 	return broken([]rule{
 		{external && (c.BootstrapExpect > 0 || len(c.EtcdArgs) > 0 || c.EtcdMetrics), "bootstrap-expect, etcd-arg and etcd-expose-metrics are for embedded etcd: leave them out beside datastore-endpoint"},
 		{external && c.ClusterReset && c.RestorePath == "", "cluster-reset is for embedded etcd: with datastore-endpoint, a lone server works as it is"},
-		{e.Kind == endpoint.SQLite && len(c.Servers) > 0, "SQLite serves one server, so there is no other to join: leave server out"},
-		{!e.Shared() && c.DatastoreTLS != endpoint.TLS{}, "datastore-cafile, -certfile and -keyfile need a datastore-endpoint on the network"},
+		{e.Kind == dsn.SQLite && len(c.Servers) > 0, "SQLite serves one server, so there is no other to join: leave server out"},
+		{!e.Shared() && c.DatastoreTLS != dsn.TLS{}, "datastore-cafile, -certfile and -keyfile need a datastore-endpoint on the network"},
 		{(c.DatastoreTLS.Cert == "") != (c.DatastoreTLS.Key == ""), "datastore-certfile and datastore-keyfile go together: give both"},
 		{c.RestorePath != "" && !c.ClusterReset, "cluster-reset-restore-path needs cluster-reset; or run rove snapshot restore"},
 		{c.S3.Enabled && c.S3.Bucket == "", "etcd-s3 needs etcd-s3-bucket"},

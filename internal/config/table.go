@@ -5,9 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"rove/internal/base/datadir"
 	"rove/internal/cluster"
-	"rove/internal/datadir"
-	"rove/internal/nodespec"
 )
 
 // Setting is one row of the table.
@@ -122,12 +121,12 @@ var nodeSettings = []Setting{
 	{
 		Name:  "node-label",
 		Help:  "a label for this Node",
-		field: list("KEY=VALUE", nodespec.ParseLabel, func(c *Config) *[]nodespec.Label { return &c.Labels }),
+		field: list("KEY=VALUE", cluster.ParseLabel, func(c *Config) *[]cluster.Label { return &c.Labels }),
 	},
 	{
 		Name:  "node-taint",
 		Help:  "a taint for this Node",
-		field: list("KEY=VALUE:EFFECT", nodespec.ParseTaint, func(c *Config) *[]nodespec.Taint { return &c.Taints }),
+		field: list("KEY=VALUE:EFFECT", cluster.ParseTaint, func(c *Config) *[]cluster.Taint { return &c.Taints }),
 	},
 	{
 		Name: "resolv-conf", K3s: "K3S_RESOLV_CONF",

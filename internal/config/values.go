@@ -15,8 +15,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
-	"rove/internal/network"
 )
 
 // Seed is a place to look for servers.
@@ -30,9 +30,9 @@ type Seed struct {
 func (s Seed) Targets() []string {
 	switch s.Port {
 	case 0:
-		return []string{s.at(network.DefaultAPIPort), s.at(443)}
+		return []string{s.at(wellknown.DefaultAPIPort), s.at(443)}
 	case rke2Port:
-		return []string{s.at(network.DefaultAPIPort), s.at(rke2Port)}
+		return []string{s.at(wellknown.DefaultAPIPort), s.at(rke2Port)}
 	}
 	return []string{s.at(s.Port)}
 }
@@ -81,7 +81,7 @@ func (r Range) String() string {
 func parseRange(text string) (Range, error) {
 	if !strings.Contains(text, "/") {
 		addr, err := parseAddress(text)
-		return Range{network.Single(addr)}, err
+		return Range{wellknown.Single(addr)}, err
 	}
 	prefix, err := parseNetwork(text)
 	return Range{prefix}, err

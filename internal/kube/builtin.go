@@ -16,9 +16,9 @@ import (
 	rbacapply "k8s.io/client-go/applyconfigurations/rbac/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
-	"rove/internal/credentials"
-	"rove/internal/network"
+	"rove/internal/kube/credentials"
 )
 
 // CustomDNS is the ConfigMap in kube-system that adds to CoreDNS's configuration.
@@ -71,19 +71,19 @@ func DNS(settings cluster.Settings) NodeLocalService {
 	return NodeLocalService{
 		Name: "kube-dns", Labels: map[string]string{"k8s-app": "kube-dns", "kubernetes.io/name": "CoreDNS"},
 		Addresses: settings.DNS,
-		Ports:     []ServicePort{{"dns", core.ProtocolUDP, 53, network.DNSPort}, {"dns-tcp", core.ProtocolTCP, 53, network.DNSPort}},
+		Ports:     []ServicePort{{"dns", core.ProtocolUDP, 53, wellknown.DNSPort}, {"dns-tcp", core.ProtocolTCP, 53, wellknown.DNSPort}},
 	}
 }
 
-func applyAPIEndpoints(ctx context.Context, client kubernetes.Interface, family network.Family) error {
+func applyAPIEndpoints(ctx context.Context, client kubernetes.Interface, family wellknown.Family) error {
 	const name, port = "kubernetes", "https"
 	_, sliceErr := client.DiscoveryV1().EndpointSlices(meta.NamespaceDefault).Apply(ctx, nodeLocalSlice(name, name, meta.NamespaceDefault, family).
-		WithPorts(discoveryapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(network.BalancerPort)), asRove)
+		WithPorts(discoveryapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(wellknown.BalancerPort)), asRove)
 	// Monitoring tools still read the older kind.
 	_, err := client.CoreV1().Endpoints(meta.NamespaceDefault).Apply(ctx, coreapply.Endpoints(name, meta.NamespaceDefault).
 		WithLabels(map[string]string{discovery.LabelSkipMirror: "true"}).
 		WithSubsets(coreapply.EndpointSubset().
 			WithAddresses(coreapply.EndpointAddress().WithIP(family.NodeLocal().String())).
-			WithPorts(coreapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(network.BalancerPort))), asRove)
+			WithPorts(coreapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(wellknown.BalancerPort))), asRove)
 	return errors.Join(sliceErr, err)
 }

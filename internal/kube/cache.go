@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
-	"rove/internal/observe"
+	"rove/internal/base/observe"
 )
 
 // Object is a pointer to an API type.

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
-	"rove/internal/pki"
+	"rove/internal/cluster/pki"
 )
 
 // Patience bounds a request, which the balancer would otherwise hold until a server is ready.

@@ -14,7 +14,7 @@ import (
 	metaapply "k8s.io/client-go/applyconfigurations/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"rove/internal/network"
+	"rove/internal/base/wellknown"
 )
 
 // NodeLocalService is a Service in kube-system that every node serves for itself.
@@ -40,7 +40,7 @@ func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface
 	}
 	spec := coreapply.ServiceSpec()
 	for _, addr := range s.Addresses {
-		spec.WithClusterIP(s.Addresses[0].String()).WithClusterIPs(addr.String()).WithIPFamilies(core.IPFamily(network.FamilyOf(addr).String()))
+		spec.WithClusterIP(s.Addresses[0].String()).WithClusterIPs(addr.String()).WithIPFamilies(core.IPFamily(wellknown.FamilyOf(addr).String()))
 	}
 	if len(s.Addresses) > 1 {
 		spec.WithIPFamilyPolicy(core.IPFamilyPolicyRequireDualStack)
@@ -55,7 +55,7 @@ func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface
 	}
 	for i, text := range service.Spec.ClusterIPs {
 		addr, _ := netip.ParseAddr(text)
-		name, family := s.Name, network.FamilyOf(addr)
+		name, family := s.Name, wellknown.FamilyOf(addr)
 		if i > 0 {
 			name += "-" + strings.ToLower(family.String())
 		}
@@ -81,7 +81,7 @@ func (s NodeLocalService) Remove(ctx context.Context, client kubernetes.Interfac
 	return IgnoreAbsent(err)
 }
 
-func nodeLocalSlice(name, service, namespace string, family network.Family) *discoveryapply.EndpointSliceApplyConfiguration {
+func nodeLocalSlice(name, service, namespace string, family wellknown.Family) *discoveryapply.EndpointSliceApplyConfiguration {
 	return discoveryapply.EndpointSlice(name, namespace).
 		WithLabels(map[string]string{discovery.LabelServiceName: service, discovery.LabelManagedBy: "rove"}).
 		WithAddressType(discovery.AddressType(family.String())).

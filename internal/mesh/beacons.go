@@ -8,13 +8,13 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"rove/internal/beacon"
-	"rove/internal/clock"
-	"rove/internal/fault"
-	"rove/internal/identity"
-	"rove/internal/network"
-	"rove/internal/observe"
-	"rove/internal/wire"
+	"rove/internal/base/clock"
+	"rove/internal/base/fault"
+	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
+	"rove/internal/cluster/identity"
+	"rove/internal/mesh/beacon"
+	"rove/internal/mesh/wire"
 )
 
 // grace is how long dialling has before beacons start, so that an ordinary restart sends none.
@@ -27,7 +27,7 @@ func (m *Mesh) sendBeacons(ctx context.Context) {
 	for observe.Until(ctx, func() bool { return len(targets()) > 0 }, m, m.Book, m.Network) == nil && observe.Sleep(ctx, grace) {
 		for began, list := time.Now(), targets(); len(list) > 0; list = targets() {
 			for _, addr := range list {
-				m.sendBeacon(netip.AddrPortFrom(addr, network.BeaconPort), false)
+				m.sendBeacon(netip.AddrPortFrom(addr, wellknown.BeaconPort), false)
 			}
 			select {
 			case <-ctx.Done():
@@ -106,7 +106,7 @@ func (m *Mesh) canHelp(sender identity.ID) bool {
 func (m *Mesh) Summon(ctx context.Context, former []netip.Addr) {
 	for began := time.Now(); len(former) > 0 && time.Since(began) < time.Hour && observe.Sleep(ctx, pause(time.Since(began))); {
 		for _, addr := range former {
-			m.sendBeacon(netip.AddrPortFrom(addr, network.BeaconPort), true)
+			m.sendBeacon(netip.AddrPortFrom(addr, wellknown.BeaconPort), true)
 		}
 	}
 }
@@ -125,7 +125,7 @@ func (m *Mesh) Hint(ctx context.Context, targets []string) (found string, err er
 			addrs, _ := wire.Resolve(patience, target)
 			for _, addr := range addrs {
 				m.Suggest(addr.String())
-				m.sendBeacon(netip.AddrPortFrom(addr.Addr(), network.BeaconPort), false)
+				m.sendBeacon(netip.AddrPortFrom(addr.Addr(), wellknown.BeaconPort), false)
 				if found, err = m.dial(ctx, patience, addr); err == nil {
 					return found, nil
 				}

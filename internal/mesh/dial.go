@@ -10,13 +10,13 @@ import (
 	"sync"
 	"time"
 
-	"rove/internal/book"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
 	"rove/internal/cluster"
-	"rove/internal/health"
-	"rove/internal/identity"
-	"rove/internal/link"
-	"rove/internal/observe"
-	"rove/internal/wire"
+	"rove/internal/cluster/identity"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/link"
+	"rove/internal/mesh/wire"
 )
 
 func (m *Mesh) situation() situation {
@@ -83,7 +83,7 @@ func (m *Mesh) dialAll(ctx, wanted context.Context, target string) error {
 	addrs, err := wire.Resolve(wanted, target)
 	errs := make([]error, len(addrs))
 	var wg sync.WaitGroup
-	for i, addr := range addrs[:min(len(addrs), book.MaxAddresses)] {
+	for i, addr := range addrs[:min(len(addrs), addrbook.MaxAddresses)] {
 		wg.Go(func() { _, errs[i] = m.dial(ctx, wanted, addr) })
 	}
 	wg.Wait()
@@ -128,7 +128,7 @@ var final = []cluster.Reason{cluster.Removed, cluster.Clone, cluster.RolledBack}
 
 // SeekOriginal asks at this disk's former addresses whether it is running there too, and again whenever the
 // network changes, until ctx ends. No other server may be there to notice a clone of the only one.
-func (m *Mesh) SeekOriginal(ctx context.Context, former book.Card) {
+func (m *Mesh) SeekOriginal(ctx context.Context, former addrbook.Card) {
 	observe.Loop{Inputs: []observe.Source{m.Network}, Step: func(context.Context) error {
 		for _, addr := range former.Addresses {
 			go m.seekTwin(ctx, netip.AddrPortFrom(addr, former.Port))
@@ -190,7 +190,7 @@ func (m *Mesh) Suggest(target string) {
 }
 
 // Rumour has the mesh try where a server's card says that it is, unless it is linked.
-func (m *Mesh) Rumour(server book.Page) {
+func (m *Mesh) Rumour(server addrbook.Page) {
 	if _, linked := newest(m.Servers(), server.ID()); !linked && !m.Book.Bars(server.Claim) {
 		for _, target := range server.Direct() {
 			m.Suggest(target)

@@ -6,11 +6,11 @@ import (
 	"reflect"
 	"slices"
 
-	"rove/internal/book"
-	"rove/internal/identity"
-	"rove/internal/link"
-	"rove/internal/observe"
-	"rove/internal/wire"
+	"rove/internal/base/observe"
+	"rove/internal/cluster/identity"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/link"
+	"rove/internal/mesh/wire"
 )
 
 // Gossip opens the stream that lasts as long as its link. The caller opens it once it has accepted
@@ -28,7 +28,7 @@ type News struct {
 // Bulletin is one message of the stream. Removed is sent only when it has grown.
 type Bulletin struct {
 	News
-	book.Offer
+	addrbook.Offer
 	Removed []identity.ID `json:"removed,omitempty"`
 }
 
@@ -39,7 +39,7 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 		return
 	}
 	m.Book.Add(l.Peer.Page)
-	m.Book.Note(l.ID, func(n *book.Notes) { n.Met = l.Peer.Boot })
+	m.Book.Note(l.ID, func(n *addrbook.Notes) { n.Met = l.Peer.Boot })
 	m.Log.Info("link up", "peer", l.Peer.Name, "local", l.Local, "remote", l.Remote)
 	defer m.Log.Info("link down", "peer", l.Peer.Name, "remote", l.Remote)
 	defer m.change(func() {
@@ -89,7 +89,7 @@ func (m *Mesh) change(edit func()) {
 	m.Notify()
 }
 
-func (m *Mesh) hear(l *link.Link, r Bulletin, cards *book.Exchange) {
+func (m *Mesh) hear(l *link.Link, r Bulletin, cards *addrbook.Exchange) {
 	// Cards speak for themselves. The rest is hearsay, and only a server's is believed.
 	if l.Peer.IsServer() && !m.Book.Bars(l.Peer.Claim) {
 		m.Book.Remove(r.Removed)
@@ -103,7 +103,7 @@ func (m *Mesh) hear(l *link.Link, r Bulletin, cards *book.Exchange) {
 }
 
 // tell sends what is new, until l dies.
-func (m *Mesh) tell(l *link.Link, stream net.Conn, cards *book.Exchange) {
+func (m *Mesh) tell(l *link.Link, stream net.Conn, cards *addrbook.Exchange) {
 	var told News
 	toldRemoved := 0
 	observe.Loop{

@@ -2,8 +2,8 @@ package mesh
 
 import (
 	"rove/internal/cluster"
-	"rove/internal/identity"
-	"rove/internal/link"
+	"rove/internal/cluster/identity"
+	"rove/internal/mesh/link"
 )
 
 // judge decides whether to have a link with a member that has proved its key. A key is not enough: a

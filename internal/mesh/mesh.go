@@ -12,24 +12,24 @@ import (
 	"sync"
 	"time"
 
-	"rove/internal/address"
-	"rove/internal/book"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
 	"rove/internal/cluster"
-	"rove/internal/health"
-	"rove/internal/identity"
-	"rove/internal/link"
-	"rove/internal/observe"
-	"rove/internal/token"
-	"rove/internal/wire"
+	"rove/internal/cluster/identity"
+	"rove/internal/cluster/token"
+	"rove/internal/host/nodeip"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/link"
+	"rove/internal/mesh/wire"
 )
 
 // Options are what a mesh depends on.
 type Options struct {
 	Self      identity.Self
-	Book      *book.Book
+	Book      *addrbook.Book
 	Beacons   *net.UDPConn
 	BeaconKey token.Key
-	Network   *observe.Value[address.Snapshot]
+	Network   *observe.Value[nodeip.Snapshot]
 	// Evidence is given this host's end of each link.
 	Evidence *observe.Value[[]netip.Addr]
 	// Serving is whether this node's own API server is ready, which its peers are told.
@@ -193,7 +193,7 @@ func (m *Mesh) review(context.Context) error {
 			continue
 		}
 		evidence = append(evidence, local)
-		m.Book.Note(l.ID, func(n *book.Notes) {
+		m.Book.Note(l.ID, func(n *addrbook.Notes) {
 			if n.Knows = own.Address; l.Outbound {
 				n.Worked = l.Remote
 			}

@@ -3,8 +3,8 @@ package mesh
 import (
 	"net/netip"
 
-	"rove/internal/book"
-	"rove/internal/link"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/link"
 )
 
 // path is how good a way to a server is.
@@ -19,7 +19,7 @@ const (
 	direct
 )
 
-func pathTo(server book.Page, at netip.AddrPort) path {
+func pathTo(server addrbook.Page, at netip.AddrPort) path {
 	switch {
 	case at.Addr().IsLoopback():
 		return direct

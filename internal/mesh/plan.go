@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"rove/internal/address"
-	"rove/internal/book"
-	"rove/internal/identity"
-	"rove/internal/network"
+	"rove/internal/base/wellknown"
+	"rove/internal/cluster/identity"
+	"rove/internal/host/nodeip"
+	"rove/internal/mesh/addrbook"
 )
 
 // stagger is the head start that each candidate has on the next, so that of two paths that both work
@@ -17,8 +17,8 @@ const stagger = 100 * time.Millisecond
 
 // situation is all that the plans depend on.
 type situation struct {
-	own   book.Page
-	peers []book.Peer
+	own   addrbook.Page
+	peers []addrbook.Peer
 	// dialled has an entry for each server that this node has a link to.
 	dialled map[identity.ID]path
 	// linked holds the peers with a link, whoever dialled it.
@@ -28,8 +28,8 @@ type situation struct {
 }
 
 // lostServers returns the servers that this node has no link of its own to.
-func (s situation) lostServers() []book.Peer {
-	return slices.DeleteFunc(slices.Clone(s.peers), func(p book.Peer) bool {
+func (s situation) lostServers() []addrbook.Peer {
+	return slices.DeleteFunc(slices.Clone(s.peers), func(p addrbook.Peer) bool {
 		_, has := s.dialled[p.ID()]
 		return has || !p.IsServer()
 	})
@@ -76,7 +76,7 @@ func (s situation) targets(hints []string) map[string]time.Duration {
 
 // beaconTargets returns where to send beacons: nowhere, unless this node has lost a server, or is a
 // server that has started or moved since it was last linked with a peer.
-func (s situation) beaconTargets(host address.Snapshot) (targets []netip.Addr) {
+func (s situation) beaconTargets(host nodeip.Snapshot) (targets []netip.Addr) {
 	lostServer := len(s.lostServers()) > 0
 	for _, p := range s.peers {
 		if lostServer || s.own.IsServer() && !s.linked[p.ID()] && (p.Knows != s.own.Address || s.justStarted) {
@@ -85,7 +85,7 @@ func (s situation) beaconTargets(host address.Snapshot) (targets []netip.Addr) {
 				targets = append(targets, p.Worked.Addr())
 			}
 			for _, addr := range append(s.own.Chosen(), p.Addresses...) {
-				targets = append(targets, host.Everyone(network.FamilyOf(addr))...)
+				targets = append(targets, host.Everyone(wellknown.FamilyOf(addr))...)
 			}
 		}
 	}

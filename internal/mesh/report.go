@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"rove/internal/health"
+	"rove/internal/base/health"
 )
 
 func (m *Mesh) reportLost() {

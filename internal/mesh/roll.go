@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"rove/internal/book"
-	"rove/internal/identity"
-	"rove/internal/observe"
+	"rove/internal/base/observe"
+	"rove/internal/cluster/identity"
+	"rove/internal/mesh/addrbook"
 )
 
 // Roll says which members are linked to a server. Every link is told of each change, so it names only those that
@@ -16,7 +16,7 @@ type Roll struct {
 	Absent []identity.ID `json:"absent,omitempty"`
 }
 
-func rollOf(members []book.Peer, linked map[identity.ID]bool) *Roll {
+func rollOf(members []addrbook.Peer, linked map[identity.ID]bool) *Roll {
 	roll := &Roll{}
 	for _, p := range members {
 		if id := p.ID(); !linked[id] {

@@ -4,14 +4,14 @@ import (
 	"encoding/json"
 	"testing"
 
-	"rove/internal/book"
 	"rove/internal/cluster"
-	"rove/internal/identity"
+	"rove/internal/cluster/identity"
+	"rove/internal/mesh/addrbook"
 )
 
 func TestRollsAsPeersHearThem(t *testing.T) {
 	a, b := page("a", cluster.Agent, "10.0.0.1"), page("b", cluster.Agent, "10.0.0.2")
-	members := []book.Peer{{Page: a}, {Page: b}}
+	members := []addrbook.Peer{{Page: a}, {Page: b}}
 	for name, row := range map[string]struct {
 		roll *Roll
 		sent string

@@ -15,19 +15,19 @@ import (
 	core "k8s.io/api/core/v1"
 	networking "k8s.io/api/networking/v1"
 
-	"rove/internal/charts"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
+	"rove/internal/builtin/helmchart"
+	"rove/internal/builtin/localpath"
+	"rove/internal/builtin/manifests"
+	"rove/internal/builtin/servicelb"
 	"rove/internal/cluster"
-	"rove/internal/component"
-	"rove/internal/health"
 	"rove/internal/kube"
-	"rove/internal/manifests"
+	"rove/internal/kube/component"
 	"rove/internal/mesh"
-	"rove/internal/network"
-	"rove/internal/observe"
-	"rove/internal/preflight"
-	"rove/internal/servicelb"
-	"rove/internal/volumes"
-	"rove/internal/wire"
+	"rove/internal/mesh/wire"
+	"rove/internal/node/preflight"
 )
 
 // switches returns the newest word of any server on which built-in services are off.
@@ -115,19 +115,21 @@ func (p *controlPlane) offerVolumes() {
 	class := manifests.Own("local-storage", nil)
 	p.offer(cluster.LocalStorage, func(ctx context.Context, report func(error)) {
 		p.install(ctx, class)
-		provisioner := volumes.Provisioner{Client: p.admin, Mesh: p.mesh, Own: volumes.Folders(p.config.DataDir.Volumes()), Root: p.config.LocalStoragePath}
+		provisioner := localpath.Provisioner{Client: p.admin, Mesh: p.mesh, Own: localpath.Folders(p.config.DataDir.Volumes()), Root: p.config.LocalStoragePath}
 		provisioner.Run(ctx, report)
 	}, p.remover(class))
 }
 
 func (p *controlPlane) offerMetrics() {
 	objects := manifests.Own("metrics-server", map[string]string{"AUTHORITY": base64.StdEncoding.EncodeToString(p.trust().Authority.PEM())})
-	service := kube.NodeLocalService{Name: component.MetricsServer, Ports: []kube.ServicePort{{Name: "https", Protocol: core.ProtocolTCP, Port: 443, Target: network.MetricsServerPort}}}
+	service := kube.NodeLocalService{Name: component.MetricsServer, Ports: []kube.ServicePort{{Name: "https", Protocol: core.ProtocolTCP, Port: 443, Target: wellknown.MetricsServerPort}}}
 	p.offer(cluster.MetricsServer, func(ctx context.Context, _ func(error)) {
 		// The API goes last: while one is registered and does not answer, namespaces cannot be deleted.
 		p.install(ctx, objects[:len(objects)-1])
 		p.persevere(ctx, "applying the Service metrics-server", func(ctx context.Context) error { return service.Apply(ctx, p.admin) })
-		if observe.Poll(ctx, func(ctx context.Context) error { return wire.Listens(ctx, network.Local(network.MetricsServerPort)) }) == nil {
+		if observe.Poll(ctx, func(ctx context.Context) error {
+			return wire.Listens(ctx, wellknown.Local(wellknown.MetricsServerPort))
+		}) == nil {
 			p.install(ctx, objects[len(objects)-1:])
 		}
 	}, func(ctx context.Context) error {
@@ -149,7 +151,7 @@ func (p *controlPlane) offerHelm() {
 	env := append(component.Environ(component.Helm, p.config.DataDir, os.Environ()), "KUBECONFIG="+p.spec.ServerKubeconfig(component.Admin))
 	p.offer(cluster.HelmController, func(ctx context.Context, _ func(error)) {
 		p.install(ctx, manifests.Own("helm", nil))
-		controller := charts.Controller{Client: p.admin, Static: p.config.DataDir.Server("static"), Board: p.board, Helm: func(ctx context.Context, job charts.Job) error {
+		controller := helmchart.Controller{Client: p.admin, Static: p.config.DataDir.Server("static"), Board: p.board, Helm: func(ctx context.Context, job helmchart.Job) error {
 			input, err := json.Marshal(job)
 			if err != nil {
 				return err
@@ -157,7 +159,7 @@ func (p *controlPlane) offerHelm() {
 			return p.children.Job(ctx, component.Helm, env, input)
 		}}
 		controller.Run(ctx)
-	}, func(ctx context.Context) error { return charts.Release(ctx, p.admin) })
+	}, func(ctx context.Context) error { return helmchart.Release(ctx, p.admin) })
 }
 
 func (p *controlPlane) offerRuntimeClasses() {

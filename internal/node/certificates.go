@@ -9,16 +9,16 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"rove/internal/credentials"
-	"rove/internal/endpoint"
+	"rove/internal/config/dsn"
 	"rove/internal/kube"
-	"rove/internal/wire"
+	"rove/internal/kube/credentials"
+	"rove/internal/mesh/wire"
 )
 
 func (p *controlPlane) bundles() []credentials.Bundle {
 	record := p.docs.Record.Get()
 	bundles := p.spec.ControlPlaneBundles(record, p.apiHosts())
-	if p.store.Kind == endpoint.Embedded {
+	if p.store.Kind == dsn.Embedded {
 		bundles = append(bundles, p.spec.EtcdBundle(record))
 	}
 	return bundles

@@ -10,44 +10,44 @@ import (
 	"slices"
 	"time"
 
-	"rove/internal/clock"
+	"rove/internal/base/clock"
+	"rove/internal/base/fault"
+	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
-	"rove/internal/control"
-	"rove/internal/credentials"
-	"rove/internal/datastore"
-	"rove/internal/endpoint"
-	"rove/internal/fault"
+	"rove/internal/cluster/token"
+	"rove/internal/config/dsn"
+	"rove/internal/kube/credentials"
 	"rove/internal/mesh"
-	"rove/internal/network"
-	"rove/internal/observe"
-	"rove/internal/token"
-	"rove/internal/wire"
+	"rove/internal/mesh/wire"
+	"rove/internal/node/adminapi"
+	"rove/internal/store/datastore"
 )
 
 // serveCommands answers rove's commands on the control socket.
 func (n *node) serveCommands() error {
-	wire.Handle(&n.commands, control.GetStatus, func(ctx context.Context, _, _ wire.None) (control.Status, error) {
+	wire.Handle(&n.commands, adminapi.GetStatus, func(ctx context.Context, _, _ wire.None) (adminapi.Status, error) {
 		return n.status(ctx), nil
 	})
-	wire.Handle(&n.commands, control.Hint, func(_ context.Context, _ wire.None, targets []string) (string, error) {
+	wire.Handle(&n.commands, adminapi.Hint, func(_ context.Context, _ wire.None, targets []string) (string, error) {
 		if m := n.member.Load(); m != nil && len(targets) > 0 {
 			return m.mesh.Hint(m.life, targets)
 		}
 		n.hints.Set(targets)
 		return "", nil
 	})
-	onMember(n, control.RotateCertificates, (*member).rotateCertificates)
-	onMember(n, control.Leave, (*member).leave)
-	onServer(n, control.GetKubeconfig, (*controlPlane).kubeconfig)
-	onServer(n, control.RemoveNode, (*controlPlane).removeNode)
-	onServer(n, control.CreateToken, (*controlPlane).createToken)
-	onServer(n, control.ListTokens, (*controlPlane).listTokens)
-	onServer(n, control.DeleteToken, (*controlPlane).deleteToken)
-	onServer(n, control.RotateToken, (*controlPlane).rotateToken)
-	onServer(n, control.SaveSnapshot, (*controlPlane).saveSnapshot)
-	onServer(n, control.ListSnapshots, (*controlPlane).listSnapshots)
-	onServer(n, control.PruneSnapshots, (*controlPlane).pruneSnapshots)
-	onServer(n, control.DeleteSnapshot, (*controlPlane).deleteSnapshot)
+	onMember(n, adminapi.RotateCertificates, (*member).rotateCertificates)
+	onMember(n, adminapi.Leave, (*member).leave)
+	onServer(n, adminapi.GetKubeconfig, (*controlPlane).kubeconfig)
+	onServer(n, adminapi.RemoveNode, (*controlPlane).removeNode)
+	onServer(n, adminapi.CreateToken, (*controlPlane).createToken)
+	onServer(n, adminapi.ListTokens, (*controlPlane).listTokens)
+	onServer(n, adminapi.DeleteToken, (*controlPlane).deleteToken)
+	onServer(n, adminapi.RotateToken, (*controlPlane).rotateToken)
+	onServer(n, adminapi.SaveSnapshot, (*controlPlane).saveSnapshot)
+	onServer(n, adminapi.ListSnapshots, (*controlPlane).listSnapshots)
+	onServer(n, adminapi.PruneSnapshots, (*controlPlane).pruneSnapshots)
+	onServer(n, adminapi.DeleteSnapshot, (*controlPlane).deleteSnapshot)
 	n.commands.Timeout = time.Hour
 
 	listener, err := wire.ListenUnix("unix", n.config.DataDir.ControlSocket())
@@ -93,7 +93,7 @@ func (m *member) leave(ctx context.Context, _ wire.None) (leaving bool, err erro
 	return true, err
 }
 
-func (p *controlPlane) kubeconfig(_ context.Context, target string) (k control.Kubeconfig, err error) {
+func (p *controlPlane) kubeconfig(_ context.Context, target string) (k adminapi.Kubeconfig, err error) {
 	if host, _, _ := net.SplitHostPort(target); target == "" {
 		target, k.Lasts = credentials.LastingAddress(p.book.Own(), p.docs.Roster.Get().WithTLSNames(p.config.TLSNames).TLSNames)
 	} else if k.Lasts = true; !slices.ContainsFunc(p.apiHosts(), func(name string) bool { matches, _ := path.Match(name, host); return matches }) {
@@ -108,7 +108,7 @@ func (p *controlPlane) removeNode(ctx context.Context, name string) (wire.None, 
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	roster, err := p.docs.Roster.Fetch(ctx)
-	if errors.Is(err, datastore.ErrSilent) && p.store.Kind == endpoint.Embedded {
+	if errors.Is(err, datastore.ErrSilent) && p.store.Kind == dsn.Embedded {
 		err = fault.Errorf("etcd has no quorum, so nothing can be removed").
 			Remedy("start more of its servers; if they are gone for good, stop rove here and run rove server --cluster-reset")
 	}
@@ -128,32 +128,32 @@ func (p *controlPlane) removeNode(ctx context.Context, name string) (wire.None, 
 	return wire.None{}, nil
 }
 
-func (p *controlPlane) createToken(ctx context.Context, r control.TokenRequest) (control.NewToken, error) {
+func (p *controlPlane) createToken(ctx context.Context, r adminapi.TokenRequest) (adminapi.NewToken, error) {
 	secret, now := token.NewSecret(), clock.Plausible()
 	ticket := cluster.Ticket{Key: token.Derive(secret), Description: r.Description}
 	if r.TTL > 0 {
 		ticket.Expires = now.Add(r.TTL).UTC()
 	}
 	_, err := p.docs.Roster.Update(ctx, func(roster cluster.Roster) (cluster.Roster, error) { return roster.WithTicket(ticket, now), nil })
-	addr := append(slices.Clone(p.book.Own().Addresses), network.Loopback)[0]
-	return control.NewToken{
+	addr := append(slices.Clone(p.book.Own().Addresses), wellknown.Loopback)[0]
+	return adminapi.NewToken{
 		TokenEntry: describeTicket(ticket),
 		Token:      p.docs.Record.Get().Token(secret).Format(token.ForAgent),
 		Server:     "https://" + netip.AddrPortFrom(addr, cmp.Or(p.config.AdvertisePort, p.config.APIPort)).String(),
 	}, err
 }
 
-func (p *controlPlane) listTokens(ctx context.Context, _ wire.None) ([]control.TokenEntry, error) {
+func (p *controlPlane) listTokens(ctx context.Context, _ wire.None) ([]adminapi.TokenEntry, error) {
 	roster, err := p.docs.Roster.Fetch(ctx)
-	entries := []control.TokenEntry{}
+	entries := []adminapi.TokenEntry{}
 	for _, ticket := range roster.Tickets {
 		entries = append(entries, describeTicket(ticket))
 	}
 	return entries, err
 }
 
-func describeTicket(t cluster.Ticket) control.TokenEntry {
-	return control.TokenEntry{ID: t.ID(), Description: t.Description, Expires: t.Expires, Expired: t.Expired(clock.Now())}
+func describeTicket(t cluster.Ticket) adminapi.TokenEntry {
+	return adminapi.TokenEntry{ID: t.ID(), Description: t.Description, Expires: t.Expires, Expired: t.Expired(clock.Now())}
 }
 
 func (p *controlPlane) deleteToken(ctx context.Context, id string) (wire.None, error) {
@@ -168,7 +168,7 @@ func (p *controlPlane) deleteToken(ctx context.Context, id string) (wire.None, e
 }
 
 // rotateToken changes only who can join and who can open the record, so no node notices.
-func (p *controlPlane) rotateToken(ctx context.Context, given string) (r control.Rotation, err error) {
+func (p *controlPlane) rotateToken(ctx context.Context, given string) (r adminapi.Rotation, err error) {
 	next, err := token.Parse(cmp.Or(given, token.NewSecret()))
 	if err != nil {
 		return r, err

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"time"
 
-	"rove/internal/component"
-	"rove/internal/health"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/builtin/nodesync"
+	"rove/internal/host/supervisor"
 	"rove/internal/kube"
-	"rove/internal/nodes"
-	"rove/internal/observe"
-	"rove/internal/supervisor"
+	"rove/internal/kube/component"
 )
 
 func (p *controlPlane) startControllers() {
@@ -30,7 +30,7 @@ func (p *controlPlane) startControllers() {
 	}})
 	p.spawn(func(ctx context.Context) {
 		if p.awaitAPI(ctx) == nil {
-			r := nodes.Reconciler{Client: p.admin, Roster: p.docs.Roster, Mesh: p.mesh, Dismiss: p.keeper.Dismiss, Log: p.log}
+			r := nodesync.Reconciler{Client: p.admin, Roster: p.docs.Roster, Mesh: p.mesh, Dismiss: p.keeper.Dismiss, Log: p.log}
 			r.Run(ctx, p.board.Reporter(health.Reconcile, "Nodes"))
 		}
 	})
@@ -85,7 +85,7 @@ func (p *controlPlane) awaitElections(ctx context.Context) error {
 }
 
 func (p *controlPlane) removeAbsentAgents(ctx context.Context) {
-	absences := nodes.Absences{}
+	absences := nodesync.Absences{}
 	observe.Loop{Inputs: on(p.mesh, &p.serving), Every: time.Second, Report: p.reporter("absent agents"), Step: func(ctx context.Context) (err error) {
 		// A server that hears nobody, or few of the other servers, may be the one that is away.
 		if !p.serving.Get() || len(p.mesh.Links()) == 0 || len(p.mesh.Servers()) < len(p.docs.Roster.Get().Servers())/2 {

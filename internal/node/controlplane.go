@@ -12,22 +12,21 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"rove/internal/apihooks"
-	"rove/internal/atomicfile"
-	"rove/internal/component"
-	"rove/internal/credentials"
-	"rove/internal/datastore"
-	"rove/internal/enrol"
-	"rove/internal/front"
-	"rove/internal/handoff"
-	"rove/internal/health"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
+	"rove/internal/host/supervisor"
 	"rove/internal/kube"
-	"rove/internal/link"
-	"rove/internal/network"
-	"rove/internal/observe"
-	"rove/internal/supervisor"
-	"rove/internal/tunnel"
-	"rove/internal/wire"
+	"rove/internal/kube/apihooks"
+	"rove/internal/kube/component"
+	"rove/internal/kube/credentials"
+	"rove/internal/mesh/link"
+	"rove/internal/mesh/portmux"
+	"rove/internal/mesh/tunnel"
+	"rove/internal/mesh/wire"
+	"rove/internal/node/enrol"
+	"rove/internal/store/datastore"
 )
 
 // controlPlane is what a server adds to an agent.
@@ -96,14 +95,14 @@ func (p *controlPlane) writeFiles() error {
 	errs := []error{
 		apihooks.WriteHosts(p.config.DataDir.APIHosts(), named),
 		datastore.WriteTokens(p.config.DataDir, record),
-		atomicfile.MakeDir(p.config.DataDir.Manifests(), 0o700),
-		atomicfile.WriteAll(p.spec.ControlPlaneFiles(record)), atomicfile.WriteAll(p.spec.EtcdFiles(record)),
+		fsutil.MakeDir(p.config.DataDir.Manifests(), 0o700),
+		fsutil.WriteAll(p.spec.ControlPlaneFiles(record)), fsutil.WriteAll(p.spec.EtcdFiles(record)),
 	}
 	for _, user := range []string{component.ControllerManager, component.Scheduler, component.MetricsServer, component.Admin} {
 		k := credentials.Kubeconfig{Server: p.config.Balancer().String(), Authority: p.trust().Authority, Bundle: p.spec.ClientBundle(user)}
-		errs = append(errs, k.Write(p.spec.ServerKubeconfig(user), atomicfile.Private))
+		errs = append(errs, k.Write(p.spec.ServerKubeconfig(user), fsutil.Private))
 	}
-	errs = append(errs, p.adminKubeconfig(network.Local(p.config.APIPort).String()).Write(p.config.Kubeconfig, fs.FileMode(p.config.KubeconfigMode)))
+	errs = append(errs, p.adminKubeconfig(wellknown.Local(p.config.APIPort).String()).Write(p.config.Kubeconfig, fs.FileMode(p.config.KubeconfigMode)))
 	if gid, err := p.config.KubeconfigGID(); gid >= 0 || err != nil {
 		errs = append(errs, err, os.Chown(p.config.Kubeconfig, -1, gid))
 	}
@@ -130,7 +129,7 @@ func (p *controlPlane) startAPI() error {
 	p.spawn(func(ctx context.Context) {
 		wire.Serve(ctx, egress, func(conn net.Conn) { tunnel.Connect(ctx, p.mesh, conn, !p.config.Tunnels()) })
 	})
-	own, err := kube.NewClient(network.Local(p.config.APIPort), credentials.ProbeName, p.trust().Authority, p.spec.ClientBundle(component.Admin))
+	own, err := kube.NewClient(wellknown.Local(p.config.APIPort), credentials.ProbeName, p.trust().Authority, p.spec.ClientBundle(component.Admin))
 	if err != nil {
 		return err
 	}
@@ -149,10 +148,10 @@ func (p *controlPlane) startAPI() error {
 
 // route gives a connection to this server's API server or, while that is not ready, to another's: a load
 // balancer that checks only the port then never sends a client to a dead end.
-func (p *controlPlane) route(ctx context.Context, call front.Call) {
+func (p *controlPlane) route(ctx context.Context, call portmux.Call) {
 	local := call.ServerName == credentials.ProbeName || call.ServerName == credentials.LoopbackName
 	if local || p.serving.Get() {
-		if handoff.Give(p.config.DataDir.HandoffSocket(), call.Conn, call.Consumed) == nil || local {
+		if portmux.Give(p.config.DataDir.HandoffSocket(), call.Conn, call.Consumed) == nil || local {
 			return
 		}
 		p.serving.Set(false)

@@ -9,24 +9,24 @@ import (
 	"slices"
 	"time"
 
-	"rove/internal/book"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
 	"rove/internal/cluster"
-	"rove/internal/control"
-	"rove/internal/datastore"
-	"rove/internal/endpoint"
-	"rove/internal/enrol"
-	"rove/internal/etcd"
-	"rove/internal/health"
-	"rove/internal/identity"
-	"rove/internal/observe"
-	"rove/internal/snapshots"
+	"rove/internal/cluster/identity"
+	"rove/internal/config/dsn"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/node/adminapi"
+	"rove/internal/node/enrol"
+	"rove/internal/store/datastore"
+	"rove/internal/store/etcd"
+	"rove/internal/store/snapshots"
 )
 
 // keeper looks after a server's part in its datastore.
 type keeper interface {
 	// Dismiss starts the removal of a member.
 	Dismiss(context.Context, identity.ID) error
-	Describe(context.Context) *control.Datastore
+	Describe(context.Context) *adminapi.Datastore
 }
 
 func (p *controlPlane) startDatastore() error {
@@ -34,7 +34,7 @@ func (p *controlPlane) startDatastore() error {
 	if err != nil {
 		return err
 	}
-	if p.store.Kind == endpoint.Embedded {
+	if p.store.Kind == dsn.Embedded {
 		k := &etcd.Keeper{Node: p.spec, Client: p.storage.client.Client, Docs: p.docs, Mesh: p.mesh, Board: p.board, Log: p.log}
 		k.Process, p.keeper = p.storage.runEtcd(k.Prepare), k
 		p.spawn(k.Run)
@@ -126,6 +126,6 @@ func (p *controlPlane) accountForPeers(ctx context.Context) error {
 func (p *controlPlane) taker() snapshots.Taker {
 	return snapshots.Taker{
 		Config: p.config, Node: p.spec.Member.Name, Store: p.storage.client, Record: p.disk.Record,
-		Cards: func() []book.Signed { return p.book.Stored().Cards },
+		Cards: func() []addrbook.Signed { return p.book.Stored().Cards },
 	}
 }

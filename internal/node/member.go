@@ -13,26 +13,25 @@ import (
 	"sync/atomic"
 	"time"
 
-	"rove/internal/address"
-	"rove/internal/atomicfile"
-	"rove/internal/balancer"
-	"rove/internal/book"
+	"rove/internal/base/fault"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/base/version"
+	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
-	"rove/internal/component"
-	"rove/internal/datastore"
-	"rove/internal/enrol"
-	"rove/internal/fault"
-	"rove/internal/health"
-	"rove/internal/hostnet"
-	"rove/internal/identity"
-	"rove/internal/link"
+	"rove/internal/cluster/identity"
+	"rove/internal/host/netmon"
+	"rove/internal/host/nodeip"
+	"rove/internal/kube/component"
 	"rove/internal/mesh"
-	"rove/internal/network"
-	"rove/internal/nodespec"
-	"rove/internal/observe"
-	"rove/internal/preflight"
-	"rove/internal/version"
-	"rove/internal/wire"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/apilb"
+	"rove/internal/mesh/link"
+	"rove/internal/mesh/wire"
+	"rove/internal/node/enrol"
+	"rove/internal/node/preflight"
+	"rove/internal/store/datastore"
 )
 
 // member is a node that knows its cluster.
@@ -43,10 +42,10 @@ type member struct {
 	spec    component.Node
 	arrival enrol.Outcome
 
-	host     *hostnet.Follower
-	book     *book.Book
+	host     *netmon.Follower
+	book     *addrbook.Book
 	mesh     *mesh.Mesh
-	balancer balancer.Balancer
+	balancer apilb.Balancer
 	// serving is whether this node's own API server is ready.
 	serving observe.Value[bool]
 	// recorded are the switches as this server has them, which its card passes on.
@@ -89,7 +88,7 @@ func (n *node) load() (m *member, err error) {
 			return nil, err
 		}
 	} else {
-		m.disk.Membership, _ = atomicfile.Load[cluster.Membership](dir.Membership())
+		m.disk.Membership, _ = fsutil.Load[cluster.Membership](dir.Membership())
 	}
 	claim, err := m.disk.Membership.Open(id)
 	if err != nil {
@@ -105,7 +104,7 @@ func (m *member) trust() cluster.Trust { return m.disk.Membership.Trust }
 // connect follows the host's address, and links the node to its cluster.
 func (m *member) connect(ctx context.Context) (err error) {
 	c := m.config
-	m.host = hostnet.NewFollower(c.DataDir.Address(), c.Demand(m.spec.Settings))
+	m.host = netmon.NewFollower(c.DataDir.Address(), c.Demand(m.spec.Settings))
 	if m.arrival.Welcome != nil {
 		m.host.Evidence.Set([]netip.Addr{m.arrival.Local.Addr()})
 	}
@@ -120,8 +119,8 @@ func (m *member) connect(ctx context.Context) (err error) {
 	m.reconcile("the address", observe.Loop{Inputs: on(&m.host.Address, &m.host.Network), Step: m.addressReporter()})
 
 	// All of the book can be learnt again, so a damaged one is no error.
-	stored, _ := atomicfile.Load[book.Stored](c.DataDir.Book())
-	if m.book, err = book.New(m.self, m.disk.Membership, stored); err != nil {
+	stored, _ := fsutil.Load[addrbook.Stored](c.DataDir.Book())
+	if m.book, err = addrbook.New(m.self, m.disk.Membership, stored); err != nil {
 		return err
 	}
 	m.book.Remove(m.disk.Roster.Removed)
@@ -132,19 +131,19 @@ func (m *member) connect(ctx context.Context) (err error) {
 	}
 	m.reconcile("this node's card", observe.Loop{Inputs: on(&m.host.Address, &m.recorded), Every: 15 * time.Second, Step: m.publish})
 	m.reconcile("the address book", observe.Loop{Inputs: on(m.book), Step: func(context.Context) error {
-		return atomicfile.Save(c.DataDir.Book(), m.book.Stored())
+		return fsutil.Save(c.DataDir.Book(), m.book.Stored())
 	}})
 	if err := m.startMesh(former); err != nil {
 		return err
 	}
 	superseded := m.book.Former(stored)
 	m.spawn(func(ctx context.Context) { m.mesh.Summon(ctx, superseded) })
-	m.balancer = balancer.Balancer{Backends: m.backends, Inputs: on(m.mesh, m.book, &m.serving)}
+	m.balancer = apilb.Balancer{Backends: m.backends, Inputs: on(m.mesh, m.book, &m.serving)}
 	return m.balance(m.config.Balancer())
 }
 
-func (m *member) startMesh(former book.Card) error {
-	beacons, err := net.ListenUDP("udp", &net.UDPAddr{Port: network.BeaconPort})
+func (m *member) startMesh(former addrbook.Card) error {
+	beacons, err := net.ListenUDP("udp", &net.UDPAddr{Port: wellknown.BeaconPort})
 	if err != nil {
 		return err
 	}
@@ -172,26 +171,26 @@ func (m *member) startMesh(former book.Card) error {
 func (m *member) publish(context.Context) error {
 	c, state := m.config, m.host.Address.Get()
 	seeds := c.SeedTargets()
-	card := book.Card{
+	card := addrbook.Card{
 		Build:     version.This(),
 		Address:   state.Addr,
 		Second:    state.Second,
-		OnVPN:     state.Basis == address.ByVPN,
-		Addresses: state.Leading(c.AdvertiseAddress, c.ExternalIPs, book.MaxAddresses),
-		External:  c.ExternalIPs[:min(len(c.ExternalIPs), book.MaxAddresses)],
-		Seeds:     slices.Clip(seeds[:min(len(seeds), book.MaxSeeds)]),
+		OnVPN:     state.Basis == nodeip.ByVPN,
+		Addresses: state.Leading(c.AdvertiseAddress, c.ExternalIPs, addrbook.MaxAddresses),
+		External:  c.ExternalIPs[:min(len(c.ExternalIPs), addrbook.MaxAddresses)],
+		Seeds:     slices.Clip(seeds[:min(len(seeds), addrbook.MaxSeeds)]),
 	}
 	if c.IsServer() {
 		host, _ := os.Hostname()
 		card.Port, card.AdvertisedPort, card.HostName, card.Switches = c.APIPort, c.AdvertisePort, strings.ToLower(host), m.recorded.Get()
 	}
 	if c.RunsPods() {
-		card.Node = &nodespec.Spec{
+		card.Node = &cluster.NodeSpec{
 			Arch: runtime.GOARCH, Labels: c.Labels, Taints: c.Taints, InternalNames: c.InternalNames, ExternalNames: c.ExternalNames,
 			InCloud: c.InCloud(), ProviderID: c.ProviderID(), Runtimes: slices.Sorted(maps.Keys(m.spec.Host.Runtimes)),
 		}
-		for _, port := range hostnet.Listening(book.MaxListening) {
-			if !slices.Contains(network.Own(c.APIPort), port) {
+		for _, port := range netmon.Listening(addrbook.MaxListening) {
+			if !slices.Contains(wellknown.Own(c.APIPort), port) {
 				card.Listening = append(card.Listening, port)
 			}
 		}
@@ -201,7 +200,7 @@ func (m *member) publish(context.Context) error {
 
 // addressReporter returns a step that shows each move, and what is wrong with the host's network.
 func (m *member) addressReporter() func(context.Context) error {
-	var last address.Choice
+	var last nodeip.Choice
 	return func(context.Context) error {
 		state := m.host.Address.Get()
 		switch {
@@ -225,10 +224,10 @@ func (m *member) addressReporter() func(context.Context) error {
 	}
 }
 
-func (m *member) backends() []balancer.Backend {
-	backends := []balancer.Backend{{Addr: network.Local(m.config.APIPort), Ready: m.serving.Get(), Local: true, Life: m.life}}
+func (m *member) backends() []apilb.Backend {
+	backends := []apilb.Backend{{Addr: wellknown.Local(m.config.APIPort), Ready: m.serving.Get(), Local: true, Life: m.life}}
 	for _, server := range m.mesh.Servers() {
-		backends = append(backends, balancer.Backend{Addr: server.Remote, Ready: server.Serving, Life: server.Life()})
+		backends = append(backends, apilb.Backend{Addr: server.Remote, Ready: server.Serving, Life: server.Life()})
 	}
 	return backends
 }

@@ -9,18 +9,18 @@ import (
 	"net/netip"
 	"time"
 
-	"rove/internal/credentials"
-	"rove/internal/metrics"
-	"rove/internal/network"
-	"rove/internal/registries"
-	"rove/internal/snapshots"
+	"rove/internal/base/wellknown"
+	"rove/internal/config/registries"
+	"rove/internal/kube/credentials"
+	"rove/internal/node/status"
+	"rove/internal/store/snapshots"
 )
 
 // serveMetrics serves what rove has to say over plain HTTP. Only /metrics ever answers another machine.
 func (m *member) serveMetrics() error {
-	at := network.Local(network.MetricsPort).String()
+	at := wellknown.Local(wellknown.MetricsPort).String()
 	if m.config.ExposeMetrics {
-		at = fmt.Sprint(":", network.MetricsPort)
+		at = fmt.Sprint(":", wellknown.MetricsPort)
 	}
 	listener, err := net.Listen("tcp", at)
 	if err != nil {
@@ -35,7 +35,7 @@ func (m *member) serveMetrics() error {
 		local.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	}
 	open := http.NewServeMux()
-	open.Handle("/metrics", metrics.Handler(m.sample))
+	open.Handle("/metrics", status.Handler(m.sample))
 	open.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if caller, _ := netip.ParseAddrPort(r.RemoteAddr); caller.Addr().IsLoopback() {
 			local.ServeHTTP(w, r)
@@ -51,8 +51,8 @@ func (m *member) serveMetrics() error {
 	return nil
 }
 
-func (m *member) sample() metrics.Sample {
-	s := metrics.Sample{Linked: map[string]bool{}, Moves: m.moves.Load(), Conditions: m.board.Conditions(), Expiry: map[string]time.Time{}}
+func (m *member) sample() status.Sample {
+	s := status.Sample{Linked: map[string]bool{}, Moves: m.moves.Load(), Conditions: m.board.Conditions(), Expiry: map[string]time.Time{}}
 	for _, peer := range m.book.Peers() {
 		if peer.IsServer() || m.config.IsServer() {
 			s.Linked[peer.Name] = m.mesh.Reaches(peer.ID())

@@ -9,10 +9,10 @@ import (
 
 	core "k8s.io/api/core/v1"
 
-	"rove/internal/component"
-	"rove/internal/datadir"
+	"rove/internal/base/datadir"
+	"rove/internal/base/observe"
 	"rove/internal/kube"
-	"rove/internal/observe"
+	"rove/internal/kube/component"
 )
 
 // ownNode returns this node's Node, once that shows the address which the host holds.

@@ -19,30 +19,30 @@ import (
 	"google.golang.org/grpc/grpclog"
 	"k8s.io/klog/v2"
 
-	"rove/internal/component"
+	"rove/internal/base/fault"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/base/version"
+	"rove/internal/base/wellknown"
+	"rove/internal/cluster/identity"
 	"rove/internal/config"
-	"rove/internal/console"
-	"rove/internal/endpoint"
-	"rove/internal/enrol"
-	"rove/internal/fault"
-	"rove/internal/front"
-	"rove/internal/health"
-	"rove/internal/hostnet"
-	"rove/internal/identity"
-	"rove/internal/join"
-	"rove/internal/network"
-	"rove/internal/observe"
-	"rove/internal/preflight"
-	"rove/internal/restore"
-	"rove/internal/supervisor"
-	"rove/internal/version"
-	"rove/internal/wire"
+	"rove/internal/config/dsn"
+	"rove/internal/host/netmon"
+	"rove/internal/host/supervisor"
+	"rove/internal/kube/component"
+	"rove/internal/mesh/join"
+	"rove/internal/mesh/portmux"
+	"rove/internal/mesh/wire"
+	"rove/internal/node/console"
+	"rove/internal/node/enrol"
+	"rove/internal/node/preflight"
+	"rove/internal/store/restore"
 )
 
 // node is what exists from the start, before it is known which cluster this is.
 type node struct {
 	config   config.Config
-	store    endpoint.Endpoint
+	store    dsn.Endpoint
 	self     identity.Self
 	board    *health.Board
 	log      *slog.Logger
@@ -58,7 +58,7 @@ type node struct {
 
 	// These are nil on an agent.
 	storage *storage
-	front   *front.Front
+	front   *portmux.Front
 	gate    *join.Gate
 
 	// hints are what a person has suggested to a node that has not joined yet.
@@ -148,7 +148,7 @@ func (n *node) awaitWorkers(log io.Writer) error {
 var errFinished = errors.New("finished")
 
 func check(ctx context.Context, c config.Config) error {
-	host, err := hostnet.Await(ctx)
+	host, err := netmon.Await(ctx)
 	if err != nil {
 		return err
 	}
@@ -225,11 +225,11 @@ func (n *node) openPort() (err error) {
 	if n.gate, err = join.NewGate(n.self.Key, n.log); err != nil {
 		return err
 	}
-	n.front = &front.Front{}
+	n.front = &portmux.Front{}
 	n.front.Handle(join.ALPN, n.gate.Serve)
 	hosts := []string{""}
 	if addr, only := n.config.Bound(); only {
-		hosts = slices.Compact([]string{addr.String(), network.Loopback.String()})
+		hosts = slices.Compact([]string{addr.String(), wellknown.Loopback.String()})
 	}
 	for _, host := range hosts {
 		listener, err := wire.ListenAhead(n.life, net.JoinHostPort(host, fmt.Sprint(n.config.APIPort)))

@@ -10,30 +10,30 @@ import (
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"rove/internal/atomicfile"
+	"rove/internal/base/datadir"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
+	"rove/internal/builtin/dns"
+	"rove/internal/builtin/localpath"
+	"rove/internal/builtin/netpol"
 	"rove/internal/cluster"
-	"rove/internal/component"
-	"rove/internal/datadir"
-	"rove/internal/dns"
-	"rove/internal/health"
+	"rove/internal/host/nft"
 	"rove/internal/kube"
-	"rove/internal/network"
-	"rove/internal/nft"
-	"rove/internal/observe"
-	"rove/internal/policy"
-	"rove/internal/volumes"
+	"rove/internal/kube/component"
 )
 
 // startServices starts this node's part in the built-in services.
 func (w *workloads) startServices() {
-	volumes.Folders(w.config.DataDir.Volumes()).Serve(w.mesh)
+	localpath.Folders(w.config.DataDir.Volumes()).Serve(w.mesh)
 	w.reconcile("DNS", observe.Loop{Inputs: on(&w.host.Network, &w.customDNS, w.book), Every: time.Second, Step: w.configureDNS})
 	w.spawn(func(ctx context.Context) { w.whileOn(ctx, cluster.KubeProxy, w.runProxy, w.cleanUpAfterProxy) })
 	w.spawn(func(ctx context.Context) { w.whileOn(ctx, cluster.CoreDNS, w.runDNS, nil) })
 	w.spawn(func(ctx context.Context) {
 		w.whileOn(ctx, cluster.NetworkPolicy, w.enforcePolicy, func(ctx context.Context) error {
 			w.guarded.Set(true)
-			return nft.Table{Name: policy.Table}.Apply(ctx)
+			return nft.Table{Name: netpol.Table}.Apply(ctx)
 		})
 	})
 }
@@ -46,7 +46,7 @@ func (w *workloads) registered(ctx context.Context) error {
 
 // cleanUpAfterProxy removes kube-proxy's rules if rove's own made them, and not those of one that replaces it.
 func (w *workloads) cleanUpAfterProxy(ctx context.Context) error {
-	if !atomicfile.Exists(datadir.ProxyRan) {
+	if !fsutil.Exists(datadir.ProxyRan) {
 		return nil
 	}
 	if err := w.children.Job(ctx, component.Proxy, nil, nil, "--cleanup"); err != nil {
@@ -61,7 +61,7 @@ func (w *workloads) enforcePolicy(ctx context.Context) {
 	}
 	report := w.reporter("network policy")
 	defer report(nil)
-	enforcer := policy.Enforcer{Client: *w.client.Load(), Member: w.spec.Member, Settings: w.spec.Settings, Sandboxes: w.runtime.Addresses, Report: func(err error) {
+	enforcer := netpol.Enforcer{Client: *w.client.Load(), Member: w.spec.Member, Settings: w.spec.Settings, Sandboxes: w.runtime.Addresses, Report: func(err error) {
 		if report(err); err == nil {
 			w.guarded.Set(true)
 		}
@@ -77,7 +77,7 @@ func (w *workloads) runDNS(ctx context.Context) {
 	}
 	custom := kube.Watch(ctx, &core.ConfigMap{}, w.client.Load().CoreV1().ConfigMaps(meta.NamespaceSystem), "metadata.name="+kube.CustomDNS)
 	observe.Loop{Inputs: on(custom), Step: func(ctx context.Context) error {
-		trial := w.corefile(network.DNSTrialPort, map[string]string{})
+		trial := w.corefile(wellknown.DNSTrialPort, map[string]string{})
 		for _, configMap := range custom.List() {
 			maps.Copy(trial.Custom, configMap.Data)
 		}
@@ -103,8 +103,8 @@ func (w *workloads) corefile(port int, custom map[string]string) dns.Corefile {
 
 // configureDNS is polled, since resolv.conf is often a link to a file that is replaced.
 func (w *workloads) configureDNS(context.Context) error {
-	c := w.corefile(network.DNSPort, w.customDNS.Get())
-	return atomicfile.WriteAll(map[string][]byte{
+	c := w.corefile(wellknown.DNSPort, w.customDNS.Get())
+	return fsutil.WriteAll(map[string][]byte{
 		c.Hosts:                []byte(dns.Hosts(w.book.Pages())),
 		w.spec.Corefile():      []byte(c.String()),
 		w.spec.PodResolvConf(): []byte(c.ForPods(w.spec.Settings)),

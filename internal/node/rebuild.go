@@ -4,20 +4,20 @@ import (
 	"cmp"
 	"context"
 
-	"rove/internal/atomicfile"
-	"rove/internal/book"
+	"rove/internal/base/failpoint"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/version"
 	"rove/internal/cluster"
-	"rove/internal/component"
 	"rove/internal/config"
-	"rove/internal/console"
-	"rove/internal/datastore"
-	"rove/internal/endpoint"
-	"rove/internal/enrol"
-	"rove/internal/etcd"
-	"rove/internal/failpoint"
-	"rove/internal/restore"
-	"rove/internal/snapshots"
-	"rove/internal/version"
+	"rove/internal/config/dsn"
+	"rove/internal/kube/component"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/node/console"
+	"rove/internal/node/enrol"
+	"rove/internal/store/datastore"
+	"rove/internal/store/etcd"
+	"rove/internal/store/restore"
+	"rove/internal/store/snapshots"
 )
 
 // Restore restores the snapshot that c names, if confirm agrees. Nothing is touched before that.
@@ -53,7 +53,7 @@ func (n *node) restore(ctx context.Context, snapshot restore.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	if n.store.Kind != endpoint.Embedded {
+	if n.store.Kind != dsn.Embedded {
 		if err := n.persist(ctx, "restoring", func(ctx context.Context) error { _, err := n.storage.client.Revision(ctx); return err }); err != nil {
 			return err
 		}
@@ -87,10 +87,10 @@ func (n *node) resetCluster(ctx context.Context) error {
 	if err := etcd.CanStandAlone(dir); err != nil {
 		return err
 	}
-	if err := atomicfile.Write(dir.ResetMarker(), nil, atomicfile.Private); err != nil {
+	if err := fsutil.Write(dir.ResetMarker(), nil, fsutil.Private); err != nil {
 		return err
 	}
-	taker := snapshots.Taker{Config: n.config, Node: m.spec.Member.Name, Record: m.disk.Record, Cards: func() []book.Signed { return nil }}
+	taker := snapshots.Taker{Config: n.config, Node: m.spec.Member.Name, Record: m.disk.Record, Cards: func() []addrbook.Signed { return nil }}
 	taker.Config.Snapshots.Name, taker.Config.S3.Enabled = "cluster-reset", false
 	var saved []string
 	if err := etcd.RunAlone(ctx, m.spec, m.disk.Record, n.children, func(ctx context.Context, store datastore.Client) (err error) {

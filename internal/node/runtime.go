@@ -9,14 +9,14 @@ import (
 	"path/filepath"
 	"time"
 
-	"rove/internal/atomicfile"
+	"rove/internal/base/datadir"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
 	"rove/internal/cluster"
-	"rove/internal/component"
-	"rove/internal/cri"
-	"rove/internal/datadir"
-	"rove/internal/health"
-	"rove/internal/observe"
-	"rove/internal/payload"
+	"rove/internal/host/cri"
+	"rove/internal/host/payload"
+	"rove/internal/kube/component"
 )
 
 // prepareRuntime writes containerd's files. Another runtime is linked to where rove and its tools look for
@@ -24,13 +24,13 @@ import (
 func (w *workloads) prepareRuntime() (err error) {
 	settings := w.config.Runtime
 	if settings.Socket != "" {
-		err = errors.Join(os.RemoveAll(datadir.ContainerdSocket), os.Symlink(string(settings.Socket), datadir.ContainerdSocket), atomicfile.MakeDir(datadir.CNIPlugins, 0o755))
+		err = errors.Join(os.RemoveAll(datadir.ContainerdSocket), os.Symlink(string(settings.Socket), datadir.ContainerdSocket), fsutil.MakeDir(datadir.CNIPlugins, 0o755))
 		for _, plugin := range payload.CNIPlugins {
-			if link := filepath.Join(datadir.CNIPlugins, plugin); !atomicfile.Exists(link) && w.spec.Settings.Backend != cluster.NoBackend {
+			if link := filepath.Join(datadir.CNIPlugins, plugin); !fsutil.Exists(link) && w.spec.Settings.Backend != cluster.NoBackend {
 				err = errors.Join(err, os.Symlink(filepath.Join(w.config.DataDir.Bin(), plugin), link))
 			}
 		}
-		return errors.Join(err, atomicfile.Remove(component.ContainerdConfig(w.config.DataDir)))
+		return errors.Join(err, fsutil.Remove(component.ContainerdConfig(w.config.DataDir)))
 	}
 	best, err := cri.Snapshotter(component.ContainerdRoot(w.config.DataDir))
 	if err != nil {
@@ -44,7 +44,7 @@ func (w *workloads) prepareRuntime() (err error) {
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(w.spec.RegistryHosts()), atomicfile.WriteAll(files), atomicfile.MakeDir(settings.DropIns, 0o755))
+	return errors.Join(os.RemoveAll(w.spec.RegistryHosts()), fsutil.WriteAll(files), fsutil.MakeDir(settings.DropIns, 0o755))
 }
 
 func (w *workloads) importImages(ctx context.Context) {

@@ -4,15 +4,15 @@ import (
 	"context"
 	"slices"
 
+	"rove/internal/cluster/token"
 	"rove/internal/config"
-	"rove/internal/control"
-	"rove/internal/snapshots"
-	"rove/internal/token"
+	"rove/internal/node/adminapi"
+	"rove/internal/store/snapshots"
 )
 
 const snapshotName = "etcd-snapshot-name"
 
-func (p *controlPlane) saveSnapshot(ctx context.Context, r control.SnapshotRequest) (_ []string, err error) {
+func (p *controlPlane) saveSnapshot(ctx context.Context, r adminapi.SnapshotRequest) (_ []string, err error) {
 	taker := p.taker()
 	if taker.Config, err = p.config.With(append([]config.Flag{{Name: snapshotName, Value: config.OnDemand}}, r.Settings...)); err != nil {
 		return nil, err
@@ -23,7 +23,7 @@ func (p *controlPlane) saveSnapshot(ctx context.Context, r control.SnapshotReque
 	return taker.Save(ctx)
 }
 
-func (p *controlPlane) pruneSnapshots(ctx context.Context, r control.SnapshotRequest) (_ []string, err error) {
+func (p *controlPlane) pruneSnapshots(ctx context.Context, r adminapi.SnapshotRequest) (_ []string, err error) {
 	taker := p.taker()
 	if taker.Config, err = p.config.With(r.Settings); err != nil {
 		return nil, err
@@ -31,7 +31,7 @@ func (p *controlPlane) pruneSnapshots(ctx context.Context, r control.SnapshotReq
 	return taker.Prune(ctx, !slices.ContainsFunc(r.Settings, func(f config.Flag) bool { return f.Name == snapshotName }))
 }
 
-func (p *controlPlane) shelves(r control.SnapshotRequest) (snapshots.Shelves, error) {
+func (p *controlPlane) shelves(r adminapi.SnapshotRequest) (snapshots.Shelves, error) {
 	c, err := p.config.With(r.Settings)
 	if err != nil {
 		return snapshots.Shelves{}, err
@@ -39,7 +39,7 @@ func (p *controlPlane) shelves(r control.SnapshotRequest) (snapshots.Shelves, er
 	return snapshots.NewShelves(c)
 }
 
-func (p *controlPlane) deleteSnapshot(ctx context.Context, r control.SnapshotRequest) ([]string, error) {
+func (p *controlPlane) deleteSnapshot(ctx context.Context, r adminapi.SnapshotRequest) ([]string, error) {
 	shelves, err := p.shelves(r)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (p *controlPlane) deleteSnapshot(ctx context.Context, r control.SnapshotReq
 	return shelves.Delete(ctx, r.File)
 }
 
-func (p *controlPlane) listSnapshots(ctx context.Context, r control.SnapshotRequest) ([]control.Snapshot, error) {
+func (p *controlPlane) listSnapshots(ctx context.Context, r adminapi.SnapshotRequest) ([]adminapi.Snapshot, error) {
 	shelves, err := p.shelves(r)
 	if err != nil {
 		return nil, err

@@ -12,23 +12,23 @@ import (
 	"strings"
 	"time"
 
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/base/version"
+	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
-	"rove/internal/control"
-	"rove/internal/health"
+	"rove/internal/host/supervisor"
 	"rove/internal/kube"
-	"rove/internal/network"
-	"rove/internal/observe"
-	"rove/internal/supervisor"
-	"rove/internal/version"
+	"rove/internal/node/adminapi"
 )
 
 // status describes the node. It needs no API server, and no quorum.
-func (n *node) status(ctx context.Context) control.Status {
+func (n *node) status(ctx context.Context) adminapi.Status {
 	conditions := n.conditions(ctx)
-	s := control.Status{
+	s := adminapi.Status{
 		Ready: health.Ready(conditions), Version: version.Rove,
-		Node:  control.Node{Name: n.config.NodeName, ID: n.self.Key.ID(), Role: n.config.Role},
-		Peers: []control.Peer{}, Components: n.children.States(), Conditions: health.Causes(conditions),
+		Node:  adminapi.Node{Name: n.config.NodeName, ID: n.self.Key.ID(), Role: n.config.Role},
+		Peers: []adminapi.Peer{}, Components: n.children.States(), Conditions: health.Causes(conditions),
 	}
 	m := n.member.Load()
 	if m == nil {
@@ -36,11 +36,11 @@ func (n *node) status(ctx context.Context) control.Status {
 	}
 	s.Cluster, s.Node.Name, s.Address = m.trust().ID(), m.spec.Member.Name, m.host.Address.Get().Choice
 	for _, p := range m.book.Peers() {
-		peer := control.Peer{Node: control.Node{Name: p.Name, ID: p.ID(), Role: p.Role}, Address: p.Address, Version: p.Build.Rove, State: control.Lost}
+		peer := adminapi.Peer{Node: adminapi.Node{Name: p.Name, ID: p.ID(), Role: p.Role}, Address: p.Address, Version: p.Build.Rove, State: adminapi.Lost}
 		if l, linked := m.mesh.To(p.ID()); linked {
-			peer.State, peer.Via = control.Linked, l.Remote.Addr()
+			peer.State, peer.Via = adminapi.Linked, l.Remote.Addr()
 		} else if m.mesh.Seen(p.ID()) {
-			peer.State = control.Seen
+			peer.State = adminapi.Seen
 		}
 		s.Peers = append(s.Peers, peer)
 	}
@@ -103,7 +103,7 @@ func (w *workloads) ready(ctx context.Context) error {
 		return err
 	}
 	// The Node says Ready for a while after its kubelet has gone, as after a reboot.
-	if err := healthy(ctx, network.Local(network.KubeletHealthPort)); err != nil {
+	if err := healthy(ctx, wellknown.Local(wellknown.KubeletHealthPort)); err != nil {
 		return fmt.Errorf("waiting for the kubelet: %w", err)
 	}
 	return w.resolves(ctx)
@@ -136,7 +136,7 @@ func (w *workloads) resolves(ctx context.Context) error {
 	if !switches.On(cluster.CoreDNS) {
 		return nil
 	} else if !switches.On(cluster.KubeProxy) || settings.Backend == cluster.NoBackend {
-		server = netip.AddrPortFrom(settings.Primary().NodeLocal(), network.DNSPort) // Services are another's to route
+		server = netip.AddrPortFrom(settings.Primary().NodeLocal(), wellknown.DNSPort) // Services are another's to route
 	}
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, protocol, _ string) (net.Conn, error) {
 		return (&net.Dialer{}).DialContext(ctx, protocol, server.String())

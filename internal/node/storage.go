@@ -8,20 +8,20 @@ import (
 	"os"
 	"sync"
 
-	"rove/internal/atomicfile"
+	"rove/internal/base/failpoint"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
 	"rove/internal/cluster"
-	"rove/internal/component"
-	"rove/internal/datastore"
-	"rove/internal/endpoint"
-	"rove/internal/etcd"
-	"rove/internal/failpoint"
-	"rove/internal/health"
-	"rove/internal/hostnet"
-	"rove/internal/observe"
-	"rove/internal/preflight"
-	"rove/internal/restore"
-	"rove/internal/sqlstore"
-	"rove/internal/supervisor"
+	"rove/internal/config/dsn"
+	"rove/internal/host/netmon"
+	"rove/internal/host/supervisor"
+	"rove/internal/kube/component"
+	"rove/internal/node/preflight"
+	"rove/internal/store/datastore"
+	"rove/internal/store/etcd"
+	"rove/internal/store/restore"
+	"rove/internal/store/sqlstore"
 )
 
 // storage is a server's way to its datastore, which it has even while it is blank.
@@ -58,7 +58,7 @@ func (n *node) openStorage(ctx context.Context) (err error) {
 		}
 	}
 	n.storage = s
-	if n.store.Kind == endpoint.Embedded {
+	if n.store.Kind == dsn.Embedded {
 		return restore.Settle(ctx, n.config.DataDir, nil)
 	}
 	return n.persist(ctx, "finishing a restore", func(ctx context.Context) error { return restore.Settle(ctx, n.config.DataDir, s.client) })
@@ -73,7 +73,7 @@ func (n *node) startKine() (*supervisor.Child, error) {
 	report := n.board.Reporter(health.Database, "")
 	return n.children.Start(supervisor.Spec{
 		Name: component.Kine, Remedy: component.Remedy(component.Kine, n.config.DataDir),
-		Env: append(component.Environ(component.Kine, n.config.DataDir, os.Environ()), endpoint.Variable+"="+string(described)),
+		Env: append(component.Environ(component.Kine, n.config.DataDir, os.Environ()), dsn.Variable+"="+string(described)),
 		Prepare: func(ctx context.Context) ([]string, error) {
 			defer report(nil)
 			return []string{n.config.DataDir.EtcdSocket()}, observe.Poll(ctx, func(ctx context.Context) error {
@@ -115,13 +115,13 @@ func (s *storage) runEtcd(prepare func(context.Context) ([]string, error)) *supe
 
 // found founds a cluster in the datastore, or enrols in the one that is there.
 func (n *node) found(ctx context.Context, f datastore.Founder) (founded bool, err error) {
-	if n.store.Kind == endpoint.Embedded {
+	if n.store.Kind == dsn.Embedded {
 		if err := n.startNewEtcd(ctx, f); err != nil {
 			return false, err
 		}
 	}
 	f.Check = func() error {
-		network, err := hostnet.Await(ctx)
+		network, err := netmon.Await(ctx)
 		if err == nil {
 			if err = preflight.CheckFounding(n.config, network); err != nil {
 				n.fail(err)
@@ -146,7 +146,7 @@ func (n *node) startNewEtcd(ctx context.Context, f datastore.Founder) error {
 		return err
 	}
 	// Nothing was committed, so whatever an earlier try left of etcd, perhaps half made, is worth nothing.
-	if err := atomicfile.Remove(n.config.DataDir.Etcd()); err != nil {
+	if err := fsutil.Remove(n.config.DataDir.Etcd()); err != nil {
 		return err
 	}
 	spec := component.Node{Config: n.config, Member: alone.Entries[0].Member}

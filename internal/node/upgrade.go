@@ -8,21 +8,21 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"rove/internal/atomicfile"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/health"
+	"rove/internal/base/version"
 	"rove/internal/config"
-	"rove/internal/health"
 	"rove/internal/mesh"
-	"rove/internal/version"
 )
 
 // lastBuild is zero if that is not known, which counts as an upgrade.
 func lastBuild(c config.Config) version.Build {
-	last, _ := atomicfile.Load[version.Build](c.DataDir.LastBuild())
+	last, _ := fsutil.Load[version.Build](c.DataDir.LastBuild())
 	return last
 }
 
 func recordBuild(c config.Config) error {
-	return atomicfile.Save(c.DataDir.LastBuild(), version.This())
+	return fsutil.Save(c.DataDir.LastBuild(), version.This())
 }
 
 // snapshotBeforeUpgrade has to succeed before a new version's API server may write.

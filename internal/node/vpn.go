@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
+	"rove/internal/base/fault"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
 	"rove/internal/cluster"
-	"rove/internal/fault"
-	"rove/internal/health"
-	"rove/internal/observe"
-	"rove/internal/vpn"
+	"rove/internal/host/tailscale"
 )
 
 // awaitVPN readies a blank node's VPN, through which alone it may be able to reach a server, and returns what
@@ -17,12 +17,12 @@ import (
 func (n *node) awaitVPN(ctx context.Context) (cluster.Settings, error) {
 	stated := n.config.Cluster
 	if !n.config.VPNAuth.IsSet() {
-		if !vpn.LoggedIn(ctx) {
+		if !tailscale.LoggedIn(ctx) {
 			stated.VPN = cluster.NoVPN
 		}
 		return stated, nil
 	}
-	tailscale, report := vpn.Tailscale{Auth: n.config.VPN}, n.board.Reporter(health.VPN, "")
+	tailscale, report := tailscale.Tailscale{Auth: n.config.VPN}, n.board.Reporter(health.VPN, "")
 	return stated, observe.Poll(ctx, func(ctx context.Context) error {
 		_, err := tailscale.Addresses(ctx)
 		report(err)
@@ -33,7 +33,7 @@ func (n *node) awaitVPN(ctx context.Context) (cluster.Settings, error) {
 // followVPN tells the chooser the host's addresses on the VPN. While that is down the last ones stand, and are
 // waited for.
 func (m *member) followVPN() {
-	tailscale := vpn.Tailscale{Auth: m.config.VPN}
+	tailscale := tailscale.Tailscale{Auth: m.config.VPN}
 	m.spawn(observe.Loop{
 		Inputs: on(&m.host.Network), Every: 30 * time.Second, Report: m.board.Reporter(health.VPN, ""),
 		Step: func(ctx context.Context) error {

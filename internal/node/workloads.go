@@ -11,20 +11,20 @@ import (
 	"sync/atomic"
 	"time"
 
-	"rove/internal/atomicfile"
-	"rove/internal/component"
-	"rove/internal/credentials"
-	"rove/internal/cri"
-	"rove/internal/datadir"
-	"rove/internal/health"
+	"rove/internal/base/datadir"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
+	"rove/internal/builtin/podnet"
+	"rove/internal/cluster/pki"
+	"rove/internal/config/registries"
+	"rove/internal/host/cri"
+	"rove/internal/host/payload"
 	"rove/internal/kube"
-	"rove/internal/network"
-	"rove/internal/observe"
-	"rove/internal/payload"
-	"rove/internal/pki"
-	"rove/internal/podnet"
-	"rove/internal/registries"
-	"rove/internal/tunnel"
+	"rove/internal/kube/component"
+	"rove/internal/kube/credentials"
+	"rove/internal/mesh/tunnel"
 )
 
 // workloads is the part of a node that runs pods.
@@ -49,7 +49,7 @@ func (m *member) startWorkloads() (w *workloads, err error) {
 	if w.runtime, err = cri.Connect(m.spec.Host.Snapshotter); err != nil {
 		return nil, err
 	}
-	if err := m.balance(netip.AddrPortFrom(m.spec.Settings.Primary().NodeLocal(), network.BalancerPort)); err != nil {
+	if err := m.balance(netip.AddrPortFrom(m.spec.Settings.Primary().NodeLocal(), wellknown.BalancerPort)); err != nil {
 		return nil, err
 	}
 	tunnel.Offer(m.mesh)
@@ -68,8 +68,8 @@ func (m *member) startWorkloads() (w *workloads, err error) {
 func (w *workloads) prepareHost() error {
 	dir := w.config.DataDir
 	errs := []error{
-		atomicfile.WriteAll(w.spec.AgentFiles(w.trust())), atomicfile.MakeDir(w.config.KubeletDropIns, 0o755),
-		atomicfile.MakeDir(dir.Images(), 0o755), payload.Unpack(dir.Bin(), payload.ForPods...),
+		fsutil.WriteAll(w.spec.AgentFiles(w.trust())), fsutil.MakeDir(w.config.KubeletDropIns, 0o755),
+		fsutil.MakeDir(dir.Images(), 0o755), payload.Unpack(dir.Bin(), payload.ForPods...),
 		podnet.AddNodeLocal(w.spec.Settings.Families()), w.configureDNS(w.life),
 		os.MkdirAll(datadir.Runtime, 0o711), os.RemoveAll(datadir.Running), os.Symlink(string(dir), datadir.Running),
 		w.prepareRuntime(),
@@ -78,7 +78,7 @@ func (w *workloads) prepareHost() error {
 		w.spec.KubeletKubeconfig(): credentials.KubeletClient, w.spec.NetworkKubeconfig(): credentials.NetworkClient,
 	} {
 		k := credentials.Kubeconfig{Server: w.config.Balancer().String(), Authority: w.trust().Authority, Bundle: w.spec.NodeBundle(kind)}
-		errs = append(errs, k.Write(path, atomicfile.Private))
+		errs = append(errs, k.Write(path, fsutil.Private))
 	}
 	return errors.Join(errs...)
 }

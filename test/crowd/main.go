@@ -20,16 +20,16 @@ import (
 	"sync"
 	"time"
 
-	"rove/internal/book"
+	"rove/internal/base/observe"
+	"rove/internal/base/version"
 	"rove/internal/cluster"
-	"rove/internal/identity"
-	"rove/internal/join"
-	"rove/internal/link"
+	"rove/internal/cluster/identity"
+	"rove/internal/cluster/token"
 	"rove/internal/mesh"
-	"rove/internal/observe"
-	"rove/internal/token"
-	"rove/internal/version"
-	"rove/internal/wire"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/join"
+	"rove/internal/mesh/link"
+	"rove/internal/mesh/wire"
 )
 
 type crowd struct {
@@ -37,7 +37,7 @@ type crowd struct {
 	token  token.Key
 	agents []*agent
 	// book is the first agent's. It holds what every one's would.
-	book *book.Book
+	book *addrbook.Book
 }
 
 type agent struct {
@@ -58,7 +58,7 @@ func (c *crowd) grow(size int) {
 	for len(c.agents) < size {
 		a := c.enrol(fmt.Sprint("agent-", len(c.agents)))
 		c.agents = append(c.agents, a)
-		a.connect(c.server, book.Offer{})
+		a.connect(c.server, addrbook.Offer{})
 		c.book.Add(a.link.Peer.Page)
 	}
 	c.settle()
@@ -86,14 +86,14 @@ func (c *crowd) settle() {
 func (c *crowd) enrol(name string) *agent {
 	self := identity.Self{Key: identity.NewKey(), Lineage: identity.Lineage{}.Next()}
 	joined := must(join.Applicant{Key: self.Key, Name: name, Role: cluster.Agent, TokenKey: c.token}.Ask(context.Background(), c.server, nil))
-	b, at := must(book.New(self, joined.Welcome.Membership, book.Stored{})), joined.Local.Addr()
-	check(b.Publish(book.Card{Build: version.This(), Address: at, Addresses: []netip.Addr{at}}))
+	b, at := must(addrbook.New(self, joined.Welcome.Membership, addrbook.Stored{})), joined.Local.Addr()
+	check(b.Publish(addrbook.Card{Build: version.This(), Address: at, Addresses: []netip.Addr{at}}))
 	c.book = cmp.Or(c.book, b)
 	c.book.Add(b.Own())
 	return &agent{endpoint: must(link.NewEndpoint(self, b, func(link.Peer, link.Purpose) *cluster.Refusal { return nil }))}
 }
 
-func (a *agent) connect(server netip.AddrPort, opening book.Offer) {
+func (a *agent) connect(server netip.AddrPort, opening addrbook.Offer) {
 	ctx := context.Background()
 	a.link, a.complete = must(link.New(ctx, must(a.endpoint.Dial(ctx, server, link.Control)), true)), &observe.Value[bool]{}
 	_, stream, err := mesh.Gossip.Stream(ctx, a.link, wire.None{})

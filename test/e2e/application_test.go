@@ -20,8 +20,8 @@ import (
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"rove/internal/health"
-	"rove/internal/manifests"
+	"rove/internal/base/health"
+	"rove/internal/builtin/manifests"
 	"rove/test/lab"
 	"rove/test/stage"
 )

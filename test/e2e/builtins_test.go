@@ -9,8 +9,8 @@ import (
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"rove/internal/control"
-	"rove/internal/health"
+	"rove/internal/base/health"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -185,7 +185,7 @@ spec:
   scope: Cluster
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
 `)
-	server.Until("to apply every file", func(s control.Status) bool {
+	server.Until("to apply every file", func(s adminapi.Status) bool {
 		return !slices.ContainsFunc(s.Conditions, func(c health.Condition) bool { return c.Code == health.Manifest })
 	})
 	has(t, server.Kubectl("get", "widgets.lab.test"), "early")
@@ -202,7 +202,7 @@ func checkSwitches(t *testing.T, app *stage.App) {
 	gone(server, "services", "-n", "kube-system")
 	has(t, server.Kubectl("get", "storageclass"), "mine")
 	server.Eventually("addresses to be taken back", says("[]", listed(server, "services", "-o", "jsonpath={..loadBalancer.ingress}")))
-	agent.Until("to run only its kubelet and containerd", func(s control.Status) bool { return s.Ready && len(s.Components) == 2 })
+	agent.Until("to run only its kubelet and containerd", func(s adminapi.Status) bool { return s.Ready && len(s.Components) == 2 })
 	agent.Eventually("kube-proxy's rules to go", func() error {
 		if tables := agent.Run("nft", "list", "tables"); strings.Contains(tables, "kube-proxy") {
 			return fmt.Errorf("%s", tables)

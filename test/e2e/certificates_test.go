@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"rove/internal/control"
-	"rove/internal/credentials"
+	"rove/internal/kube/credentials"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -20,7 +20,7 @@ func TestWrongClocksAndRotation(t *testing.T) {
 	agent.Write(clockFile, "24h")
 	server.Start("server")
 	agent.Join("agent", server)
-	agent.Until("to have joined", func(s control.Status) bool { return s.Cluster != "" })
+	agent.Until("to have joined", func(s adminapi.Status) bool { return s.Cluster != "" })
 	server.Write(clockFile, "24h")
 	app := stage.Deploy(server.Ready(), agent.Ready())
 	server.Write(clockFile, "0s")

@@ -13,7 +13,7 @@ import (
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"rove/internal/doctor"
+	"rove/internal/cli/doctor"
 	"rove/test/lab"
 	"rove/test/stage"
 )

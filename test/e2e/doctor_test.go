@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"rove/internal/clock"
-	"rove/internal/doctor"
-	"rove/internal/health"
+	"rove/internal/base/clock"
+	"rove/internal/base/health"
+	"rove/internal/cli/doctor"
 	"rove/test/lab"
 	"rove/test/stage"
 )

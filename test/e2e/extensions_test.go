@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"rove/internal/pki"
+	"rove/internal/cluster/pki"
 	"rove/test/stage"
 )
 

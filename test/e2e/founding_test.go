@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"rove/internal/failpoint"
-	"rove/internal/health"
+	"rove/internal/base/failpoint"
+	"rove/internal/base/health"
 	"rove/test/lab"
 	"rove/test/stage"
 )

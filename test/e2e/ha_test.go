@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"rove/internal/control"
-	"rove/internal/health"
+	"rove/internal/base/health"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -199,7 +199,7 @@ func fourNodes(l *lab.Lab) (*stage.App, []*stage.Node) {
 }
 
 func leaderOf(servers []*stage.Node) *stage.Node {
-	s := servers[0].Until("to know the leader", func(s control.Status) bool { return s.Datastore != nil && s.Datastore.Leader != "" })
+	s := servers[0].Until("to know the leader", func(s adminapi.Status) bool { return s.Datastore != nil && s.Datastore.Leader != "" })
 	return servers[slices.Index(serverNames, s.Datastore.Leader)]
 }
 
@@ -285,7 +285,7 @@ func failsOver(t *testing.T, app *stage.App, servers []*stage.Node) {
 	works := callsWork(app, app.Nodes)
 	servers[0].Signal(api, syscall.SIGSTOP)
 	servers[0].Eventually("calls to avoid a hung API server", works)
-	servers[0].Until("to say so", func(s control.Status) bool { return !s.Ready })
+	servers[0].Until("to say so", func(s adminapi.Status) bool { return !s.Ready })
 	servers[0].Signal(api, syscall.SIGCONT)
 	servers[0].Ready()
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"rove/internal/control"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -137,7 +137,7 @@ spec: {podSelector: {matchLabels: {guarded: "yes"}}, policyTypes: [Egress]}
 	same(t, "rove's exit status", agent.Process.Wait(), 0)
 	agent.Run("rove", "stop", "--all")
 	same(t, "containers", len(agent.PIDs("/probe", "serve"))+len(agent.PIDs("/pause")), 0)
-	server.Until("to remove the absent agent", func(s control.Status) bool { return len(s.Peers) == 1 })
+	server.Until("to remove the absent agent", func(s adminapi.Status) bool { return len(s.Peers) == 1 })
 
 	second.Stop()
 	refused(t, errorOf(second.Try("rove", "uninstall", "--yes")), "may need this one", "--force")

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"rove/internal/health"
+	"rove/internal/base/health"
 	"rove/test/lab"
 	"rove/test/stage"
 )

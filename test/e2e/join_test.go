@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"rove/internal/control"
-	"rove/internal/health"
+	"rove/internal/base/health"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -142,7 +142,7 @@ func cloneDisk(from, to *stage.Node) {
 	}
 }
 
-func createToken(server *stage.Node, args ...string) (created control.NewToken) {
+func createToken(server *stage.Node, args ...string) (created adminapi.NewToken) {
 	server.Helper()
 	server.Must(json.Unmarshal([]byte(server.Run(append([]string{"rove", "token", "create", "-o", "json"}, args...)...)), &created))
 	return created
@@ -189,7 +189,7 @@ func TestRefusals(t *testing.T) {
 	clone.Start(agent.Args...).Fails(1, "this disk is a clone of agent, which is running at 10.1.0.20", "rove reset --identity")
 	cloneDisk(server, clone)
 	clone.Run("ip", "address", "flush", "dev", "eth0") // its lease comes late
-	clone.Start(server.Args...).Until("to start with no network", func(s control.Status) bool { return s.Address.Card == "lo" })
+	clone.Start(server.Args...).Until("to start with no network", func(s adminapi.Status) bool { return s.Address.Card == "lo" })
 	clone.Move(clone.Address)
 	clone.Fails(1, "this disk is a clone of server")
 	steady()
@@ -207,7 +207,7 @@ func TestRefusals(t *testing.T) {
 	// The two servers trade addresses.
 	foreign.Move("10.1.0.10")
 	server.MoveTo("lan", "10.1.0.11")
-	status := agent.Start(own...).Until("to find its own server", func(s control.Status) bool { return s.Ready && s.Peers[0].Via.String() == server.Address })
+	status := agent.Start(own...).Until("to find its own server", func(s adminapi.Status) bool { return s.Ready && s.Peers[0].Via.String() == server.Address })
 	same(t, "the agent's peers", len(status.Peers), 1)
 	same(t, "the roster", rosterOf(server), before)
 	same(t, "the other cluster's roster", rosterOf(foreign), foreignBefore)

@@ -13,9 +13,9 @@ import (
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"rove/internal/control"
-	"rove/internal/failpoint"
-	"rove/internal/health"
+	"rove/internal/base/failpoint"
+	"rove/internal/base/health"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -142,15 +142,15 @@ func TestRemoveAndReset(t *testing.T) {
 	s3.Join("server", s1)
 	l.Eventually("the learner's log", func() error { return errorOf(os.Stat(s3.Disk(stage.DataDir + "/server/etcd/member/wal"))) })
 	s3.Crash()
-	s1.Until("to drop the learner", func(s control.Status) bool {
-		return s.Datastore != nil && s.Datastore.Members[2].State == control.Queued
+	s1.Until("to drop the learner", func(s adminapi.Status) bool {
+		return s.Datastore != nil && s.Datastore.Members[2].State == adminapi.Queued
 	})
 	s3.PowerOn("lan", s3.Address)
 	allReady(servers)
 	steady()
 
 	s3.Crash()
-	s1.Until("to miss s3", func(s control.Status) bool {
+	s1.Until("to miss s3", func(s adminapi.Status) bool {
 		return s.Datastore != nil && s.Datastore.Quorum && s.Datastore.Tolerates == 0
 	})
 	refused(t, errorOf(s1.Try("rove", "node", "remove", "s2")), "would lose quorum")
@@ -202,7 +202,7 @@ func TestSpaceAlarm(t *testing.T) {
 	n.Reports(health.DatastoreFull, "16 MiB")
 	n.Kubectl("delete", "configmaps", "-l", "ballast")
 	n.Eventually("a write", stage.Writes(n.API()))
-	n.Until("to be well", func(s control.Status) bool { return s.Ready && len(s.Conditions) == 0 })
+	n.Until("to be well", func(s adminapi.Status) bool { return s.Ready && len(s.Conditions) == 0 })
 	for range 8 { // half of the limit
 		n.Eventually("the space to be free", func() error { return errorOf(maps.Create(context.Background(), ballast, meta.CreateOptions{})) })
 	}

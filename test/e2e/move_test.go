@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"rove/internal/control"
-	"rove/internal/health"
+	"rove/internal/base/health"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -136,7 +136,7 @@ func TestNoiseAndFlapping(t *testing.T) {
 	agent.Start(append(agent.Args, "--node-ip", "10.1.0.21")...).Ready()
 	agent.Renumber("eth0", "10.1.0.77/24", "")
 	agent.Reports(health.NoAddress, "waiting for the address 10.1.0.21")
-	agent.Until("to link from the other address", func(s control.Status) bool { return s.Peers[0].State == control.Linked })
+	agent.Until("to link from the other address", func(s adminapi.Status) bool { return s.Peers[0].State == adminapi.Linked })
 	agent.Must(app.Shown())
 	agent.Move("10.1.0.21")
 	agent.Ready()

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
-	"rove/internal/control"
-	"rove/internal/pki"
+	"rove/internal/cluster/pki"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -71,7 +71,7 @@ func TestKubeadmFile(t *testing.T) {
 		n.Plug("eth1", "private", n.Address+"/24")
 	}
 	first.Start("server", "--token", "sample.1111111111111111", "--node-ip", first.Address)
-	hash := first.Until("to be ready", func(s control.Status) bool { return s.Ready }).CACertHash
+	hash := first.Until("to be ready", func(s adminapi.Status) bool { return s.Ready }).CACertHash
 	// This is kubeadm's own recipe for the hash.
 	has(t, first.Run("sh", "-c", "openssl x509 -pubkey -noout -in "+stage.DataDir+"/server/tls/serving-ca.crt | openssl pkey -pubin -outform der | sha256sum"), hash[len("sha256:"):])
 
@@ -230,7 +230,7 @@ kubelet-arg: [max-pods=66, node-labels=room=hall]
 		`[{"op": "add", "path": "/status/addresses/-", "value": {"type": "ExternalIP", "address": "203.0.113.7"}}]`)
 	runs(server, "cloudy", stage.Image, `"nodeName": "agent"`) // before the move, since this server calls the address that the Node shows
 	agent.Move("10.1.0.21")
-	server.Until("to hear of the move", func(s control.Status) bool { return s.Peers[0].Address.String() == "10.1.0.21" })
+	server.Until("to hear of the move", func(s adminapi.Status) bool { return s.Peers[0].Address.String() == "10.1.0.21" })
 	agent.Ready()
 	same(t, "the cloud's addresses", server.Kubectl("get", "node", "agent", "-o", "jsonpath={..addresses[*].address}"), "10.1.0.20 agent 203.0.113.7")
 }

@@ -16,8 +16,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"rove/internal/control"
-	"rove/internal/health"
+	"rove/internal/base/health"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -231,7 +231,7 @@ func survivesKills(t *testing.T, n, _ *stage.Node) {
 		old := n.PIDs(child)
 		same(t, "processes named "+child, len(old), 1)
 		n.Signal(old[0], syscall.SIGKILL)
-		n.Until("to start "+child+" again", func(s control.Status) bool {
+		n.Until("to start "+child+" again", func(s adminapi.Status) bool {
 			return s.Ready && len(n.PIDs(child)) == 1 && n.PIDs(child)[0] != old[0]
 		})
 	}

@@ -16,10 +16,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"rove/internal/control"
-	"rove/internal/endpoint"
-	"rove/internal/failpoint"
-	"rove/internal/health"
+	"rove/internal/base/failpoint"
+	"rove/internal/base/health"
+	"rove/internal/config/dsn"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -96,7 +96,7 @@ func survivesInterruption(t *testing.T, s *stage.Node) {
 func TestSnapshotsMigrate(t *testing.T) {
 	l := lab.New(t)
 	stage.Routed(l)
-	postgres, mysql := stage.NewDatabase(l, endpoint.PostgreSQL, "10.1.0.5").Start(), stage.NewDatabase(l, endpoint.MySQL, "10.1.0.6").Start()
+	postgres, mysql := stage.NewDatabase(l, dsn.PostgreSQL, "10.1.0.5").Start(), stage.NewDatabase(l, dsn.MySQL, "10.1.0.6").Start()
 	server, agent := pair(l)
 	stage.Deploy(server, agent)
 	server.Kubectl("create", "secret", "generic", "kept", "--from-literal", "a=through-four-datastores")
@@ -135,7 +135,7 @@ func TestSnapshotsMigrate(t *testing.T) {
 			agent.Run("rove", "peer", "hint", server.Address)
 		}
 		if !hop.oldRuns {
-			agent.Until("to follow", func(s control.Status) bool { return len(s.Peers) == 1 && s.Peers[0].Name == server.Name })
+			agent.Until("to follow", func(s adminapi.Status) bool { return len(s.Peers) == 1 && s.Peers[0].Name == server.Name })
 			old.PowerOn(fmt.Sprint("net", i+1), old.Address)
 		}
 		old.Fails(1, "from before that was restored", "rove reset --identity")
@@ -152,7 +152,7 @@ func TestSnapshotsMigrate(t *testing.T) {
 
 func TestRestoreInPlace(t *testing.T) {
 	l := lab.New(t)
-	db := stage.NewDatabase(l, endpoint.PostgreSQL, "10.1.0.5").Start()
+	db := stage.NewDatabase(l, dsn.PostgreSQL, "10.1.0.5").Start()
 	servers := blanks(l, 3)
 	for _, s := range servers[:2] {
 		s.Start(onDatabase(db.Endpoint("rove"), "--disable-agent")...)
@@ -194,7 +194,7 @@ func TestRestoreInPlace(t *testing.T) {
 	second.Start().Ready()
 }
 
-func snapshotsOf(n *stage.Node, args ...string) (found []control.Snapshot) {
+func snapshotsOf(n *stage.Node, args ...string) (found []adminapi.Snapshot) {
 	n.Helper()
 	n.Must(json.Unmarshal([]byte(n.Run(append([]string{"rove", "snapshot", "list", "-o", "json"}, args...)...)), &found))
 	return found
@@ -255,7 +255,7 @@ func TestScheduleS3AndRotation(t *testing.T) {
 	}
 
 	fresh := stage.NewNode(l, "fresh", "10.1.0.30")
-	if !slices.ContainsFunc(snapshotsOf(fresh, inS3...), func(s control.Snapshot) bool { return s.Name == found[0].Name }) {
+	if !slices.ContainsFunc(snapshotsOf(fresh, inS3...), func(s adminapi.Snapshot) bool { return s.Name == found[0].Name }) {
 		t.Fatal("a blank machine does not see the snapshot")
 	}
 	reset := append([]string{"server", "--cluster-reset", "--cluster-reset-restore-path", found[0].Name}, inS3...)
@@ -267,7 +267,7 @@ func TestScheduleS3AndRotation(t *testing.T) {
 // Memory is the peak of rove's own process: for a save, its growth over what it held before.
 func BenchmarkSnapshot(b *testing.B) {
 	l := lab.New(b)
-	postgres := stage.NewDatabase(l, endpoint.PostgreSQL, "10.1.0.5").Start()
+	postgres := stage.NewDatabase(l, dsn.PostgreSQL, "10.1.0.5").Start()
 	server, filled := stage.NewNode(l, "server", "10.1.0.10").Start("server", "--disable-agent").Ready(), 0
 	for _, objects := range []int{5000, 50000} {
 		fill(server, filled, objects)

@@ -11,9 +11,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
-	"rove/internal/datadir"
-	"rove/internal/datastore"
-	"rove/internal/endpoint"
+	"rove/internal/base/datadir"
+	"rove/internal/config/dsn"
+	"rove/internal/store/datastore"
 	"rove/test/stage"
 )
 
@@ -21,7 +21,7 @@ import (
 // It returns once the revision is taken.
 func writeSlowly(db *stage.Database, key string) (committed func() error) {
 	sleep, sleepers := "SELECT pg_sleep(3)", "SELECT 'asleep' FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-	if db.Kind == endpoint.MySQL {
+	if db.Kind == dsn.MySQL {
 		sleep, sleepers = "DO SLEEP(3)", "SELECT 'asleep' FROM information_schema.processlist WHERE state = 'User sleep'"
 	}
 	var writer errgroup.Group
@@ -36,7 +36,7 @@ func writeSlowly(db *stage.Database, key string) (committed func() error) {
 func TestReadersMissNoWriteThatCommitsLate(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, db *stage.Database) {
 		server := stage.NewNode(db.Lab, "server", "10.1.0.10").Start(onDatabase(db.Endpoint("order"), "--disable-agent", "--disable", "metrics-server")...).Ready()
-		store, err := datastore.Connect(endpoint.Endpoint{}, server.Path(datadir.Dir(stage.DataDir).EtcdSocket()))
+		store, err := datastore.Connect(dsn.Endpoint{}, server.Path(datadir.Dir(stage.DataDir).EtcdSocket()))
 		db.Must(err)
 		defer store.Close()
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)

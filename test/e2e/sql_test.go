@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"rove/internal/control"
-	"rove/internal/endpoint"
-	"rove/internal/health"
+	"rove/internal/base/health"
+	"rove/internal/config/dsn"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -20,7 +20,7 @@ const sharedSecret = "a-secret-of-my-own-choosing"
 
 func onEachDatabase(t *testing.T, test func(*testing.T, *stage.Database)) {
 	t.Helper()
-	for _, kind := range []endpoint.Kind{endpoint.MySQL, endpoint.PostgreSQL} {
+	for _, kind := range []dsn.Kind{dsn.MySQL, dsn.PostgreSQL} {
 		t.Run(string(kind), func(t *testing.T) { test(t, stage.NewDatabase(lab.New(t), kind, "10.1.0.5").Start()) })
 	}
 }
@@ -52,8 +52,8 @@ func releaseTogether(t *testing.T, servers []*stage.Node, args []string) {
 		s.Thaw()
 	}
 	for _, s := range servers {
-		s.Until("to be ready and linked", func(status control.Status) bool {
-			return status.Ready && len(status.Peers) == len(servers)-1 && !slices.ContainsFunc(status.Peers, func(p control.Peer) bool { return p.State != control.Linked })
+		s.Until("to be ready and linked", func(status adminapi.Status) bool {
+			return status.Ready && len(status.Peers) == len(servers)-1 && !slices.ContainsFunc(status.Peers, func(p adminapi.Peer) bool { return p.State != adminapi.Linked })
 		})
 		same(t, s.Name+"'s token", s.Token(), servers[0].Token())
 	}
@@ -77,7 +77,7 @@ func blanks(l *lab.Lab, count int) (servers []*stage.Node) {
 func loseFounders(t *testing.T, db *stage.Database, founders []*stage.Node) {
 	t.Helper()
 	port, plain := "3306", ""
-	if db.Kind == endpoint.PostgreSQL {
+	if db.Kind == dsn.PostgreSQL {
 		port, plain = "5432", "?sslmode=disable"
 	}
 	for i, text := range []string{"kine_name_id_index", "wrappedKey"} {
@@ -119,7 +119,7 @@ func TestFoundingRace(t *testing.T) {
 func TestDatabaseOutagesAndMoves(t *testing.T) {
 	l := lab.New(t)
 	names := newDirectory(stage.Routed(l))
-	db, servers := stage.NewDatabase(l, endpoint.PostgreSQL, "10.1.0.5"), blanks(l, 3)
+	db, servers := stage.NewDatabase(l, dsn.PostgreSQL, "10.1.0.5"), blanks(l, 3)
 	for _, s := range servers {
 		db.Trust(s).Write("/etc/endpoint", db.Endpoint("rove")+"\n")
 		s.Start("server", "--token", sharedSecret, "--datastore-endpoint-file", "/etc/endpoint", "--datastore-cafile", stage.DatabaseCA)
@@ -142,8 +142,8 @@ func TestDatabaseOutagesAndMoves(t *testing.T) {
 
 	stage.Moves{servers[0]: "10.2.0.11", servers[1]: "10.3.0.12", servers[2]: "10.4.0.13", agent: "10.5.0.20"}.Running()
 	for _, s := range servers {
-		s.Until("to find the other servers through the database", func(s control.Status) bool {
-			return len(slices.DeleteFunc(s.Peers, func(p control.Peer) bool { return p.State != control.Linked })) == 2
+		s.Until("to find the other servers through the database", func(s adminapi.Status) bool {
+			return len(slices.DeleteFunc(s.Peers, func(p adminapi.Peer) bool { return p.State != adminapi.Linked })) == 2
 		})
 	}
 	names.publish(".lab.test", servers[0])
@@ -171,11 +171,11 @@ func TestDatabaseOutagesAndMoves(t *testing.T) {
 
 func TestDatabaseRefusals(t *testing.T) {
 	l := lab.New(t)
-	db, servers := stage.NewDatabase(l, endpoint.MySQL, "10.1.0.5").Start(), blanks(l, 3)
+	db, servers := stage.NewDatabase(l, dsn.MySQL, "10.1.0.5").Start(), blanks(l, 3)
 	first, second, late := db.Trust(servers[0]), servers[1], servers[2]
 	first.Start(onDatabase(db.Endpoint("first"), "--disable-agent", "--datastore-cafile", stage.DatabaseCA)...)
 	second.Start(onDatabase(db.Endpoint("second"), "--disable-agent")...)
-	ours, theirs := string(first.Ready().Until("", func(control.Status) bool { return true }).Cluster), second.Ready().Token()[3:15]
+	ours, theirs := string(first.Ready().Until("", func(adminapi.Status) bool { return true }).Cluster), second.Ready().Token()[3:15]
 
 	late.Start("server", "--server", first.Address, "--token", sharedSecret).Fails(1, "keeps its data in MySQL", "--datastore-endpoint")
 	late.Start(onDatabase(db.Endpoint("first"), "--node-name", "s1")...).Fails(1, "the name s1 is taken")
@@ -213,7 +213,7 @@ func TestDatabaseRefusals(t *testing.T) {
 
 func TestExternalEtcd(t *testing.T) {
 	l := lab.New(t)
-	db, servers := stage.NewDatabase(l, endpoint.Etcd, "10.1.0.5").Start(), blanks(l, 2)
+	db, servers := stage.NewDatabase(l, dsn.Etcd, "10.1.0.5").Start(), blanks(l, 2)
 	for _, s := range servers {
 		db.Trust(s)
 	}

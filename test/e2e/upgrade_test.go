@@ -12,8 +12,8 @@ import (
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"rove/internal/control"
-	"rove/internal/datadir"
+	"rove/internal/base/datadir"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -53,7 +53,7 @@ func TestLongRollingUpgrade(t *testing.T) {
 		finish := keepReading(kubeconfig, without(app.Nodes, n))
 		n.Stop()
 		n.Env = []string{"PATH=/run/lab/bin/next:/usr/sbin:/usr/bin:/sbin:/bin"}
-		n.Start().Until("to be ready on the new version", func(s control.Status) bool { return s.Ready && s.Version == "v999.0.0" })
+		n.Start().Until("to be ready on the new version", func(s adminapi.Status) bool { return s.Ready && s.Version == "v999.0.0" })
 		allReady(servers)
 		reads, err := finish()
 		n.Must(err)

@@ -7,7 +7,7 @@ import (
 
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"rove/internal/manifests"
+	"rove/internal/builtin/manifests"
 	"rove/test/lab"
 	"rove/test/stage"
 )

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"rove/internal/atomicfile"
+	"rove/internal/base/fsutil"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -81,7 +81,7 @@ func runSuite(t *testing.T, name string, selection ...string) {
 	l.Must(err)
 
 	s := &suite{T: t, server: server, path: filepath.Join(lab.Bin(), name+"-results.json"), results: map[string]upstreamResult{}}
-	if earlier, err := atomicfile.Load[map[string]upstreamResult](s.path); err == nil {
+	if earlier, err := fsutil.Load[map[string]upstreamResult](s.path); err == nil {
 		s.results = earlier
 	}
 	var together, alone []string
@@ -129,7 +129,7 @@ func (s *suite) run(names []string, workers int) {
 			for _, r := range results {
 				s.results[r.name()] = r
 			}
-			return errors.Join(err, atomicfile.Save(s.path, s.results))
+			return errors.Join(err, fsutil.Save(s.path, s.results))
 		})
 	}
 	if err := group.Wait(); err != nil {

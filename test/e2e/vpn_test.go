@@ -11,9 +11,9 @@ import (
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"rove/internal/control"
-	"rove/internal/health"
+	"rove/internal/base/health"
 	"rove/internal/kube"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -48,8 +48,8 @@ func watchAddresses(server *stage.Node) func() []string {
 // linkedThrough waits until a node's link to a peer ends at this address.
 func linkedThrough(n *stage.Node, peer, address string) {
 	n.Helper()
-	n.Until(fmt.Sprint("to reach ", peer, " through ", address), func(s control.Status) bool {
-		return slices.ContainsFunc(s.Peers, func(p control.Peer) bool { return p.Name == peer && p.Via.String() == address })
+	n.Until(fmt.Sprint("to reach ", peer, " through ", address), func(s adminapi.Status) bool {
+		return slices.ContainsFunc(s.Peers, func(p adminapi.Peer) bool { return p.Name == peer && p.Via.String() == address })
 	})
 }
 

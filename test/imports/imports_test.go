@@ -12,7 +12,7 @@ import (
 const (
 	serverCode = `^(k8s\.io/(kubernetes|apiserver|kubectl)|go\.etcd\.io/etcd/(server|etcdutl)|github\.com/(coredns|k3s-io/kine)|helm\.sh|sigs\.k8s\.io/metrics-server|` +
 		`github\.com/containerd/containerd/v2/(cmd|internal/cri))(/|$)`
-	decisions = `^rove/internal/(address|book|beacon|cluster|dns|election|endpoint|membership|nodespec|pki|token)$`
+	decisions = `^rove/internal/(host/nodeip|mesh/(addrbook|beacon|join/election)|cluster(/pki|/token)?|builtin/dns|config/dsn|store/etcd/membership)$`
 )
 
 var rules = []struct {
@@ -31,7 +31,7 @@ var rules = []struct {
 		reason: "only main knows which programs are in the binary",
 	},
 	{
-		from: `^rove/internal/upstream/`, to: `^rove/internal/(config|cluster|component|node)$`,
+		from: `^rove/internal/upstream/`, to: `^rove/internal/(config|cluster|kube/component|node)$`,
 		reason: "adapters hold no policy",
 	},
 	{
@@ -43,11 +43,11 @@ var rules = []struct {
 		reason: "imports point down",
 	},
 	{
-		from: decisions, to: `^(os|os/exec|syscall|net/http|crypto/tls|k8s\.io/client-go/.*|.*/netlink|rove/internal/(wire|link|mesh|hostnet|atomicfile))$`,
+		from: decisions, to: `^(os|os/exec|syscall|net/http|crypto/tls|k8s\.io/client-go/.*|.*/netlink|rove/internal/(mesh(/wire|/link)?|host/netmon|base/fsutil))$`,
 		reason: "decisions touch no network, disk or process, so they can be tested as values",
 	},
 	{
-		from: `^rove/internal/(link|mesh|join|wire|front|balancer|podnet)$`, to: `^(k8s\.io/client-go|go\.etcd\.io)/`, deep: true,
+		from: `^rove/internal/(mesh(/.*)?|builtin/podnet)$`, to: `^(k8s\.io/client-go|go\.etcd\.io)/`, deep: true,
 		reason: "nodes have to find each other while the API and etcd are down",
 	},
 	{

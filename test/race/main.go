@@ -17,14 +17,14 @@ import (
 	"github.com/sirupsen/logrus"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"rove/internal/atomicfile"
+	"rove/internal/base/datadir"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/observe"
 	"rove/internal/cluster"
-	"rove/internal/datadir"
-	"rove/internal/datastore"
-	"rove/internal/endpoint"
-	"rove/internal/identity"
-	"rove/internal/observe"
-	"rove/internal/token"
+	"rove/internal/cluster/identity"
+	"rove/internal/cluster/token"
+	"rove/internal/config/dsn"
+	"rove/internal/store/datastore"
 	"rove/internal/upstream/kine"
 	"rove/test/stage"
 )
@@ -33,7 +33,7 @@ const racers = 5
 
 func main() {
 	logrus.SetLevel(logrus.FatalLevel)
-	e, err := endpoint.Parse(os.Args[1], "")
+	e, err := dsn.Parse(os.Args[1], "")
 	rounds, countErr := strconv.Atoi(os.Args[2])
 	if err := errors.Join(err, countErr); err != nil {
 		log.Fatal(err)
@@ -59,7 +59,7 @@ func main() {
 	fmt.Printf("%d rounds, each with one cluster; %d of %d racers won some\n", rounds, len(winners), racers)
 }
 
-func round(e endpoint.Endpoint, proposals []cluster.Record, checkWatches bool) (cluster.ID, error) {
+func round(e dsn.Endpoint, proposals []cluster.Record, checkWatches bool) (cluster.ID, error) {
 	root, err := os.MkdirTemp("/run", "race")
 	if err != nil {
 		return "", err
@@ -74,7 +74,7 @@ func round(e endpoint.Endpoint, proposals []cluster.Record, checkWatches bool) (
 	for i, proposal := range proposals {
 		dir := datadir.Dir(filepath.Join(root, fmt.Sprint(i)))
 		servers = append(servers, func() (err error) {
-			if err := atomicfile.Save(dir.PendingRecord(), proposal); err != nil {
+			if err := fsutil.Save(dir.PendingRecord(), proposal); err != nil {
 				return err
 			}
 			socket := string(dir) + ".sock"
@@ -102,7 +102,7 @@ func round(e endpoint.Endpoint, proposals []cluster.Record, checkWatches bool) (
 	return disks[0].Record.ID(), nil
 }
 
-func found(ctx context.Context, e endpoint.Endpoint, socket string, dir datadir.Dir, name string) (datastore.Disk, error) {
+func found(ctx context.Context, e dsn.Endpoint, socket string, dir datadir.Dir, name string) (datastore.Disk, error) {
 	store, err := datastore.Connect(e, socket)
 	if err != nil {
 		return datastore.Disk{}, err
@@ -118,7 +118,7 @@ func found(ctx context.Context, e endpoint.Endpoint, socket string, dir datadir.
 
 // caughtUp waits until a watch through this kine reports progress up to the database's revision, though other
 // servers wrote last. An API server cannot start without that.
-func caughtUp(ctx context.Context, e endpoint.Endpoint, socket string) error {
+func caughtUp(ctx context.Context, e dsn.Endpoint, socket string) error {
 	store, err := datastore.Connect(e, socket)
 	if err != nil {
 		return err

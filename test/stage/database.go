@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"rove/internal/endpoint"
-	"rove/internal/pki"
+	"rove/internal/cluster/pki"
+	"rove/internal/config/dsn"
 	"rove/test/lab"
 )
 
@@ -17,7 +17,7 @@ const Password = "p?a#s%s/w@rd"
 // Database is a host with a real database server, which offers TLS.
 type Database struct {
 	*Node
-	Kind      endpoint.Kind
+	Kind      dsn.Kind
 	authority pki.Authority
 }
 
@@ -41,7 +41,7 @@ func postgresProgram(l *lab.Lab, name string) string {
 }
 
 // NewDatabase installs a database server, and does not start it.
-func NewDatabase(l *lab.Lab, kind endpoint.Kind, address string) *Database {
+func NewDatabase(l *lab.Lab, kind dsn.Kind, address string) *Database {
 	l.Helper()
 	authority, err := pki.NewAuthority("the lab's")
 	l.Must(err)
@@ -49,11 +49,11 @@ func NewDatabase(l *lab.Lab, kind endpoint.Kind, address string) *Database {
 	d.Trust(d.Node)
 	d.Run("chown", "-R", "65534", "/etc/lab")
 	switch kind {
-	case endpoint.PostgreSQL:
+	case dsn.PostgreSQL:
 		d.Write("/etc/lab/password", Password)
 		d.Run(AsNobody(postgresProgram(l, "initdb"), "-D", "/var/tmp/db", "-U", "rove", "--pwfile", "/etc/lab/password", "-A", "scram-sha-256", "--no-sync")...)
 		d.Run("sh", "-c", "echo host all all all scram-sha-256 >>/var/tmp/db/pg_hba.conf")
-	case endpoint.MySQL:
+	case dsn.MySQL:
 		d.Write("/etc/lab/users.sql", fmt.Sprintf("CREATE USER IF NOT EXISTS rove IDENTIFIED BY '%s';\nGRANT ALL ON *.* TO rove;\n", Password))
 		d.Run(AsNobody("mariadb-install-db", "--no-defaults", "--datadir=/var/tmp/db", "--skip-test-db", "--auth-root-authentication-method=normal")...)
 	default:
@@ -79,10 +79,10 @@ func (d *Database) Trust(n *Node) *Node {
 func (d *Database) Start() *Database {
 	d.Helper()
 	switch d.Kind {
-	case endpoint.PostgreSQL:
+	case dsn.PostgreSQL:
 		d.Process = d.Host.Start(AsNobody(postgresProgram(d.Lab, "postgres"), "-D", "/var/tmp/db", "-h", "*", "-k", "/var/tmp",
 			"-c", "ssl=on", "-c", "ssl_cert_file="+DatabaseBundle, "-c", "ssl_key_file="+DatabaseBundle)...)
-	case endpoint.MySQL:
+	case dsn.MySQL:
 		d.Process = d.Host.Start(AsNobody("mariadbd", "--no-defaults", "--datadir=/var/tmp/db", "--socket=/var/tmp/db.sock", "--skip-name-resolve",
 			"--init-file=/etc/lab/users.sql", "--ssl-cert="+DatabaseBundle, "--ssl-key="+DatabaseBundle)...)
 	default:
@@ -98,9 +98,9 @@ func (d *Database) Start() *Database {
 // Endpoint returns the setting that names a database on this server.
 func (d *Database) Endpoint(name string) string {
 	switch d.Kind {
-	case endpoint.PostgreSQL:
+	case dsn.PostgreSQL:
 		return fmt.Sprintf("postgres://rove:%s@%s:5432/%s", Password, d.Address, name)
-	case endpoint.MySQL:
+	case dsn.MySQL:
 		return fmt.Sprintf("mysql://rove:%s@tcp(%s:3306)/%s", Password, d.Address, name)
 	default:
 		return "https://" + d.Address + ":2379"
@@ -109,7 +109,7 @@ func (d *Database) Endpoint(name string) string {
 
 // SQL runs a statement in a database, or in none.
 func (d *Database) SQL(name, statement string) (string, error) {
-	if d.Kind == endpoint.MySQL {
+	if d.Kind == dsn.MySQL {
 		return d.Try("mariadb", "--no-defaults", "--socket=/var/tmp/db.sock", "--user=root", "--skip-column-names", "--database="+name, "--execute", statement)
 	}
 	if name == "" {

@@ -10,20 +10,20 @@ import (
 
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"rove/internal/ociimage"
+	"rove/internal/host/cri"
 	"rove/test/lab"
 )
 
 // Recipe assembles an image from this machine's files.
 type Recipe struct {
-	ociimage.Image
+	cri.Image
 	lab *lab.Lab
 }
 
 // NewRecipe starts an empty image.
 func NewRecipe(l *lab.Lab, name string, config oci.ImageConfig) *Recipe {
 	config.Env = []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
-	return &Recipe{lab: l, Image: ociimage.Image{
+	return &Recipe{lab: l, Image: cri.Image{
 		Name: name, Arch: runtime.GOARCH, Config: config, Programs: map[string][]byte{}, Links: map[string]string{}, Modes: map[string]int64{},
 	}}
 }

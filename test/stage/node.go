@@ -23,9 +23,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"rove/internal/control"
-	"rove/internal/health"
-	"rove/internal/ociimage"
+	"rove/internal/base/health"
+	"rove/internal/host/cri"
+	"rove/internal/node/adminapi"
 	"rove/test/lab"
 )
 
@@ -44,7 +44,7 @@ func Archive(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ociimage.Image{
+	return cri.Image{
 		Name: name, Arch: runtime.GOARCH, Config: oci.ImageConfig{Entrypoint: []string{"/probe"}}, Programs: map[string][]byte{"probe": program},
 	}.Archive()
 }
@@ -149,7 +149,7 @@ func (n *Node) Token() string {
 }
 
 // Status returns what rove status says.
-func (n *Node) Status() (s control.Status, err error) {
+func (n *Node) Status() (s adminapi.Status, err error) {
 	if n.Process != nil && n.Process.Exited() {
 		n.Fatalf("%s: rove has exited:\n%s", n.Name, n.Process.Output())
 	}
@@ -161,7 +161,7 @@ func (n *Node) Status() (s control.Status, err error) {
 }
 
 // Until waits for a status that holds, and returns it.
-func (n *Node) Until(what string, holds func(control.Status) bool) (s control.Status) {
+func (n *Node) Until(what string, holds func(adminapi.Status) bool) (s adminapi.Status) {
 	n.Helper()
 	n.Eventually(n.Name+" "+what, func() (err error) {
 		if s, err = n.Status(); err == nil && !holds(s) {
@@ -177,14 +177,14 @@ func (n *Node) Until(what string, holds func(control.Status) bool) (s control.St
 // Ready waits until the node can run pods.
 func (n *Node) Ready() *Node {
 	n.Helper()
-	n.Until("to be ready", func(s control.Status) bool { return s.Ready })
+	n.Until("to be ready", func(s adminapi.Status) bool { return s.Ready })
 	return n
 }
 
 // Reports waits for a condition whose message or remedy has this text.
 func (n *Node) Reports(code health.Code, text string) {
 	n.Helper()
-	n.Until(fmt.Sprintf("to report %s with %q", code, text), func(s control.Status) bool {
+	n.Until(fmt.Sprintf("to report %s with %q", code, text), func(s adminapi.Status) bool {
 		return slices.ContainsFunc(s.Conditions, func(c health.Condition) bool {
 			return c.Code == code && strings.Contains(c.Message+" "+c.Remedy, text)
 		})
@@ -194,12 +194,12 @@ func (n *Node) Reports(code health.Code, text string) {
 // Voters waits until a server sees exactly these voters, all reachable, and returns their IDs by name.
 func (n *Node) Voters(names ...string) (ids map[string]string) {
 	n.Helper()
-	n.Until(fmt.Sprint("to see the voters ", names), func(s control.Status) bool {
+	n.Until(fmt.Sprint("to see the voters ", names), func(s adminapi.Status) bool {
 		if ids = map[string]string{}; s.Datastore == nil || !s.Datastore.Quorum || len(s.Datastore.Members) != len(names) {
 			return false
 		}
 		for _, m := range s.Datastore.Members {
-			if m.State == control.Voter && m.Reachable && slices.Contains(names, m.Name) {
+			if m.State == adminapi.Voter && m.Reachable && slices.Contains(names, m.Name) {
 				ids[m.Name] = m.ID
 			}
 		}

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"rove/internal/cluster"
-	"rove/internal/identity"
+	"rove/internal/cluster/identity"
 )
 
 // Cluster is a record and its roster.

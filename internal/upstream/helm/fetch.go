@@ -12,11 +12,11 @@ import (
 	"helm.sh/helm/v4/pkg/cli"
 	"helm.sh/helm/v4/pkg/registry"
 
-	"rove/internal/charts"
+	"rove/internal/builtin/helmchart"
 )
 
 // fetch downloads a chart from a repository or a registry, and returns its path.
-func fetch(s charts.Source, settings *cli.EnvSettings) (string, error) {
+func fetch(s helmchart.Source, settings *cli.EnvSettings) (string, error) {
 	const authorityFile, credentialsFile = ".authority.pem", ".docker.json"
 	if err := errors.Join(os.WriteFile(authorityFile, []byte(s.Authority), 0o600), os.WriteFile(credentialsFile, []byte(cmp.Or(s.DockerConfig, "{}")), 0o600)); err != nil {
 		return "", err

@@ -20,13 +20,13 @@ import (
 	"helm.sh/helm/v4/pkg/storage/driver"
 	"helm.sh/helm/v4/pkg/strvals"
 
-	"rove/internal/charts"
+	"rove/internal/builtin/helmchart"
 )
 
 // Run reads a job from standard input. Its working directory is an empty one of its own. Standard output has
 // only the reason for a failure.
 func Run() int {
-	var job charts.Job
+	var job helmchart.Job
 	err := json.NewDecoder(os.Stdin).Decode(&job)
 	if err == nil {
 		err = run(job)
@@ -38,7 +38,7 @@ func Run() int {
 	return 0
 }
 
-func run(job charts.Job) error {
+func run(job helmchart.Job) error {
 	kube.ManagedFieldsManager = "helm" // as the helm command, which can so take a release over
 	settings := cli.New()
 	settings.SetNamespace(job.Namespace)
@@ -76,7 +76,7 @@ func run(job charts.Job) error {
 }
 
 // settle ends what an interrupted job left half done, and reports whether there is a release to upgrade.
-func settle(config *action.Configuration, job charts.Job) (installed bool, err error) {
+func settle(config *action.Configuration, job helmchart.Job) (installed bool, err error) {
 	found, err := config.Releases.Last(job.Release)
 	if errors.Is(err, driver.ErrReleaseNotFound) {
 		return false, nil
@@ -93,7 +93,7 @@ func settle(config *action.Configuration, job charts.Job) (installed bool, err e
 	return true, nil
 }
 
-func uninstall(config *action.Configuration, job charts.Job) error {
+func uninstall(config *action.Configuration, job helmchart.Job) error {
 	u := action.NewUninstall(config)
 	u.Timeout, u.WaitStrategy, u.DeletionPropagation = job.Timeout, kube.HookOnlyStrategy, "background"
 	// Helm's own IgnoreNotFound takes any failure to read the release for its absence.
@@ -103,7 +103,7 @@ func uninstall(config *action.Configuration, job charts.Job) error {
 	return nil
 }
 
-func merge(job charts.Job) (values map[string]any, err error) {
+func merge(job helmchart.Job) (values map[string]any, err error) {
 	for _, text := range job.Values {
 		layer, err := loader.LoadValues(strings.NewReader(text))
 		if err != nil {
@@ -121,7 +121,7 @@ func merge(job charts.Job) (values map[string]any, err error) {
 	return values, err
 }
 
-func load(s charts.Source, settings *cli.EnvSettings) (*chart.Chart, error) {
+func load(s helmchart.Source, settings *cli.EnvSettings) (*chart.Chart, error) {
 	if len(s.Archive) > 0 {
 		return loader.LoadArchive(bytes.NewReader(s.Archive))
 	}

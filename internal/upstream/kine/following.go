@@ -6,7 +6,7 @@ import (
 
 	"github.com/k3s-io/kine/pkg/server"
 
-	"rove/internal/observe"
+	"rove/internal/base/observe"
 )
 
 // following is a backend whose current revision keeps up with other servers' writes.

@@ -22,9 +22,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
-	"rove/internal/endpoint"
-	"rove/internal/sqlstore"
-	"rove/internal/wire"
+	"rove/internal/config/dsn"
+	"rove/internal/mesh/wire"
+	"rove/internal/store/sqlstore"
 )
 
 // Server is kine. Its argument is the path of its socket, and its endpoint, which holds a password, is in
@@ -32,8 +32,8 @@ import (
 func Server() int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	var e endpoint.Endpoint
-	err := json.Unmarshal([]byte(os.Getenv(endpoint.Variable)), &e)
+	var e dsn.Endpoint
+	err := json.Unmarshal([]byte(os.Getenv(dsn.Variable)), &e)
 	if err == nil {
 		err = Serve(ctx, e, os.Args[len(os.Args)-1])
 	}
@@ -45,7 +45,7 @@ func Server() int {
 }
 
 // Serve sets the database up, and serves it at a socket until ctx ends.
-func Serve(ctx context.Context, e endpoint.Endpoint, socket string) error {
+func Serve(ctx context.Context, e dsn.Endpoint, socket string) error {
 	db, err := sqlstore.Open(ctx, e)
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func Serve(ctx context.Context, e endpoint.Endpoint, socket string) error {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}),
 		grpc.MaxRecvMsgSize(2<<20), grpc.MaxSendMsgSize(math.MaxInt32))
 	followed := follow(ctx, backend)
-	if backend = followed; e.Kind != endpoint.SQLite { // which commits one write at a time
+	if backend = followed; e.Kind != dsn.SQLite { // which commits one write at a time
 		backend = settled{followed}
 	}
 	server.New(backend, "unix", 5*time.Second, "3.6.11").Register(service)
@@ -75,7 +75,7 @@ func Serve(ctx context.Context, e endpoint.Endpoint, socket string) error {
 }
 
 // configFor has kine's own defaults, but for the pool: nine servers fit in PostgreSQL's 100 connections.
-func configFor(e endpoint.Endpoint) *drivers.Config {
+func configFor(e dsn.Endpoint) *drivers.Config {
 	return &drivers.Config{
 		Endpoint:             string(e.Kind) + "://" + sqlstore.DSN(e),
 		BackendTLSConfig:     tls.Config{CAFile: e.TLS.CA, CertFile: e.TLS.Cert, KeyFile: e.TLS.Key},

@@ -7,7 +7,7 @@ import (
 
 	"github.com/k3s-io/kine/pkg/server"
 
-	"rove/internal/observe"
+	"rove/internal/base/observe"
 )
 
 // settled is a backend whose lists and watches have no holes.

@@ -21,7 +21,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
-	"rove/internal/apihooks"
+	"rove/internal/kube/apihooks"
 )
 
 // APIServer is kube-apiserver, with a listener and a first authorizer that its flags cannot give it.

@@ -14,8 +14,8 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	"sigs.k8s.io/metrics-server/cmd/metrics-server/app/options"
 
-	"rove/internal/apihooks"
-	"rove/internal/wire"
+	"rove/internal/kube/apihooks"
+	"rove/internal/mesh/wire"
 )
 
 // MetricsServer is metrics-server. It reaches kubelets as the API server does, which its flags cannot arrange.

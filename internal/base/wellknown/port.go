@@ -1,0 +1,16 @@
+package wellknown
+
+import "fmt"
+
+// Port is a port in one protocol, which is written as Kubernetes does.
+type Port struct {
+	Number   uint16 `json:"number"`
+	Protocol string `json:"protocol"`
+}
+
+// Own returns the ports that rove takes calls from other machines on, with the API on this one.
+func Own(api uint16) []Port {
+	return []Port{{api, "TCP"}, {BeaconPort, "UDP"}, {VXLANPort, "UDP"}, {KubeletPort, "TCP"}, {ProxyHealthPort, "TCP"}}
+}
+
+func (p Port) String() string { return fmt.Sprintf("%d/%s", p.Number, p.Protocol) }

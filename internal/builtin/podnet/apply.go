@@ -1,0 +1,136 @@
+package podnet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"rove/internal/base/datadir"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/hostcmd"
+	"rove/internal/base/wellknown"
+	"rove/internal/cluster"
+	"rove/internal/host/nft"
+)
+
+var cniConfigFile = filepath.Join(datadir.CNIConfig, "10-rove.conflist")
+
+// Apply makes the host agree with the plan. backend is as for CNIConfig.
+//
+// Conntrack needs no care here: when an address goes, the kernel forgets what was masqueraded behind it.
+func (p Plan) Apply(ctx context.Context, backend string) error {
+	families := p.Settings.Families()
+	errs := []error{AddNodeLocal(families), enableForwarding(ctx, families), fsutil.MakeDir(datadir.CNIPlugins, 0o755), fsutil.MakeDir(datadir.CNIConfig, 0o755)}
+	if p.Settings.Backend == cluster.NoBackend {
+		return errors.Join(errs...)
+	}
+	// The filter goes first, so that the VXLAN port is never open to all.
+	if err := p.Ruleset().Apply(ctx); err != nil {
+		return err
+	}
+	if errs = append(errs, p.applyBridge()); p.Settings.Backend == cluster.VXLAN {
+		errs = append(errs, p.applyVXLAN())
+	}
+	for _, pods := range p.Settings.PodRanges {
+		errs = append(errs, passForwardPolicy(ctx, pods))
+	}
+	config, err := p.CNIConfig(backend)
+	if err := errors.Join(append(errs, applyRoutes(p.Routes), err)...); err != nil {
+		return err
+	}
+	return fsutil.Write(cniConfigFile, config, 0o644)
+}
+
+// Remove undoes Apply for a cluster with these pod ranges. Forwarding stays on: others may have come to rely on it.
+func Remove(ctx context.Context, podRanges []netip.Prefix) error {
+	errs := []error{fsutil.Remove(cniConfigFile), applyRoutes(nil), removeDevices(), nft.Table{Name: Table}.Apply(ctx)}
+	for _, pods := range podRanges {
+		program := iptables(pods)
+		rules, _ := hostcmd.Run(ctx, program, "-w", "-S", "FORWARD")
+		for _, rule := range forwardRules(pods) {
+			if strings.Contains(rules, rule) {
+				_, err := hostcmd.Run(ctx, program, strings.Fields("-w -D "+rule)...)
+				errs = append(errs, err)
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func enableForwarding(ctx context.Context, families []wellknown.Family) error {
+	// Without this module, a reply from a pod on the same bridge would bypass the Service's translation.
+	if _, err := os.Stat("/proc/sys/net/bridge"); errors.Is(err, fs.ErrNotExist) {
+		if _, err := hostcmd.Run(ctx, "modprobe", "br_netfilter"); err != nil {
+			return fmt.Errorf("the kernel's br_netfilter module is needed for Services: %w", err)
+		}
+	}
+	// Policy has to see pods' link-local traffic in any cluster.
+	errs := []error{sysctl("bridge/bridge-nf-call-iptables", "1"), sysctl("bridge/bridge-nf-call-ip6tables", "1")}
+	for _, family := range families {
+		if family == wellknown.IPv4 {
+			errs = append(errs, sysctl("ipv4/ip_forward", "1"))
+		} else {
+			errs = append(errs, forwardIPv6())
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// forwardIPv6 turns forwarding on. A card at accept_ra=1 would then ignore its router, and the host would lose
+// its address and its default route, so those go to 2 first.
+func forwardIPv6() error {
+	const forwarding = "ipv6/conf/all/forwarding"
+	if readSysctl(forwarding) == "1" {
+		return nil
+	}
+	cards, err := os.ReadDir("/proc/sys/net/ipv6/conf")
+	if err != nil {
+		return fmt.Errorf("the cluster has IPv6, and this kernel has not: %w", err)
+	}
+	for _, card := range cards {
+		if name := "ipv6/conf/" + card.Name() + "/accept_ra"; readSysctl(name) == "1" {
+			err = errors.Join(err, sysctl(name, "2"))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return sysctl(forwarding, "1")
+}
+
+func readSysctl(name string) string {
+	value, _ := os.ReadFile("/proc/sys/net/" + name)
+	return strings.TrimSpace(string(value))
+}
+
+func sysctl(name, value string) error {
+	if readSysctl(name) == value {
+		return nil
+	}
+	return os.WriteFile("/proc/sys/net/"+name, []byte(value), 0o644)
+}
+
+func iptables(pods netip.Prefix) string { return wellknown.FamilyOf(pods.Addr()).Nft() + "tables" }
+
+func forwardRules(pods netip.Prefix) []string {
+	return []string{fmt.Sprintf("FORWARD -s %s -j ACCEPT", pods), fmt.Sprintf("FORWARD -d %s -j ACCEPT", pods)}
+}
+
+// passForwardPolicy lets pods' traffic through where Docker or a firewall has set iptables to drop what
+// it does not know. No rule in rove's own table could overrule that.
+func passForwardPolicy(ctx context.Context, pods netip.Prefix) error {
+	rules, _ := hostcmd.Run(ctx, iptables(pods), "-w", "-S", "FORWARD")
+	for _, rule := range forwardRules(pods) {
+		if strings.Contains(rules, "-P FORWARD DROP") && !strings.Contains(rules, rule) {
+			if _, err := hostcmd.Run(ctx, iptables(pods), strings.Fields("-w -A "+rule)...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

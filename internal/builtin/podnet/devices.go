@@ -1,0 +1,218 @@
+package podnet
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"rove/internal/base/wellknown"
+	"rove/internal/host/netmon"
+)
+
+// routeProtocol marks the routes that rove makes on cards that are not its own.
+const routeProtocol = 'r'
+
+// AddNodeLocal gives the host the node-local addresses, in such a way that they are not taken as a source.
+func AddNodeLocal(families []wellknown.Family) error {
+	lo, err := netlink.LinkByName("lo")
+	if err != nil {
+		return err
+	}
+	for _, family := range families {
+		addr := netlink.Addr{IPNet: netmon.IPNet(wellknown.Single(family.NodeLocal())), Scope: unix.RT_SCOPE_HOST}
+		if family == wellknown.IPv6 {
+			addr.ValidLft, addr.PreferedLft = math.MaxUint32, 0
+		}
+		err = errors.Join(err, ensureAddr(lo, addr))
+	}
+	return err
+}
+
+func removeDevices() (err error) {
+	for _, name := range []string{wellknown.VXLAN, wellknown.Bridge} {
+		if device, absent := netlink.LinkByName(name); absent == nil {
+			err = errors.Join(err, netlink.LinkDel(device))
+		}
+	}
+	lo := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1, Name: "lo"}}
+	held, listErr := netlink.AddrList(lo, netlink.FAMILY_ALL)
+	for _, a := range held {
+		if wellknown.IsNodeLocal(netmon.Addr(a.IP)) {
+			err = errors.Join(err, netlink.AddrDel(lo, &a))
+		}
+	}
+	return errors.Join(err, listErr)
+}
+
+func (p Plan) applyBridge() error {
+	var gateways []netip.Prefix
+	var routes []netlink.Route
+	for i, pods := range p.Own.Pods {
+		gateways = append(gateways, Gateway(pods))
+		// The kernel wants a route before kube-proxy's rules see a packet, and the host may have no default one.
+		routes = append(routes, netlink.Route{Dst: netmon.IPNet(p.Settings.ServiceRanges[i]), Scope: netlink.SCOPE_LINK})
+	}
+	bridge, err := p.ensureDevice(&netlink.Bridge{LinkAttrs: p.attrs(wellknown.Bridge)}, gateways)
+	if err != nil {
+		return err
+	}
+	return ensureRoutes(bridge, routes)
+}
+
+// applyVXLAN routes each other node's pods through the first address of their range, which stands for its device.
+func (p Plan) applyVXLAN() error {
+	want := &netlink.Vxlan{LinkAttrs: p.attrs(wellknown.VXLAN), VxlanId: 1, Port: wellknown.VXLANPort}
+	if p.Settings.Primary() == wellknown.IPv6 {
+		want.SrcAddr = net.IPv6unspecified // which gives it an IPv6 socket
+	}
+	var own []netip.Prefix
+	if pods := wellknown.IPv4.PickRange(p.Own.Pods); pods.IsValid() {
+		own = append(own, wellknown.Single(pods.Addr()))
+	}
+	device, err := p.ensureDevice(want, own)
+	if err != nil {
+		return err
+	}
+	var routes []netlink.Route
+	neighbours := map[int][]netlink.Neigh{}
+	for _, site := range p.Others {
+		mac := site.MAC(wellknown.VXLAN)
+		neighbours[unix.AF_BRIDGE] = append(neighbours[unix.AF_BRIDGE], netlink.Neigh{IP: site.Address.AsSlice(), HardwareAddr: mac, Flags: netlink.NTF_SELF})
+		for _, pods := range site.Pods {
+			next, family := net.IP(pods.Addr().AsSlice()), unix.AF_INET
+			if pods.Addr().Is6() {
+				family = unix.AF_INET6
+			}
+			routes = append(routes, netlink.Route{Dst: netmon.IPNet(pods), Gw: next, Flags: int(netlink.FLAG_ONLINK)})
+			neighbours[family] = append(neighbours[family], netlink.Neigh{IP: next, HardwareAddr: mac})
+		}
+	}
+	for _, family := range []int{unix.AF_BRIDGE, unix.AF_INET, unix.AF_INET6} {
+		err = errors.Join(err, ensureNeighbours(device, family, neighbours[family]))
+	}
+	return errors.Join(err, ensureRoutes(device, routes))
+}
+
+func applyRoutes(routes []Route) error {
+	have, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
+	if err != nil {
+		return err
+	}
+	var want []netlink.Route
+	for _, r := range routes {
+		want = append(want, netlink.Route{Dst: netmon.IPNet(r.Pods), Gw: r.Via.AsSlice(), Protocol: routeProtocol})
+	}
+	return convergeRoutes(have, want)
+}
+
+func convergeRoutes(have, want []netlink.Route) error {
+	return converge(have, want, func(r netlink.Route) string { return fmt.Sprint(r.Dst, r.Gw) }, netlink.RouteDel, netlink.RouteReplace)
+}
+
+func (p Plan) attrs(name string) netlink.LinkAttrs {
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name, attrs.MTU, attrs.HardwareAddr = name, p.MTU, p.Own.MAC(name)
+	return attrs
+}
+
+// ensureDevice makes a device be as wanted, up, and with these addresses. Like the functions below it
+// changes only what differs, since each change wakes whoever watches the network.
+func (p Plan) ensureDevice(want netlink.Link, addrs []netip.Prefix) (netlink.Link, error) {
+	name := want.Attrs().Name
+	device, err := netlink.LinkByName(name)
+	if _, absent := errors.AsType[netlink.LinkNotFoundError](err); absent {
+		if err = netlink.LinkAdd(want); err == nil {
+			device, err = netlink.LinkByName(name)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("make the device %s: %w", name, err)
+	}
+	held, err := netlink.AddrList(device, netlink.FAMILY_ALL)
+	errs := []error{err}
+	for _, a := range held {
+		if !slices.Contains(addrs, netmon.Prefix(a.IPNet)) && !a.IP.IsLinkLocalUnicast() {
+			errs = append(errs, netlink.AddrDel(device, &a))
+		}
+	}
+	have := device.Attrs()
+	if have.MTU != p.MTU {
+		errs = append(errs, netlink.LinkSetMTU(device, p.MTU))
+	}
+	if mac := want.Attrs().HardwareAddr; !slices.Equal(have.HardwareAddr, mac) {
+		errs = append(errs, netlink.LinkSetHardwareAddr(device, mac))
+	}
+	if have.RawFlags&unix.IFF_UP == 0 {
+		errs = append(errs, netlink.LinkSetUp(device))
+	}
+	for _, addr := range addrs {
+		errs = append(errs, ensureAddr(device, netlink.Addr{IPNet: netmon.IPNet(addr)}))
+	}
+	// No pod may pose as the host's router.
+	if advertisements := "ipv6/conf/" + name + "/accept_ra"; readSysctl(advertisements) != "" {
+		errs = append(errs, sysctl(advertisements, "0"))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, fmt.Errorf("set up the device %s: %w", name, err)
+	}
+	return device, nil
+}
+
+func ensureAddr(device netlink.Link, addr netlink.Addr) error {
+	if addr.IP.To4() == nil {
+		addr.Flags = unix.IFA_F_NODAD
+	}
+	if err := netlink.AddrAdd(device, &addr); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return nil
+}
+
+func ensureRoutes(device netlink.Link, want []netlink.Route) error {
+	have, err := netlink.RouteList(device, netlink.FAMILY_ALL)
+	if err != nil {
+		return err
+	}
+	for i := range want {
+		want[i].LinkIndex = device.Attrs().Index
+	}
+	have = slices.DeleteFunc(have, func(r netlink.Route) bool { return r.Protocol == unix.RTPROT_KERNEL })
+	return convergeRoutes(have, want)
+}
+
+func ensureNeighbours(device netlink.Link, family int, want []netlink.Neigh) error {
+	have, err := netlink.NeighList(device.Attrs().Index, family)
+	if err != nil {
+		return err
+	}
+	for i := range want {
+		want[i].LinkIndex, want[i].Family, want[i].State = device.Attrs().Index, family, netlink.NUD_PERMANENT
+	}
+	have = slices.DeleteFunc(have, func(n netlink.Neigh) bool { return n.State&netlink.NUD_PERMANENT == 0 || n.Family != family })
+	return converge(have, want, func(n netlink.Neigh) string { return fmt.Sprint(n.IP, n.HardwareAddr) }, netlink.NeighDel, netlink.NeighSet)
+}
+
+// converge removes what is not wanted, and adds what is missing.
+func converge[T any](have, want []T, key func(T) string, remove, add func(*T) error) error {
+	var errs []error
+	apply := func(items, unless []T, change func(*T) error) {
+		skip := map[string]bool{}
+		for _, item := range unless {
+			skip[key(item)] = true
+		}
+		for _, item := range items {
+			if !skip[key(item)] {
+				errs = append(errs, change(&item))
+			}
+		}
+	}
+	apply(have, want, remove)
+	apply(want, have, add)
+	return errors.Join(errs...)
+}

@@ -1,0 +1,131 @@
+// Package podnet builds a node's part of the pod network: a bridge for its own pods, and VXLAN or routes to
+// the others'. All of it follows from the address book, so it heals with no API server.
+package podnet
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"slices"
+
+	"rove/internal/base/datadir"
+	"rove/internal/base/wellknown"
+	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
+	"rove/internal/host/nodeip"
+	"rove/internal/mesh/addrbook"
+)
+
+const (
+	ethernetMTU = 1500
+	// ipv6MTU is the least on which the kernel runs IPv6. Below it, VXLAN's own packets go as fragments.
+	ipv6MTU = 1280
+)
+
+// vxlanOverhead is by the family of the nodes' addresses.
+var vxlanOverhead = [...]int{wellknown.IPv4: 50, wellknown.IPv6: 70}
+
+// Plan is the pod network as one node should have it.
+type Plan struct {
+	Settings cluster.Settings
+	Own      Site
+	Others   []Site
+	// Senders are the addresses that VXLAN is accepted from. The kernel picks a packet's source by its
+	// route, so the device outlasts a move, and any of a member's addresses may be the one.
+	Senders []netip.Addr
+	MTU     int
+	// Routes are host-gw's. Unreachable says, by node, why one is missing.
+	Routes      []Route
+	Unreachable map[string]string
+}
+
+// Site is one node's pods, and how to reach them. VXLAN carries both families to the one address.
+type Site struct {
+	ID      identity.ID
+	Pods    []netip.Prefix
+	Address netip.Addr
+}
+
+// Route leads to another node's pods across a LAN.
+type Route struct {
+	Pods netip.Prefix
+	Via  netip.Addr
+}
+
+// NewPlan returns the plan of the node whose page is first. cardMTU is zero if it has no network.
+func NewPlan(settings cluster.Settings, pages []addrbook.Page, host nodeip.Snapshot, cardMTU int) Plan {
+	own, primary := pages[0], settings.Primary()
+	plan := Plan{Settings: settings, Own: Site{own.ID(), own.PodRanges, own.Address}, MTU: cmp.Or(cardMTU, ethernetMTU), Unreachable: map[string]string{}}
+	for _, p := range pages[1:] {
+		switch {
+		case p.Node == nil, !primary.Has(p.Address), wellknown.IsNodeLocal(p.Address), p.PodRange() == own.PodRange():
+		case settings.Backend == cluster.HostGW:
+			plan.route(p, host.Networks())
+		case settings.VPN == cluster.Tailscale:
+			plan.Others, plan.Senders = append(plan.Others, Site{p.ID(), p.PodRanges, p.Address}), append(plan.Senders, p.Address)
+		default:
+			site := Site{p.ID(), p.PodRanges, p.Address}
+			if settings.ViaExternal == cluster.Yes {
+				site.Address = cmp.Or(primary.Pick(p.External), p.Address)
+			}
+			plan.Others, plan.Senders = append(plan.Others, site), append(plan.Senders, p.Addresses...)
+		}
+	}
+	plan.Senders = slices.DeleteFunc(plan.Senders, func(a netip.Addr) bool { return !primary.Has(a) })
+	slices.SortFunc(plan.Senders, netip.Addr.Compare)
+	plan.Senders = slices.Compact(plan.Senders)
+	if settings.Backend == cluster.VXLAN {
+		plan.MTU -= vxlanOverhead[primary]
+	}
+	if slices.Contains(settings.Families(), wellknown.IPv6) {
+		plan.MTU = max(plan.MTU, ipv6MTU)
+	}
+	return plan
+}
+
+func (p *Plan) route(peer addrbook.Page, lans []netip.Prefix) {
+	for _, pods := range peer.PodRanges {
+		family := wellknown.FamilyOf(pods.Addr())
+		via := family.Pick(peer.Chosen())
+		if slices.ContainsFunc(lans, func(lan netip.Prefix) bool { return lan.Contains(via) && lan.Addr() != via }) {
+			p.Routes = append(p.Routes, Route{pods, via})
+		} else {
+			p.Unreachable[peer.Name] = fmt.Sprintf("%s has no %s address on a LAN of this host's, so its pods cannot be reached", peer.Name, family)
+		}
+	}
+}
+
+// Gateway is the address of the bridge of the node that has this pod range.
+func Gateway(pods netip.Prefix) netip.Prefix {
+	return netip.PrefixFrom(pods.Addr().Next(), pods.Bits())
+}
+
+// MAC is that of one of the site's devices. Deriving it from the ID saves telling anyone.
+func (s Site) MAC(device string) net.HardwareAddr {
+	sum := sha256.Sum256([]byte(device + " " + string(s.ID)))
+	return append(net.HardwareAddr{0x02}, sum[:5]...)
+}
+
+// CNIConfig returns the CNI configuration. backend is how host ports are made: nftables or iptables.
+func (p Plan) CNIConfig(backend string) ([]byte, error) {
+	type object = map[string]any
+	var ranges [][]object
+	for _, pods := range p.Own.Pods {
+		ranges = append(ranges, []object{{"subnet": pods}})
+	}
+	return json.MarshalIndent(object{
+		"cniVersion": "1.0.0", "name": "rove",
+		"plugins": []object{
+			{
+				"type": "bridge", "bridge": wellknown.Bridge, "mtu": p.MTU, "isDefaultGateway": true, "hairpinMode": true,
+				// Leases vanish at a reboot, as their pods do.
+				"ipam": object{"type": "host-local", "ranges": ranges, "dataDir": filepath.Join(datadir.Runtime, "ipam")},
+			},
+			{"type": "portmap", "backend": backend, "capabilities": object{"portMappings": true}},
+		},
+	}, "", "  ")
+}

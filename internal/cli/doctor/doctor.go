@@ -1,0 +1,132 @@
+// Package doctor looks for what is wrong with a node and the paths from it. It needs no API server, nor even
+// a running rove, and changes nothing.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+
+	"rove/internal/base/fault"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/health"
+	"rove/internal/base/wellknown"
+	"rove/internal/cluster"
+	"rove/internal/config"
+	"rove/internal/host/netmon"
+	"rove/internal/host/nodeip"
+	"rove/internal/node/adminapi"
+	"rove/internal/node/preflight"
+)
+
+// Report is what "rove doctor -o json" prints. Fields are only ever added.
+type Report struct {
+	Address    nodeip.Choice `json:"address,omitzero"`
+	PassedOver []Candidate   `json:"passedOver"`
+	Peers      []Path        `json:"peers"`
+	Findings   []Finding     `json:"findings"`
+}
+
+// Candidate is an address of the host's that is not the node's, and why.
+type Candidate struct {
+	Address netip.Addr `json:"address"`
+	Card    string     `json:"card"`
+	Why     string     `json:"why"`
+}
+
+// Finding is one thing that is wrong. Its code is one of rove status's, or of those below.
+type Finding struct {
+	Code    health.Code `json:"code"`
+	Subject string      `json:"subject,omitempty"`
+	Cause   string      `json:"cause"`
+	Remedy  string      `json:"remedy"`
+}
+
+// The codes that only the doctor finds.
+const (
+	NotRunning   health.Code = "not-running"
+	Kernel       health.Code = "kernel"
+	DiskFull     health.Code = "disk-full"
+	Certificate  health.Code = "certificate"
+	NoQuorum     health.Code = "no-quorum"
+	StaleAddress health.Code = "stale-address"
+	Unreachable  health.Code = "unreachable"
+	PortBlocked  health.Code = "port-blocked"
+	MTUBlackHole health.Code = "mtu-black-hole"
+	ClockSkew    health.Code = "clock-skew"
+)
+
+// Patient is the node to look at.
+type Patient struct {
+	Config config.Config
+	// Status is nil if rove is not running.
+	Status *adminapi.Status
+}
+
+func (r *Report) find(code health.Code, subject, remedy, cause string, args ...any) {
+	r.Findings = append(r.Findings, Finding{code, subject, fmt.Sprintf(cause, args...), remedy})
+}
+
+// Examine makes every check.
+func (p Patient) Examine(ctx context.Context) (Report, error) {
+	r := Report{PassedOver: []Candidate{}, Peers: []Path{}, Findings: []Finding{}}
+	host, err := netmon.Await(ctx)
+	if err != nil {
+		return r, err
+	}
+	dir := p.Config.DataDir
+	membership, _ := fsutil.Load[cluster.Membership](dir.Membership())
+	memory, _ := fsutil.Load[netmon.Memory](dir.Address())
+	settings := p.Config.Cluster.WithDefaults()
+	if membership.Trust.Validate() == nil {
+		settings = membership.Trust.Settings.WithDefaults()
+		r.tryPaths(ctx, dir, membership)
+	}
+	r.explainAddress(p, host, settings, memory.Choice)
+	r.checkMachine(p.Config)
+	r.checkCertificates(dir)
+	r.checkPods(ctx, host, memory.Former)
+	r.checkNode(p, host, settings)
+	return r, nil
+}
+
+func (r *Report) explainAddress(p Patient, host nodeip.Snapshot, settings cluster.Settings, last nodeip.Choice) {
+	var second netip.Addr
+	facts := nodeip.Facts{Snapshot: host, Family: settings.Primary(), Pin: p.Config.Demand(settings).Trackers()[0].Pin, Previous: last}
+	if p.Status != nil {
+		r.Address, second = p.Status.Address, p.Status.SecondAddress
+	} else {
+		facts.Pin.VPN = last.Addr
+		r.Address, _ = nodeip.Choose(facts)
+	}
+	facts.Pin.VPN = r.Address.Addr
+	for _, card := range host.Cards {
+		for _, a := range card.Addrs {
+			why := "it is usable, and the one chosen has the better claim"
+			if !facts.Family.Has(a.Addr()) {
+				why = "it is not in the cluster's primary family"
+			}
+			if a.Addr() != r.Address.Addr && a.Addr() != second && !wellknown.IsNodeLocal(a.Addr()) {
+				r.PassedOver = append(r.PassedOver, Candidate{a.Addr(), card.Name, cmp.Or(facts.Objection(card, a), why)})
+			}
+		}
+	}
+}
+
+// checkNode passes on what the running node knows.
+func (r *Report) checkNode(p Patient, host nodeip.Snapshot, settings cluster.Settings) {
+	var conditions []health.Condition
+	if p.Status == nil {
+		r.find(NotRunning, "", "start it; if it exits, its last lines say why", "rove is not running in %s", p.Config.DataDir)
+		for setting, message := range preflight.Overlaps(settings, host) {
+			conditions = append(conditions, health.New(health.RangeOverlap, setting, message))
+		}
+	} else if conditions = p.Status.Conditions; p.Status.Datastore != nil && !p.Status.Datastore.Quorum && p.Status.Datastore.Location == "" {
+		r.find(NoQuorum, "", "start more of its servers; if they are gone for good, stop rove here and run rove server --cluster-reset", "etcd has no quorum")
+	}
+	for _, c := range conditions {
+		cause, remedy := fault.Split(c.Message)
+		r.find(c.Code, c.Subject, cmp.Or(remedy, c.Remedy, "rove keeps trying; if this lasts, see the logs in "+p.Config.DataDir.Logs()), "%s", cause)
+	}
+}

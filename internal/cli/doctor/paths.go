@@ -1,0 +1,154 @@
+package doctor
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"rove/internal/base/clock"
+	"rove/internal/base/datadir"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/wellknown"
+	"rove/internal/builtin/podnet"
+	"rove/internal/cluster"
+	"rove/internal/cluster/token"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/beacon"
+	"rove/internal/mesh/wire"
+)
+
+// tolerableSkew is what leases and tokens bear with ease.
+const tolerableSkew = 2 * time.Second
+
+// Path is what was measured on the way to a peer.
+type Path struct {
+	Name    string     `json:"name"`
+	Address netip.Addr `json:"address,omitzero"`
+	// Ports says whether each answered.
+	Ports map[string]bool `json:"ports"`
+	// MTU is the largest packet that got through the pod network, up to what pods may send.
+	MTU int `json:"mtu,omitempty"`
+	// Skew is how far the peer's clock is ahead, in seconds.
+	Skew float64 `json:"skew"`
+}
+
+// pathFinder tries the paths to peers. podMTU is zero if this node has no part in the pod network.
+type pathFinder struct {
+	key     token.Key
+	podPort string
+	podMTU  int
+}
+
+func (r *Report) tryPaths(ctx context.Context, dir datadir.Dir, membership cluster.Membership) {
+	f := pathFinder{key: membership.Trust.BeaconKey, podPort: fmt.Sprint(wellknown.VXLANPort, "/udp (VXLAN)")}
+	if bridge, err := net.InterfaceByName(wellknown.Bridge); err == nil {
+		f.podMTU = bridge.MTU
+	}
+	if membership.Trust.Settings.Backend == cluster.HostGW {
+		f.podPort = "pod traffic"
+	}
+	own, _ := membership.Statement.Open(membership.Trust.Authority)
+	stored, _ := fsutil.Load[addrbook.Stored](dir.Book())
+	var peers []addrbook.Peer
+	for _, signed := range stored.Cards {
+		if page, err := signed.Open(membership.Trust.Authority); err == nil && page.ID() != own.ID() {
+			peers = append(peers, addrbook.Peer{Page: page, Notes: stored.Notes[page.ID()]})
+		}
+	}
+	r.Peers = make([]Path, len(peers))
+	var group errgroup.Group
+	group.SetLimit(32)
+	for i, peer := range peers {
+		group.Go(func() error { r.Peers[i] = f.try(ctx, peer); return nil })
+	}
+	_ = group.Wait()
+	for _, path := range r.Peers {
+		r.judge(path, f)
+	}
+}
+
+func (f pathFinder) try(ctx context.Context, peer addrbook.Peer) Path {
+	path := Path{Name: peer.Name, Address: peer.Address, Ports: map[string]bool{}}
+	answers := func(to netip.Addr, size int) bool {
+		skew, answered := f.echo(ctx, to, size)
+		if answered {
+			path.Skew = skew.Seconds()
+		}
+		return answered
+	}
+	if peer.IsServer() {
+		path.Ports[fmt.Sprint(peer.Port, "/tcp")] = slices.ContainsFunc(append([]string{peer.Worked.String()}, peer.Direct()...), func(target string) bool {
+			at, _ := netip.ParseAddrPort(target)
+			return wire.Listens(ctx, at) == nil
+		})
+	}
+	path.Ports[fmt.Sprint(wellknown.BeaconPort, "/udp")] = slices.ContainsFunc(append(peer.Chosen(), peer.External...), func(a netip.Addr) bool { return answers(a, 0) })
+	if f.podMTU == 0 || peer.Node == nil {
+		return path
+	}
+	gateway := podnet.Gateway(peer.PodRange()).Addr()
+	if path.Ports[f.podPort] = answers(gateway, 0); !path.Ports[f.podPort] {
+		return path
+	}
+	if path.MTU = f.podMTU; !answers(gateway, f.podMTU) {
+		path.MTU = sort.Search(f.podMTU, func(size int) bool { return !answers(gateway, size) }) - 1
+	}
+	return path
+}
+
+// echo sends a packet of this size, headers included, or the smallest there is.
+func (f pathFinder) echo(ctx context.Context, to netip.Addr, size int) (skew time.Duration, answered bool) {
+	conn, err := net.ListenUDP("udp", nil)
+	if err != nil {
+		return 0, false
+	}
+	defer conn.Close()
+	overhead := len(beacon.Echo(f.key, nil)) + [...]int{wellknown.IPv4: 28, wellknown.IPv6: 48}[wellknown.FamilyOf(to)]
+	filling := make([]byte, max(size-overhead, beacon.MinEcho))
+	rand.Read(filling)
+	question, packet := beacon.Echo(f.key, filling), make([]byte, beacon.MaxSize)
+	for try := 0; try < 3 && ctx.Err() == nil; try++ {
+		_, _ = conn.WriteToUDPAddrPort(question, netip.AddrPortFrom(to, wellknown.BeaconPort))
+		_ = conn.SetReadDeadline(time.Now().Add(400 * time.Millisecond))
+		n, _ := conn.Read(packet)
+		if there, ok := beacon.Echoed(packet[:max(n, 0)], question, f.key); ok {
+			return there.Sub(clock.Now()), true
+		}
+	}
+	return 0, false
+}
+
+func (r *Report) judge(path Path, f pathFinder) {
+	ports := slices.Sorted(maps.Keys(path.Ports))
+	if !slices.Contains(slices.Collect(maps.Values(path.Ports)), true) {
+		r.find(Unreachable, path.Name, "start rove there; if it has moved, run rove peer hint ADDRESS; across NAT, pod traffic needs a VPN",
+			"%s does not answer at %s on any of %s", path.Name, path.Address, strings.Join(ports, ", "))
+		return
+	}
+	for _, port := range ports {
+		if !path.Ports[port] {
+			use := "nodes need it to find each other"
+			if port == f.podPort {
+				use = "pods need it to reach each other"
+			}
+			r.find(PortBlocked, path.Name, "open "+port+" in both directions, on both hosts' firewalls and any between them",
+				"%s is blocked between here and %s, and %s", port, path.Name, use)
+		}
+	}
+	if path.MTU > 0 && path.MTU < f.podMTU {
+		r.find(MTUBlackHole, path.Name, fmt.Sprintf("mend the path, or lower the MTU of every node's card by %d and start the pods again", f.podMTU-path.MTU),
+			"packets over %d bytes vanish on the way to pods on %s, and pods send up to %d", path.MTU, path.Name, f.podMTU)
+	}
+	if skew := time.Duration(path.Skew * float64(time.Second)); skew.Abs() > tolerableSkew {
+		r.find(ClockSkew, path.Name, keepTime, "the clock of %s is %s %s this one", path.Name, skew.Abs().Round(time.Second), map[bool]string{true: "ahead of", false: "behind"}[skew > 0])
+	}
+}

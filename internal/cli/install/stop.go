@@ -1,0 +1,111 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"rove/internal/base/datadir"
+	"rove/internal/base/fault"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/health"
+	"rove/internal/base/hostcmd"
+	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
+	"rove/internal/host/cri"
+	"rove/internal/host/supervisor"
+	"rove/internal/kube/component"
+	"rove/internal/mesh/wire"
+)
+
+// patience is above what rove's children may take to stop, one after the other.
+const patience = 2 * time.Minute
+
+// Stop ends the rove that runs in dir, however it was started, and waits until it has gone.
+func Stop(ctx context.Context, dir datadir.Dir) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	// One that is failing would be started again. A service on another directory is left alone.
+	if state, _ := hostcmd.Run(ctx, "systemctl", "show", "--value", "--property=SubState", service); state == "auto-restart\n" {
+		_, _ = hostcmd.Run(ctx, "systemctl", "stop", service)
+	}
+	signalled := 0
+	if observe.Poll(ctx, func(ctx context.Context) error {
+		if !dir.Busy() {
+			return nil
+		}
+		// A second signal would end it at once.
+		if pid := listener(ctx, dir); pid > 0 && pid != signalled && unix.Kill(pid, unix.SIGTERM) == nil {
+			signalled = pid
+		}
+		return os.ErrExist
+	}) != nil {
+		return fault.Errorf("the rove in %s has not stopped", dir).Remedy("run the command as root; if it hangs, kill it")
+	}
+	return nil
+}
+
+// listener returns the process behind the control socket, or zero.
+func listener(ctx context.Context, dir datadir.Dir) (pid int) {
+	conn, err := wire.Socket(dir.ControlSocket()).Open(ctx)
+	if err != nil {
+		return 0
+	}
+	defer conn.Close()
+	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				pid = int(peer.Pid)
+			}
+		})
+	}
+	return pid
+}
+
+func children(dir datadir.Dir) *supervisor.Supervisor {
+	return &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: dir.Logs(), Board: &health.Board{}, Log: slog.New(slog.DiscardHandler)}
+}
+
+// otherKubelet reports, once rove has stopped, whether another Kubernetes runs here. Every kubelet has the same
+// folder and rules.
+func otherKubelet(ctx context.Context) bool {
+	return wire.Listens(ctx, wellknown.Local(wellknown.KubeletHealthPort)) == nil || wire.Listens(ctx, wellknown.Local(wellknown.KubeletPort)) == nil
+}
+
+// StopContainers takes down the pods of a stopped node, through its runtime, and unmounts their volumes.
+func StopContainers(ctx context.Context, dir datadir.Dir) error {
+	if running, _ := os.Readlink(datadir.Running); running != string(dir) {
+		return nil // it has run none since the machine started
+	}
+	lock, err := dir.Open()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if fsutil.Exists(component.ContainerdConfig(dir)) {
+		defer children(dir).Start(supervisor.Spec{
+			Name: component.Containerd, Env: component.Environ(component.Containerd, dir, os.Environ()),
+			Prepare: func(context.Context) ([]string, error) { return component.ContainerdArgs(dir), nil },
+		}).Stop()
+	}
+	runtime, err := cri.Connect("")
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var last error
+	if observe.Poll(ctx, func(ctx context.Context) error { last = runtime.RemovePods(ctx); return last }) != nil {
+		return fault.Errorf("the containers were not stopped: %w", last).Remedy("see containerd's log in %s; a reboot stops them too", dir.Logs())
+	}
+	if otherKubelet(ctx) {
+		return fsutil.Detach(datadir.Runtime)
+	}
+	return errors.Join(fsutil.Detach(filepath.Join(datadir.Kubelet, "pods")), fsutil.Detach(filepath.Join(datadir.Kubelet, "plugins")), fsutil.Detach(datadir.Runtime))
+}

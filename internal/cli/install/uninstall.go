@@ -1,0 +1,171 @@
+package install
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"rove/internal/base/datadir"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/hostcmd"
+	"rove/internal/builtin/netpol"
+	"rove/internal/builtin/podnet"
+	"rove/internal/cluster"
+	"rove/internal/config"
+	"rove/internal/host/nft"
+	"rove/internal/host/payload"
+	"rove/internal/kube/component"
+)
+
+// Step is one part of uninstalling. Each can be done again.
+type Step struct {
+	What string
+	Do   func(context.Context) error
+}
+
+// Removal is the plan for taking a node off its machine.
+type Removal struct {
+	Steps []Step
+	// Kept are the user's own things, which stay.
+	Kept []string
+	// Mounted are the mount points that the steps have met, and left alone.
+	Mounted []string
+}
+
+func (r *Removal) add(what string, do func(context.Context) error) {
+	r.Steps = append(r.Steps, Step{what, do})
+}
+
+// delete plans to delete the paths that exist.
+func (r *Removal) delete(paths ...string) {
+	if paths = slices.DeleteFunc(paths, func(path string) bool { return !fsutil.Exists(path) }); len(paths) > 0 {
+		r.add("Delete "+strings.Join(paths, ", "), func(context.Context) (err error) {
+			for _, path := range paths {
+				mounted, failure := fsutil.RemoveTree(path, r.Kept...)
+				r.Mounted, err = append(r.Mounted, mounted...), errors.Join(err, failure)
+			}
+			return err
+		})
+	}
+}
+
+// PlanRemoval looks at the machine, and changes nothing. With purge, nothing in the data directory is kept.
+func PlanRemoval(c config.Config, purge bool) *Removal {
+	r, dir := &Removal{}, c.DataDir
+	for _, folder := range []string{dir.Volumes(), c.LocalStoragePath, dir.Snapshots(), c.Snapshots.Dir, dir.Manifests(), dir.Server("static"), dir.Images()} {
+		if entries, _ := os.ReadDir(folder); len(entries) > 0 && !purge {
+			r.Kept = append(r.Kept, folder)
+		}
+	}
+	if fsutil.Exists(dir.ServerToken()) && !purge {
+		r.Kept = append(r.Kept, dir.ServerToken()) // no snapshot opens without it
+	}
+	if r.Kept != nil {
+		r.Kept = append(r.Kept, dir.FormatFile())
+	}
+	main := SettingsFile()
+	serviced, _ := config.Resolve(config.Sources{Role: cluster.Server, File: main})
+	installed, dropIn := main != "" && serviced.DataDir == dir, DropIn(cmp.Or(main, config.DefaultFile))
+	if installed {
+		r.add("Stop and disable "+service, func(ctx context.Context) error {
+			_, err := hostcmd.Run(ctx, "systemctl", "disable", service)
+			if err == nil && underSystemd() {
+				_, err = hostcmd.Run(ctx, "systemctl", "stop", service)
+			}
+			return err
+		})
+	}
+	r.add("Stop rove", func(ctx context.Context) error { return Stop(ctx, dir) })
+
+	membership, _ := fsutil.Load[cluster.Membership](dir.Membership())
+	// The places outside the data directory are one node's only, and may be another Kubernetes's.
+	running, _ := os.Readlink(datadir.Running)
+	ranPods := running == string(dir) || running == "" && fsutil.Exists(component.Node{Config: c}.KubeletKubeconfig())
+	if ranPods {
+		r.planPods(dir, membership.Trust.Settings)
+	}
+	authority := base64.StdEncoding.AppendEncode(nil, membership.Trust.Authority.PEM())
+	if text, _ := os.ReadFile(c.Kubeconfig); len(authority) > 0 && bytes.Contains(text, authority) {
+		r.delete(c.Kubeconfig)
+	}
+	// A mistyped --data-dir, such as /usr, has a bin as well.
+	if dir.IsRoves() {
+		r.delete(slices.DeleteFunc(dir.Parts(), func(part string) bool { return slices.Contains(r.Kept, part) })...)
+	}
+	if installed {
+		r.delete(dropIn, environFile, unitFile)
+		if text, _ := os.ReadFile(unitFile); bytes.Contains(text, []byte("ExecStart="+localBinary)) {
+			r.delete(localBinary)
+		}
+	}
+	folders := []string{string(dir)}
+	if ranPods || installed {
+		folders = append(folders, datadir.Kubelet, c.KubeletDropIns, c.Runtime.DropIns, filepath.Dir(dropIn), filepath.Dir(config.DefaultFile))
+	}
+	r.add("Delete the folders that are left empty", func(ctx context.Context) error {
+		for _, folder := range folders {
+			_ = syscall.Rmdir(folder)
+		}
+		if installed && underSystemd() {
+			_, err := hostcmd.Run(ctx, "systemctl", "daemon-reload")
+			return err
+		}
+		return nil
+	})
+	return r
+}
+
+func (r *Removal) planPods(dir datadir.Dir, settings cluster.Settings) {
+	r.add("Stop the containers, and unmount their volumes", func(ctx context.Context) error { return StopContainers(ctx, dir) })
+	r.add("Remove rove's devices, routes and rules", func(ctx context.Context) error {
+		return errors.Join(podnet.Remove(ctx, settings.PodRanges), nft.Table{Name: netpol.Table}.Apply(ctx))
+	})
+	shared := len(r.Steps)
+	r.add("Remove the rules of kube-proxy, the kubelet and host ports", func(ctx context.Context) error {
+		if fsutil.Exists(datadir.ProxyRan) {
+			_ = children(dir).Job(ctx, component.Proxy, nil, nil, "--cleanup") // it fails whenever a host lacks one kind of rules
+		}
+		return removeLeftRules(ctx)
+	})
+	inKubelet, _ := filepath.Glob(datadir.Kubelet + "/*")
+	r.delete(append(inKubelet, "/var/log/pods", "/var/log/containers")...)
+	for i, step := range r.Steps[shared:] {
+		r.Steps[shared+i] = Step{step.What + ", unless another kubelet runs", func(ctx context.Context) error {
+			if otherKubelet(ctx) {
+				return nil
+			}
+			return step.Do(ctx)
+		}}
+	}
+	for _, plugin := range payload.CNIPlugins {
+		link := filepath.Join(datadir.CNIPlugins, plugin)
+		if target, _ := os.Readlink(link); filepath.Dir(target) == dir.Bin() {
+			r.delete(link)
+		}
+	}
+	r.delete(datadir.Runtime)
+}
+
+// removeLeftRules removes what the kubelet and the portmap plugin never do.
+func removeLeftRules(ctx context.Context) (err error) {
+	for _, family := range []string{"ip", "ip6"} {
+		// With a port still mapped, another runtime is using the table.
+		if rules, absent := hostcmd.Run(ctx, "nft", "list", "table", family, "cni_hostport"); absent == nil && !strings.Contains(rules, "dnat") {
+			_, failure := hostcmd.Run(ctx, "nft", "delete", "table", family, "cni_hostport")
+			err = errors.Join(err, failure)
+		}
+		if rules, _ := hostcmd.Run(ctx, family+"tables-save"); strings.Contains(rules, "KUBE-KUBELET-CANARY") {
+			others := slices.DeleteFunc(strings.Split(rules, "\n"), func(line string) bool { return strings.Contains(line, "KUBE-") })
+			_, failure := hostcmd.Feed(ctx, strings.Join(others, "\n"), family+"tables-restore", "--wait")
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}

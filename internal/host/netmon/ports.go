@@ -1,0 +1,50 @@
+package netmon
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"rove/internal/base/wellknown"
+)
+
+// passing reports whether a UDP socket is likely a client's, which looks the same as a server's. Tailscale's and
+// WireGuard's usual ports lie among those that Linux picks for clients.
+func passing(number uint16) bool { return number >= 32768 && number != 41641 && number != 51820 }
+
+// Listening returns at most limit ports on which the host's own programs take calls from other machines.
+func Listening(limit int) (ports []wellknown.Port) {
+	for _, table := range []string{"tcp", "tcp6", "udp", "udp6"} {
+		text, _ := os.ReadFile("/proc/net/" + table)
+		ports = append(ports, listeningIn(string(text), strings.ToUpper(table[:3]))...)
+	}
+	slices.SortFunc(ports, func(a, b wellknown.Port) int {
+		return cmp.Or(cmp.Compare(a.Number, b.Number), cmp.Compare(a.Protocol, b.Protocol))
+	})
+	ports = slices.Compact(ports)
+	return ports[:min(len(ports), limit)]
+}
+
+func listeningIn(table, protocol string) (ports []wellknown.Port) {
+	for line := range strings.Lines(table) {
+		fields := strings.Fields(line)
+		if len(fields) < 4 || fields[3] != map[string]string{"TCP": "0A", "UDP": "07"}[protocol] {
+			continue
+		}
+		var raw []byte
+		var number uint16
+		if _, err := fmt.Sscanf(fields[1], "%X:%X", &raw, &number); err != nil || len(raw)%4 != 0 {
+			continue
+		}
+		for word := range slices.Chunk(raw, 4) { // each is printed as a number of this machine's
+			binary.NativeEndian.PutUint32(word, binary.BigEndian.Uint32(word))
+		}
+		if addr := Addr(raw); !addr.IsLoopback() && !wellknown.IsNodeLocal(addr) && (protocol == "TCP" || !passing(number)) {
+			ports = append(ports, wellknown.Port{Number: number, Protocol: protocol})
+		}
+	}
+	return ports
+}

@@ -1,0 +1,74 @@
+package nodeip
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"rove/internal/base/transcript"
+)
+
+// parseHost reads words such as eth0=10.0.0.5/24,10.0.0.9/24s (secondary; p is passing), eth1!=… (no carrier),
+// and default=eth0.
+func parseHost(words []string) (s Snapshot) {
+	for _, word := range words {
+		name, list, _ := strings.Cut(word, "=")
+		if name == "default" {
+			s.Defaults = append(s.Defaults, Route{Card: list})
+			continue
+		}
+		card := Card{Name: strings.TrimSuffix(name, "!"), Up: !strings.HasSuffix(name, "!")}
+		for text := range strings.SplitSeq(list, ",") {
+			card.Addrs = append(card.Addrs, Addr{
+				Prefix: netip.MustParsePrefix(strings.TrimRight(text, "sp")), Secondary: strings.HasSuffix(text, "s"), Passing: strings.HasSuffix(text, "p"),
+			})
+		}
+		s.Cards = append(s.Cards, card)
+	}
+	return s
+}
+
+func TestTranscripts(t *testing.T) {
+	transcript.Run(t, func() transcript.Driver {
+		var tracker Tracker
+		var host Snapshot
+		var evidence []netip.Addr
+		now := time.Unix(0, 0)
+		return func(verb string, args []string) string {
+			switch verb {
+			case "new":
+				tracker, evidence = Tracker{}, nil
+				return ""
+			case "restart":
+				tracker, evidence = Tracker{Pin: tracker.Pin, Remembered: tracker.Remembered}, nil
+				return ""
+			case "node-ip":
+				tracker.Pin.Range = netip.MustParsePrefix(args[0])
+				return ""
+			case "node-iface":
+				tracker.Pin.Card = args[0]
+				return ""
+			case "host":
+				host = parseHost(args)
+			case "peers":
+				evidence = nil
+				for _, arg := range args {
+					evidence = append(evidence, netip.MustParseAddr(arg))
+				}
+			case "after":
+				d, _ := time.ParseDuration(args[0])
+				now = now.Add(d)
+			}
+			switch state, _ := tracker.Observe(now, host, evidence); {
+			case state.Waiting != "":
+				return state.Waiting
+			case state.Lost:
+				return "lost " + state.Addr.String()
+			default:
+				return fmt.Sprint(state.Addr, " ", state.Basis)
+			}
+		}
+	})
+}

@@ -1,0 +1,107 @@
+// Package nodeip decides which of a host's addresses is the node's. It looks at no network and no
+// clock: it is handed both.
+package nodeip
+
+import (
+	"net/netip"
+	"regexp"
+	"slices"
+
+	"rove/internal/base/wellknown"
+)
+
+// Snapshot is a host's network at one moment.
+type Snapshot struct {
+	Cards []Card
+	// Defaults are the default routes, best first.
+	Defaults []Route
+}
+
+// Card is a network interface.
+type Card struct {
+	Name string
+	// Up means that it is switched on and has a carrier.
+	Up    bool
+	MTU   int
+	Addrs []Addr
+}
+
+// Addr is an address on a card.
+type Addr struct {
+	netip.Prefix
+	// Secondary is an address added to a subnet in which the card had one already, or one of an IPv6 prefix
+	// that is being withdrawn.
+	Secondary bool
+	// Passing is tentative or temporary: not yet usable, or not for long.
+	Passing bool
+}
+
+// Route is a default route.
+type Route struct {
+	Family  wellknown.Family
+	Card    string
+	Gateway netip.Addr
+	Source  netip.Addr
+}
+
+// containerCard matches what container runtimes, CNI plugins and hypervisors name their own devices.
+// The kind of device tells nothing: br0 or vmbr0 is often the host's real card.
+var containerCard = regexp.MustCompile(`^(lo|rove0|rove\.vxlan|docker.*|br-[0-9a-f]{12}|cni.*|podman\d+|nerdctl\d+|flannel.*|cali.*|vxlan\.calico|tunl\d+|cilium_.*|lxc.*|lxdbr\d+|incusbr\d+|virbr\d+|veth.*|kube-.*|weave|nodelocaldns)$`)
+
+// Own reports whether the card connects the host to a network, rather than containers to the host.
+func (c Card) Own() bool { return !containerCard.MatchString(c.Name) }
+
+func (a Addr) reachable() bool { return a.Addr().IsGlobalUnicast() && !a.Passing }
+
+func (a Addr) ordinary() bool { return a.reachable() && !a.Secondary && !a.IsSingleIP() }
+
+// virtual reports whether a looks like an address that floats between hosts.
+func (c Card) virtual(a Addr) bool {
+	return !a.ordinary() && slices.ContainsFunc(c.Addrs, func(other Addr) bool { return other.ordinary() && other.Addr().Is4() == a.Addr().Is4() })
+}
+
+// Find returns the card that is up and holds addr.
+func (s Snapshot) Find(addr netip.Addr) (Card, bool) {
+	for _, card := range s.Cards {
+		if card.Up && slices.ContainsFunc(card.Addrs, func(a Addr) bool { return a.Addr() == addr }) {
+			return card, true
+		}
+	}
+	return Card{}, false
+}
+
+// Networks returns the subnets that the host's own cards are on, each with the host's address in it.
+func (s Snapshot) Networks() (networks []netip.Prefix) {
+	for _, card := range s.Cards {
+		for _, a := range card.Addrs {
+			if card.Up && card.Own() && a.reachable() && !card.virtual(a) {
+				networks = append(networks, a.Prefix)
+			}
+		}
+	}
+	return networks
+}
+
+// Overlap returns a network of the host's that shares addresses with r.
+func (s Snapshot) Overlap(r netip.Prefix) (netip.Prefix, bool) {
+	for _, lan := range s.Networks() {
+		if lan.Overlaps(r) {
+			return lan.Masked(), true
+		}
+	}
+	return netip.Prefix{}, false
+}
+
+// Everyone returns the addresses that reach all the neighbours on the host's LANs, in one family.
+func (s Snapshot) Everyone(family wellknown.Family) (addrs []netip.Addr) {
+	for _, lan := range s.Networks() {
+		switch card, _ := s.Find(lan.Addr()); {
+		case !family.Has(lan.Addr()):
+		case family == wellknown.IPv6:
+			addrs = append(addrs, netip.IPv6LinkLocalAllNodes().WithZone(card.Name))
+		case lan.Bits() < 31:
+			addrs = append(addrs, wellknown.Nth(lan, 1<<(32-lan.Bits())-1))
+		}
+	}
+	return addrs
+}

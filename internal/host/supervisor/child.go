@@ -1,0 +1,161 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os/exec"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"rove/internal/base/fault"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+)
+
+const (
+	// stopGrace is how long a child has between SIGTERM and SIGKILL.
+	stopGrace = 10 * time.Second
+	// recovered is how long a child must stay up for its failure to be taken off the board.
+	recovered = 3 * time.Second
+	// stable is how long it must stay up for its back-off to start afresh.
+	stable = 30 * time.Second
+)
+
+// Phase is where a child is in its life.
+type Phase string
+
+// The phases.
+const (
+	Waiting Phase = "waiting"
+	Running Phase = "running"
+	Failed  Phase = "failed"
+	Stopped Phase = "stopped"
+)
+
+// State describes a child.
+type State struct {
+	Name     string `json:"name"`
+	Phase    Phase  `json:"state"`
+	PID      int    `json:"pid,omitempty"`
+	Starts   int    `json:"starts"`
+	Optional bool   `json:"optional,omitempty"`
+}
+
+// Child is a supervised process.
+type Child struct {
+	State observe.Value[State]
+
+	spec   Spec
+	parent *Supervisor
+	stop   context.CancelFunc
+	done   chan struct{}
+
+	mu      sync.Mutex
+	restart context.CancelFunc
+	// entered is when the present phase began.
+	entered time.Time
+}
+
+// Steady reports whether the process is running, and has been for longer than one that fails at its start does.
+func (c *Child) Steady() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.State.Get().Phase == Running && time.Since(c.entered) >= recovered
+}
+
+// Restart stops the process, if there is one, and has it prepared and started again.
+func (c *Child) Restart() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.restart != nil {
+		c.restart()
+	}
+}
+
+// Stop stops the child for good, and waits until it has gone.
+func (c *Child) Stop() {
+	c.stop()
+	<-c.done
+}
+
+func (c *Child) supervise(ctx context.Context) {
+	defer close(c.done)
+	defer c.enter(Stopped, 0)
+	// The kernel sends the parent-death signal when the thread that forked ends, not the process.
+	runtime.LockOSThread()
+
+	log := OpenLog(c.parent.LogDir, c.spec.Name)
+	defer log.Close()
+	code := health.ComponentFailed
+	if c.spec.Optional {
+		code = health.ServiceFailed
+	}
+	report := c.parent.Board.Reporter(code, c.spec.Name)
+	defer report(nil)
+
+	backoff := observe.Backoff{Min: 100 * time.Millisecond, Max: 10 * time.Second}
+	for ctx.Err() == nil {
+		life, restart := context.WithCancel(ctx)
+		c.mu.Lock()
+		c.restart = restart
+		c.mu.Unlock()
+
+		var last tail
+		lasted, err := c.live(life, io.MultiWriter(&last, unfailing{log}), report)
+		if life.Err() == nil {
+			c.enter(Failed, 0)
+			c.parent.Log.Warn("component failed", "component", c.spec.Name, "error", err)
+			report(fault.Errorf("%s failed: %w%s", c.spec.Name, err, last.quote(log.Filename)).Remedy("%s", c.spec.Remedy))
+			if lasted > stable {
+				backoff.Reset()
+			}
+			observe.Sleep(life, backoff.Next())
+		}
+		restart()
+	}
+}
+
+// live takes the child through one life, from preparation to exit.
+func (c *Child) live(ctx context.Context, output io.Writer, report func(error)) (lasted time.Duration, err error) {
+	c.enter(Waiting, 0)
+	args, err := c.spec.Prepare(ctx)
+	if err != nil {
+		return 0, err
+	}
+	cmd := exec.CommandContext(ctx, c.parent.Executable, args...)
+	cmd.Args[0], cmd.Env, cmd.Dir = c.spec.Name, c.spec.Env, "/"
+	cmd.Stdout, cmd.Stderr = output, output
+	// In a group of its own the child does not get the terminal's Ctrl-C, so the order of stopping holds.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if c.spec.OwnMounts {
+		cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWNS
+	}
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = stopGrace
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	c.enter(Running, cmd.Process.Pid)
+	c.parent.Log.Info("component started", "component", c.spec.Name, "pid", cmd.Process.Pid)
+	defer time.AfterFunc(recovered, func() { report(nil) }).Stop()
+
+	err = cmp.Or(cmd.Wait(), errors.New("it exited"))
+	return time.Since(began), err
+}
+
+func (c *Child) enter(phase Phase, pid int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.entered = time.Now()
+	state := c.State.Get()
+	state.Phase, state.PID = phase, pid
+	if phase == Running {
+		state.Starts++
+	}
+	c.State.Set(state)
+}

@@ -1,0 +1,231 @@
+package addrbook
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"sync"
+
+	"rove/internal/base/observe"
+	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
+	"rove/internal/cluster/pki"
+)
+
+// Peer is another member: what it says of itself, and what this node has seen of it.
+type Peer struct {
+	Page
+	Notes
+}
+
+// Notes are what links have shown.
+type Notes struct {
+	// Worked is where a server last answered.
+	Worked netip.AddrPort `json:"worked,omitzero"`
+	// Knows is the address that this node had when they were last linked.
+	Knows netip.Addr `json:"knows,omitzero"`
+	// Met is the start that it was in at the last handshake. Unlike its card, no gossip can replace this.
+	Met identity.Boot `json:"met,omitzero"`
+}
+
+// Book holds this node's own card, and the newest of every other member.
+type Book struct {
+	observe.Signal
+	self       identity.Self
+	membership cluster.Membership
+
+	mu      sync.Mutex
+	own     Page
+	peers   map[identity.ID]Peer
+	removed map[identity.ID]bool
+	epoch   uint64
+	// edition counts the cards that were entered, and entered holds the count at each member's last.
+	edition uint64
+	entered map[identity.ID]uint64
+	// digest sums up the cards, and is nil once they have changed. Every link asks for it.
+	digest []byte
+}
+
+// Stored is a book as it is kept on disk.
+type Stored struct {
+	Cards   []Signed              `json:"cards"`
+	Notes   map[identity.ID]Notes `json:"notes"`
+	Removed []identity.ID         `json:"removed,omitempty"`
+}
+
+// New returns a book with what is valid of stored. Its own card is the stored one, if any, until Publish.
+func New(self identity.Self, membership cluster.Membership, stored Stored) (*Book, error) {
+	claim, err := membership.Open(self.Key.ID())
+	if err != nil {
+		return nil, err
+	}
+	b := &Book{self: self, membership: membership, epoch: claim.Epoch, peers: map[identity.ID]Peer{}, removed: map[identity.ID]bool{}}
+	b.entered = map[identity.ID]uint64{}
+	b.Remove(stored.Removed)
+	for _, signed := range stored.Cards {
+		if page, err := signed.Open(b.Authority()); err == nil && page.ID() == claim.ID() {
+			b.own = page
+		} else if err == nil {
+			b.Add(page)
+			b.Note(page.ID(), func(n *Notes) { *n = stored.Notes[page.ID()] })
+		}
+	}
+	b.own.Claim = claim
+	return b, nil
+}
+
+// Former returns the addresses of the servers in stored that are barred, as after a restore.
+func (b *Book) Former(stored Stored) (addrs []netip.Addr) {
+	for _, signed := range stored.Cards {
+		if page, err := signed.Open(b.Authority()); err == nil && page.IsServer() && page.ID() != b.Own().ID() && b.Bars(page.Claim) {
+			addrs = append(addrs, page.Addresses...)
+		}
+	}
+	return addrs
+}
+
+// Stored returns the book for keeping.
+func (b *Book) Stored() Stored {
+	s := Stored{Cards: []Signed{b.Own().Signed}, Notes: map[identity.ID]Notes{}, Removed: b.Removed()}
+	for _, p := range b.Peers() {
+		s.Cards, s.Notes[p.ID()] = append(s.Cards, p.Signed), p.Notes
+	}
+	return s
+}
+
+// Authority is that of the book's cluster.
+func (b *Book) Authority() pki.Certificate { return b.membership.Trust.Authority }
+
+// Own returns this node's page.
+func (b *Book) Own() Page {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.own
+}
+
+// Publish makes card this node's own, unless it says nothing new.
+func (b *Book) Publish(card Card) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	card.Boot, card.Serial = b.self.Lineage.Current(), b.own.Serial
+	if reflect.DeepEqual(card, b.own.Card) {
+		return nil
+	}
+	// Counting from the number of starts keeps serials rising even if the book was lost.
+	return b.publish(card, max(b.own.Serial, card.Boot.Count<<32))
+}
+
+func (b *Book) publish(card Card, after uint64) error {
+	card.Serial = after + 1
+	signed, err := sign(card, b.membership.Statement, b.self.Key)
+	if err != nil {
+		return err
+	}
+	b.own.Card, b.own.Signed = card, signed
+	b.enter(b.own.ID())
+	b.Notify()
+	return nil
+}
+
+// Add takes a page if it is news.
+func (b *Book) Add(page Page) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	id := page.ID()
+	known, ok := b.peers[id]
+	switch {
+	case id == b.own.ID() && page.Serial > b.own.Serial:
+		// A copy of this disk has spoken. Outbid it, or peers would keep its addresses.
+		_ = b.publish(b.own.Card, page.Serial)
+	case id == b.own.ID(), b.bars(page.Claim), ok && page.Serial <= known.Serial:
+	default:
+		b.peers[id] = Peer{page, known.Notes}
+		b.enter(id)
+		if page.IsServer() {
+			b.epoch = max(b.epoch, page.Epoch)
+		}
+		b.purge()
+	}
+}
+
+func (b *Book) enter(id identity.ID) {
+	b.edition++
+	b.entered[id], b.digest = b.edition, nil
+}
+
+// Remove forgets members for good.
+func (b *Book) Remove(ids []identity.ID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	before := len(b.removed)
+	for _, id := range ids {
+		b.removed[id] = true
+	}
+	if len(b.removed) > before {
+		b.purge()
+	}
+}
+
+func (b *Book) purge() {
+	maps.DeleteFunc(b.peers, func(_ identity.ID, p Peer) bool { return b.bars(p.Claim) })
+	b.digest = nil
+	b.Notify()
+}
+
+// Bars reports whether a member was removed, or is a server from before the cluster was rebuilt.
+func (b *Book) Bars(claim cluster.Claim) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.bars(claim)
+}
+
+func (b *Book) bars(claim cluster.Claim) bool {
+	return b.removed[claim.ID()] || claim.IsServer() && claim.Epoch < b.epoch
+}
+
+// Removed returns the IDs of removed members.
+func (b *Book) Removed() []identity.ID {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Sorted(maps.Keys(b.removed))
+}
+
+// Note changes the notes on a peer.
+func (b *Book) Note(id identity.ID, change func(*Notes)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p, ok := b.peers[id]; ok {
+		if change(&p.Notes); p.Notes != b.peers[id].Notes {
+			b.peers[id] = p
+			b.Notify()
+		}
+	}
+}
+
+// Peer finds a peer.
+func (b *Book) Peer(id identity.ID) (Peer, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p, ok := b.peers[id]
+	return p, ok
+}
+
+// Peers returns the other members, by name.
+func (b *Book) Peers() []Peer {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.SortedFunc(maps.Values(b.peers), func(x, y Peer) int {
+		return cmp.Or(cmp.Compare(x.Name, y.Name), slices.Compare(x.Key, y.Key))
+	})
+}
+
+// Pages returns every member's page, this node's first.
+func (b *Book) Pages() []Page {
+	pages := []Page{b.Own()}
+	for _, p := range b.Peers() {
+		pages = append(pages, p.Page)
+	}
+	return pages
+}

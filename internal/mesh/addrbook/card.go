@@ -1,0 +1,135 @@
+// Package addrbook remembers where the members of a cluster were last seen. It needs no quorum: each
+// member signs what it says of itself, so anyone may pass that on.
+package addrbook
+
+import (
+	"encoding/json"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"rove/internal/base/version"
+	"rove/internal/base/wellknown"
+	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
+	"rove/internal/cluster/pki"
+	"rove/internal/host/nodeip"
+)
+
+// Card is what a node says of itself.
+type Card struct {
+	// Serial orders a node's cards.
+	Serial uint64        `json:"serial"`
+	Boot   identity.Boot `json:"boot"`
+	Build  version.Build `json:"build,omitzero"`
+
+	// Address is the node's chosen address.
+	Address netip.Addr `json:"address,omitzero"`
+	// Second is its address in another family.
+	Second netip.Addr `json:"second,omitzero"`
+	// OnVPN means that those two are on a VPN.
+	OnVPN bool `json:"onVPN,omitempty"`
+	// Addresses are all that may lead to it, the best first.
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+	External  []netip.Addr `json:"external,omitempty"`
+	// Port is where a server takes links.
+	Port uint16 `json:"port,omitempty"`
+	// AdvertisedPort, if set, leads there too, on the first of Addresses.
+	AdvertisedPort uint16   `json:"advertisedPort,omitempty"`
+	HostName       string   `json:"hostName,omitempty"`
+	Seeds          []string `json:"seeds,omitempty"`
+
+	// Listening are the ports that the host's other programs need, which no LoadBalancer may take.
+	Listening []wellknown.Port `json:"listening,omitempty"`
+	// Switches are the cluster's, as a server has them.
+	Switches cluster.Switches `json:"switches,omitzero"`
+	// Node is nil for a server that runs no pods.
+	Node *cluster.NodeSpec `json:"node,omitempty"`
+}
+
+// Bounds on a card, so that no member can keep the others busy dialling.
+const (
+	MaxAddresses = 16
+	MaxSeeds     = 32
+	MaxListening = 128
+	maxCardBytes = 32 << 10
+)
+
+// Signed is a card as it travels.
+type Signed struct {
+	Statement cluster.Statement `json:"statement"`
+	Card      []byte            `json:"card"`
+	Signature []byte            `json:"signature"`
+}
+
+// Page is an opened card.
+type Page struct {
+	cluster.Claim
+	Card
+	Signed Signed
+}
+
+const cardPurpose = "card v1"
+
+func sign(card Card, statement cluster.Statement, key identity.Key) (Signed, error) {
+	text, err := json.Marshal(card)
+	return Signed{Statement: statement, Card: text, Signature: key.SignFor(cardPurpose, text)}, err
+}
+
+// Open returns what the card says, if a member of authority's cluster said it.
+func (s Signed) Open(authority pki.Certificate) (Page, error) {
+	claim, err := s.Statement.Open(authority)
+	if err != nil {
+		return Page{}, err
+	}
+	if !claim.Key.Verify(cardPurpose, s.Card, s.Signature) {
+		return Page{}, errors.New("the card is not signed by its node")
+	}
+	page := Page{Claim: claim, Signed: s}
+	if err := json.Unmarshal(s.Card, &page.Card); err != nil {
+		return Page{}, err
+	}
+	if len(s.Card) > maxCardBytes || len(page.Addresses) > MaxAddresses || len(page.External) > MaxAddresses || len(page.Seeds) > MaxSeeds {
+		return Page{}, errors.New("the card is too large")
+	}
+	// A certificate would turn ::ffff:10.43.0.1 into 10.43.0.1, after it had passed for another address.
+	if slices.ContainsFunc(slices.Concat(page.Addresses, page.External, page.Chosen()), func(a netip.Addr) bool { return a.Is4In6() || a.Zone() != "" }) {
+		return Page{}, errors.New("the card has an address in disguise")
+	}
+	return page, nil
+}
+
+// Chosen returns the node's address in each family, the primary one first.
+func (c Card) Chosen() []netip.Addr { return nodeip.Valid(c.Address, c.Second) }
+
+// Shortest reports whether no other way to the node could be shorter than through addr.
+func (c Card) Shortest(addr netip.Addr) bool {
+	overVPN := func(a netip.Addr) bool { return c.OnVPN && slices.Contains(c.Chosen(), a) }
+	return !overVPN(addr) || !slices.ContainsFunc(c.Addresses, func(a netip.Addr) bool { return !overVPN(a) })
+}
+
+// Answers reports whether at is the server's own, rather than a load balancer's or a virtual address.
+func (c Card) Answers(at netip.AddrPort) bool { return slices.Contains(c.Direct(), at.String()) }
+
+// Direct returns a server's own addresses with its port.
+func (c Card) Direct() (targets []string) {
+	if c.AdvertisedPort != 0 && len(c.Addresses) > 0 {
+		targets = append(targets, netip.AddrPortFrom(c.Addresses[0], c.AdvertisedPort).String())
+	}
+	for _, addr := range c.Addresses {
+		targets = append(targets, netip.AddrPortFrom(addr, c.Port).String())
+	}
+	return targets
+}
+
+// Named returns the host:port pairs by which a server may be found in DNS.
+func (p Page) Named() (targets []string) {
+	for _, name := range slices.Compact([]string{p.HostName, p.Name}) {
+		if name != "" {
+			targets = append(targets, net.JoinHostPort(name, strconv.Itoa(int(p.Port))))
+		}
+	}
+	return targets
+}

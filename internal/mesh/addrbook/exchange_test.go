@@ -1,0 +1,108 @@
+package addrbook
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+
+	"rove/internal/cluster"
+	"rove/internal/cluster/clustertest"
+	"rove/internal/cluster/identity"
+)
+
+// wire is an exchange's two ends, and the offers that are on their way to each.
+type wire struct {
+	ends    [2]*Exchange
+	pending [2][]Offer
+	// carried counts the serials and cards that were sent.
+	carried int
+}
+
+func connect(a, b *Book) *wire { return &wire{ends: [2]*Exchange{a.Exchange(), b.Exchange()}} }
+
+func (w *wire) send(from int) {
+	if o := w.ends[from].Next(); !reflect.DeepEqual(o, Offer{}) {
+		w.pending[1-from], w.carried = append(w.pending[1-from], o), w.carried+len(o.Has)+len(o.Cards)
+	}
+}
+
+func (w *wire) deliver(to int) (delivered bool) {
+	if delivered = len(w.pending[to]) > 0; delivered {
+		w.ends[to].Take(w.pending[to][0])
+		w.pending[to] = w.pending[to][1:]
+	}
+	return delivered
+}
+
+func (w *wire) settle() {
+	for busy := true; busy; {
+		w.send(0)
+		w.send(1)
+		busy = w.deliver(0) || w.deliver(1)
+	}
+}
+
+func TestExchangesLeaveBooksAlike(t *testing.T) {
+	c := clustertest.New(t)
+	var books []*Book
+	for i := range 5 {
+		books = append(books, open(t, c.Add(fmt.Sprint("n", i), cluster.Agent), Stored{}))
+		at(t, books[i], "10.0.0.1")
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for round := range 200 {
+		w := connect(books[0], books[1])
+		for step := range random.IntN(12) {
+			switch side := random.IntN(2); random.IntN(3) {
+			case 0:
+				books[side].Add(at(t, books[2+random.IntN(3)], fmt.Sprintf("10.1.%d.%d", round, step)))
+			case 1:
+				w.send(side)
+			case 2:
+				w.deliver(side)
+			}
+		}
+		if random.IntN(3) == 0 {
+			continue // the link dies half-way
+		}
+		w.settle()
+		if ours, theirs := books[0].has(), books[1].has(); !maps.Equal(ours, theirs) {
+			t.Fatalf("round %d: one has %v, and the other %v", round, ours, theirs)
+		}
+		again := connect(books[0], books[1])
+		again.settle()
+		at(t, books[0], fmt.Sprint("10.2.0.", round))
+		if again.settle(); again.carried != 1 {
+			t.Fatalf("round %d: books that were alike traded %d items for one new card", round, again.carried)
+		}
+	}
+}
+
+func TestTheWholeBookIsSentOnce(t *testing.T) {
+	b := open(t, clustertest.New(t).Add("server", cluster.Server), Stored{})
+	at(t, b, "10.0.0.1")
+	x := b.Exchange()
+	if x.Take(Offer{}); len(x.Next().Cards) != 1 {
+		t.Error("a peer that opened with no digest was not sent the book")
+	}
+	x.Take(Offer{Digest: []byte("another"), Has: map[identity.ID]uint64{}})
+	if again := x.Next(); !reflect.DeepEqual(again, Offer{}) {
+		t.Errorf("a second opening was answered with %+v", again)
+	}
+}
+
+func TestTheDigestFollowsARemoval(t *testing.T) {
+	c := clustertest.New(t)
+	b, other := open(t, c.Add("server", cluster.Server), Stored{}), open(t, c.Add("agent", cluster.Agent), Stored{})
+	at(t, b, "10.0.0.1")
+	alone := b.Exchange().Next().Digest
+	b.Add(at(t, other, "10.0.0.2"))
+	both := b.Exchange().Next().Digest
+	b.Remove([]identity.ID{other.Own().ID()})
+	if again := b.Exchange().Next().Digest; slices.Equal(alone, both) || !slices.Equal(alone, again) {
+		t.Errorf("alone, the digest is %x; with a peer, %x; alone again, %x", alone, both, again)
+	}
+}

@@ -1,0 +1,145 @@
+package join
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
+	"rove/internal/cluster/token"
+	"rove/internal/mesh/wire"
+)
+
+// Applicant is a node that wants to join.
+type Applicant struct {
+	Key      identity.Key
+	Name     string
+	Role     cluster.Role
+	Settings cluster.Settings
+	// Pin is the digest of the authority that the token is for, or empty.
+	Pin string
+	// AuthorityKeys pin the authority as kubeadm does.
+	AuthorityKeys []string
+	TokenKey      token.Key
+	// AgentKey is nil unless a server states an agent token.
+	AgentKey token.Key
+}
+
+// Result is what came of asking one server.
+type Result struct {
+	Server identity.ID
+	// Local and Remote are the ends of the connection.
+	Local, Remote netip.AddrPort
+	// Founded means that a member of some cluster answered.
+	Founded bool
+	Welcome *Welcome
+	// Poll is a blank server's, once it has proved the token.
+	Poll *Poll
+}
+
+// errBlank is the answer of a server that has no cluster to offer.
+var errBlank = errors.New("it has no cluster yet")
+
+// Ask petitions the server at an address. poll, if any, is shown to a blank one.
+func (a Applicant) Ask(ctx context.Context, to netip.AddrPort, poll *Poll) (r Result, err error) {
+	endpoint, err := wire.NewEndpoint(a.Key, ALPN)
+	if err != nil {
+		return r, err
+	}
+	conn, err := endpoint.Dial(ctx, to)
+	if err != nil {
+		return r, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+
+	o, err := wire.Receive[offer](conn, wire.FromStranger)
+	if err != nil {
+		return r, err
+	}
+	r = Result{Server: conn.Key.ID(), Local: wire.AddrPort(conn.LocalAddr()), Remote: to, Founded: o.Authority != nil}
+	switch {
+	case r.Server == a.Key.ID():
+		return Result{}, errors.New("that is this node")
+	case r.Founded && poll != nil && poll.Ballot.Won:
+		return r, nil // a founder only calls to tell the blank
+	case r.Founded:
+		err = a.checkOffer(o, conn.Key)
+	case poll == nil:
+		err = errBlank
+	}
+	if err != nil {
+		return r, err
+	}
+	reply, err := a.petition(conn, poll)
+	switch {
+	case err != nil && !r.Founded:
+		// A blank server's word is not final: the cluster that this node is meant for may be yet to come.
+		return r, errors.New(cluster.AsRefusal(err).Detail)
+	case err != nil:
+		return r, err
+	case !r.Founded:
+		r.Poll = reply.Poll
+		return r, nil
+	}
+	if err := a.checkWelcome(reply.Welcome, o); err != nil {
+		return r, fmt.Errorf("its welcome is faulty: %w", err)
+	}
+	r.Welcome = reply.Welcome
+	return r, nil
+}
+
+func (a Applicant) checkOffer(o offer, key identity.PublicKey) error {
+	if o.Protocol != protocol {
+		return cluster.Refuse(cluster.Protocol, "it speaks version %d of the join protocol, and this rove speaks %d", o.Protocol, protocol)
+	}
+	if digest := o.Authority.Digest(); a.Pin != "" && a.Pin != digest {
+		return cluster.Refuse(cluster.OtherCluster, "it is a server of another cluster, %s; the token is for cluster %s", cluster.IDOf(digest), cluster.IDOf(a.Pin))
+	}
+	if err := cluster.CheckKey(*o.Authority, a.AuthorityKeys); err != nil {
+		return err
+	}
+	if claim, err := o.Statement.Open(*o.Authority); err != nil || !claim.IsServer() || !slices.Equal(claim.Key, key) {
+		return errors.New("it is not a server of the cluster that it names")
+	}
+	return nil
+}
+
+func (a Applicant) petition(conn *wire.Conn, poll *Poll) (reply answer, err error) {
+	t, err := newTranscript(conn, a.Role, a.Key.PublicKey())
+	if err != nil {
+		return reply, err
+	}
+	p := petition{Proof: a.TokenKey.Prove(t.parts(fromNode)...), Role: a.Role, Name: a.Name, Settings: a.Settings, Poll: poll}
+	if a.AgentKey != nil {
+		p.AgentTokenProof = a.AgentKey.Prove(t.parts(ofAgentToken)...)
+	}
+	if err := wire.Send(conn, p); err != nil {
+		return reply, err
+	}
+	switch reply, err = wire.Receive[answer](conn, wire.FromMember); {
+	case err != nil:
+		return reply, err
+	case reply.Refusal != nil:
+		return reply, reply.Refusal
+	case !a.TokenKey.Proved(reply.Proof, t.parts(fromServer)...):
+		return reply, errors.New("it does not know the token")
+	}
+	return reply, nil
+}
+
+func (a Applicant) checkWelcome(w *Welcome, o offer) error {
+	if w == nil || w.Membership.Trust.Authority.Digest() != o.Authority.Digest() {
+		return errors.New("it is not for the cluster that was offered")
+	}
+	if _, err := w.Membership.Open(a.Key.ID()); err != nil || a.Role != cluster.Server {
+		return err
+	}
+	if w.Record == nil || w.Roster == nil {
+		return errors.New("it has no record")
+	}
+	return w.Record.Validate()
+}

@@ -1,0 +1,167 @@
+package join
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"rove/internal/base/clock"
+	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
+	"rove/internal/cluster/token"
+	"rove/internal/mesh/wire"
+)
+
+// admitTimeout leaves time to answer within the handshake's limit.
+const admitTimeout = 7 * time.Second
+
+// Host is the cluster behind a gate.
+type Host interface {
+	Membership() cluster.Membership
+	Record() cluster.Record
+	// Tickets returns the current ones: a ticket made on another server a moment ago has to work.
+	Tickets(context.Context) ([]cluster.Ticket, error)
+	Admit(context.Context, cluster.Applicant) (Welcome, error)
+}
+
+// Gate answers petitions at a server. Until Open, it answers as a blank one.
+type Gate struct {
+	endpoint wire.Endpoint
+	log      *slog.Logger
+	// guesses bounds how fast tokens can be tried.
+	guesses *rate.Limiter
+
+	mu    sync.Mutex
+	host  Host
+	voter *Voter
+}
+
+// NewGate returns the gate of a blank server.
+func NewGate(key identity.Key, log *slog.Logger) (*Gate, error) {
+	endpoint, err := wire.NewEndpoint(key, ALPN)
+	return &Gate{endpoint: endpoint, log: log, guesses: rate.NewLimiter(50, 100)}, err
+}
+
+// Open makes the gate admit nodes to host.
+func (g *Gate) Open(host Host) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.host = host
+}
+
+// Elect makes the gate exchange ballots for voter until it is opened.
+func (g *Gate) Elect(voter *Voter) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.voter = voter
+}
+
+// Serve answers a connection that asked for ALPN. It never settles, so it counts as a handshake throughout.
+func (g *Gate) Serve(ctx context.Context, raw net.Conn, _ func()) {
+	conn, err := g.endpoint.Accept(ctx, raw)
+	if err != nil {
+		return
+	}
+	g.mu.Lock()
+	host, voter := g.host, g.voter
+	g.mu.Unlock()
+
+	o := offer{Protocol: protocol}
+	if host != nil {
+		m := host.Membership()
+		o.Authority, o.Statement = &m.Trust.Authority, m.Statement
+	}
+	if wire.Send(conn, o) != nil {
+		return
+	}
+	p, err := wire.Receive[petition](conn, wire.FromStranger)
+	if err != nil {
+		return
+	}
+	t, err := newTranscript(conn, p.Role, conn.Key)
+	if err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, admitTimeout)
+	defer cancel()
+
+	var reply answer
+	switch from := wire.AddrPort(conn.RemoteAddr()).Addr(); {
+	case !g.guesses.Allow():
+		err = cluster.Refuse(cluster.Busy, "it has too many joins at once")
+	case host != nil:
+		reply, err = admit(ctx, host, t, p)
+		g.log.Info("join", "name", p.Name, "from", from, "error", err)
+	default:
+		reply, err = exchange(voter, t, p, from)
+	}
+	if err != nil {
+		reply = answer{Refusal: cluster.AsRefusal(err)}
+	}
+	_ = wire.Send(conn, reply)
+}
+
+func admit(ctx context.Context, host Host, t transcript, p petition) (answer, error) {
+	if p.Role != cluster.Server && p.Role != cluster.Agent {
+		return answer{}, cluster.Refuse(cluster.Protocol, "there is no role %.20q", p.Role)
+	}
+	key, err := provedKey(ctx, host, t, p)
+	if err != nil {
+		return answer{}, err
+	}
+	record := host.Record()
+	if err := record.Settings.Agrees(p.Settings); err != nil {
+		return answer{}, err
+	}
+	if p.AgentTokenProof != nil && !token.Derive(record.AgentSecret).Proved(p.AgentTokenProof, t.parts(ofAgentToken)...) {
+		return answer{}, cluster.ErrAgentTokenDiffers
+	}
+	welcome, err := host.Admit(ctx, cluster.Applicant{Key: t.node, Name: p.Name, Role: p.Role})
+	return answer{Proof: key.Prove(t.parts(fromServer)...), Welcome: &welcome}, err
+}
+
+// provedKey returns the key of the token that the petition proves, if that admits its role.
+func provedKey(ctx context.Context, host Host, t transcript, p petition) (token.Key, error) {
+	proves := func(key token.Key) bool { return key.Proved(p.Proof, t.parts(fromNode)...) }
+	forAgent := func(key token.Key) (token.Key, error) {
+		if p.Role != cluster.Agent {
+			return nil, cluster.Refuse(cluster.AgentToken, "this token admits agents only")
+		}
+		return key, nil
+	}
+	record := host.Record()
+	if key := token.Derive(record.ServerSecret); proves(key) {
+		return key, nil
+	}
+	if key := token.Derive(record.AgentSecret); proves(key) {
+		return forAgent(key)
+	}
+	tickets, err := host.Tickets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, ticket := range tickets {
+		if proves(ticket.Key) && ticket.Expired(clock.Now()) {
+			return nil, cluster.Refuse(cluster.ExpiredToken, "the token expired at %s", ticket.Expires.Format(time.RFC3339))
+		} else if proves(ticket.Key) {
+			return forAgent(ticket.Key)
+		}
+	}
+	return nil, cluster.Refuse(cluster.WrongToken, "the token is wrong for cluster %s", record.ID())
+}
+
+func exchange(voter *Voter, t transcript, p petition, from netip.Addr) (answer, error) {
+	if voter == nil || p.Poll == nil || p.Role != cluster.Server {
+		return answer{}, errBlank
+	}
+	if !voter.key.Proved(p.Proof, t.parts(fromNode)...) {
+		return answer{}, cluster.Refuse(cluster.Busy, "it is blank, and has another token")
+	}
+	poll, err := voter.hear(t.node.ID(), *p.Poll, netip.AddrPortFrom(from, p.Poll.Port))
+	return answer{Proof: voter.key.Prove(t.parts(fromServer)...), Poll: &poll}, err
+}

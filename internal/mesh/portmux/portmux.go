@@ -1,0 +1,139 @@
+// Package portmux owns a server's one TCP port, and sorts its connections by their ClientHello.
+package portmux
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"rove/internal/mesh/wire"
+)
+
+const (
+	helloTimeout = 10 * time.Second
+	// Limits on unfinished handshakes. The one per source keeps a single host from taking them all.
+	maxPending          = 2048
+	maxPendingPerSource = 256
+)
+
+// Handler serves a connection in one of rove's protocols. It calls settled once the caller has proved
+// itself, after which the connection no longer counts against the limits.
+type Handler func(ctx context.Context, conn net.Conn, settled func())
+
+// Call is a connection for the API server.
+type Call struct {
+	Conn *net.TCPConn
+	// Consumed is what has been read of it.
+	Consumed   []byte
+	ServerName string
+}
+
+// Front sorts connections. Those that nothing handles yet are closed. The zero value is ready for use.
+type Front struct {
+	mu        sync.Mutex
+	protocols map[string]Handler
+	api       func(context.Context, Call)
+	pending   map[netip.Addr]int
+	total     int
+}
+
+// Handle gives h the connections that ask for this ALPN name.
+func (f *Front) Handle(protocol string, h Handler) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.protocols == nil {
+		f.protocols = map[string]Handler{}
+	}
+	f.protocols[protocol] = h
+}
+
+// HandleAPI gives serve all other connections.
+func (f *Front) HandleAPI(serve func(context.Context, Call)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.api = serve
+}
+
+// Serve takes connections from a TCP listener until ctx ends.
+func (f *Front) Serve(ctx context.Context, l net.Listener) {
+	wire.Serve(ctx, l, func(conn net.Conn) {
+		settled, ok := f.admit(wire.AddrPort(conn.RemoteAddr()).Addr())
+		if !ok {
+			return
+		}
+		defer settled()
+		_ = conn.SetReadDeadline(time.Now().Add(helloTimeout))
+		hello, consumed := Peek(conn)
+		_ = conn.SetReadDeadline(time.Time{})
+		if len(consumed) == 0 {
+			return // a load balancer's health check
+		}
+		f.mu.Lock()
+		api := f.api
+		var own Handler
+		if len(hello.Protocols) == 1 {
+			own = f.protocols[hello.Protocols[0]]
+		}
+		f.mu.Unlock()
+		if own != nil {
+			own(ctx, &wire.Replayed{Conn: conn, Consumed: consumed}, settled)
+		} else if api != nil {
+			settled()
+			api(ctx, Call{conn.(*net.TCPConn), consumed, hello.ServerName})
+		}
+	})
+}
+
+func (f *Front) admit(source netip.Addr) (release func(), ok bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.total >= maxPending || f.pending[source] >= maxPendingPerSource {
+		return nil, false
+	}
+	if f.pending == nil {
+		f.pending = map[netip.Addr]int{}
+	}
+	f.total++
+	f.pending[source]++
+	return sync.OnceFunc(func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.total--
+		if f.pending[source]--; f.pending[source] == 0 {
+			delete(f.pending, source)
+		}
+	}), true
+}
+
+// Hello is what a ClientHello asks for.
+type Hello struct {
+	ServerName string
+	Protocols  []string
+}
+
+// Peek reads a ClientHello, and returns the bytes that it took. For anything else, Hello is zero.
+func Peek(r io.Reader) (hello Hello, consumed []byte) {
+	var taken bytes.Buffer
+	_ = tls.Server(mute{reader: io.TeeReader(io.LimitReader(r, MaxConsumed), &taken)}, &tls.Config{
+		GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) {
+			hello = Hello{info.ServerName, info.SupportedProtos}
+			return nil, errors.ErrUnsupported
+		},
+	}).Handshake()
+	return hello, taken.Bytes()
+}
+
+// mute lets crypto/tls parse a ClientHello without answering it.
+type mute struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (m mute) Read(p []byte) (int, error) { return m.reader.Read(p) }
+func (mute) Write([]byte) (int, error)    { return 0, io.ErrClosedPipe }

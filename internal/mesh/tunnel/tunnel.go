@@ -1,0 +1,107 @@
+// Package tunnel lets the API server reach kubelets and pods back through the links that their nodes
+// dialled, so it needs no route to them.
+package tunnel
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+
+	"rove/internal/base/wellknown"
+	"rove/internal/mesh"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/link"
+	"rove/internal/mesh/wire"
+)
+
+const dialTimeout = 10 * time.Second
+
+// dialMethod asks a node for a connection to host:port.
+const dialMethod wire.Method[string, wire.None] = "tunnel"
+
+// Offer lets servers reach this node and its pods, and nothing else, through it.
+func Offer(m *mesh.Mesh) {
+	wire.HandleStream(&m.Calls, dialMethod, func(ctx context.Context, l *link.Link, target string) (wire.None, func(net.Conn), error) {
+		if len(owners(target, []addrbook.Page{m.Book.Own()})) == 0 || !l.Peer.IsServer() {
+			return wire.None{}, nil, errors.New("the tunnel leads only from a server to this node and its pods")
+		}
+		conn, err := dialHere(ctx, m.Book.Own(), target)
+		return wire.None{}, func(stream net.Conn) { wire.Splice(l.Life(), stream, conn) }, err
+	})
+}
+
+// Connect serves one HTTP CONNECT request of the API server's egress selector. With direct, an address is called
+// from here rather than through its node.
+func Connect(ctx context.Context, m *mesh.Mesh, client net.Conn, direct bool) {
+	// The API server sends nothing more until it is answered, so the reader holds nothing back.
+	request, err := http.ReadRequest(bufio.NewReader(client))
+	if err != nil || request.Method != http.MethodConnect {
+		return
+	}
+	life, conn, err := dial(ctx, m, request.URL.Host, direct)
+	if err != nil {
+		// The API server shows the status line to the user, and not the body.
+		fmt.Fprintf(client, "HTTP/1.1 502 %q\r\n\r\n", err.Error())
+		return
+	}
+	fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
+	wire.Splice(life, client, conn)
+}
+
+func dial(ctx context.Context, m *mesh.Mesh, target string, direct bool) (life context.Context, conn net.Conn, err error) {
+	limit, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	nodes := owners(target, m.Book.Pages())
+	if _, err := netip.ParseAddrPort(target); err == nil && direct {
+		nodes = nil
+	}
+	if len(nodes) > 1 {
+		return nil, nil, fmt.Errorf("both %s and %s have the address of %s", nodes[0].Name, nodes[1].Name, target)
+	}
+	if len(nodes) == 0 || nodes[0].ID() == m.Self.Key.ID() {
+		conn, err = dialHere(limit, m.Book.Own(), target)
+		return ctx, conn, err
+	}
+	node := nodes[0]
+	l, linked := m.To(node.ID())
+	if !linked {
+		return nil, nil, fmt.Errorf("the node %s has no link to this server", node.Name)
+	}
+	_, conn, err = dialMethod.Stream(limit, l, target)
+	return l.Life(), conn, err
+}
+
+// dialHere takes the node's name, and the node-local address, for loopback: a server with no pods has only that.
+func dialHere(ctx context.Context, own addrbook.Page, target string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	if host, port, _ := net.SplitHostPort(target); host == own.Name || host == wellknown.NodeLocal.String() || host == wellknown.NodeLocal6.String() {
+		conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(wellknown.Loopback.String(), port))
+		if err == nil || host != own.Name {
+			return conn, err
+		}
+		target = net.JoinHostPort(own.Address.String(), port) // a kubelet with a bind-address
+	}
+	return dialer.DialContext(ctx, "tcp", target)
+}
+
+// owners returns the nodes that host:port may be on: by name, by a pod's address, or by their own.
+func owners(target string, pages []addrbook.Page) (found []addrbook.Page) {
+	host, _, _ := net.SplitHostPort(target)
+	addr, _ := netip.ParseAddr(host)
+	for _, p := range pages {
+		switch {
+		case p.Node == nil:
+		case p.Name == host || p.Hosts(addr):
+			return []addrbook.Page{p} // the roster gave these, so they outrank what a node says of itself
+		case slices.Contains(p.Chosen(), addr) && !wellknown.IsNodeLocal(addr):
+			found = append(found, p)
+		}
+	}
+	return found
+}

@@ -1,0 +1,143 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"rove/internal/base/observe"
+)
+
+// Connect opens a plain TCP connection.
+func Connect(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+	return (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", to.String())
+}
+
+// Listens returns why no TCP connection can be made.
+func Listens(ctx context.Context, at netip.AddrPort) error {
+	conn, err := Connect(ctx, at)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+// Resolve looks up host:port afresh.
+func Resolve(ctx context.Context, target string) ([]netip.AddrPort, error) {
+	if literal, err := netip.ParseAddrPort(target); err == nil && literal.Addr().Zone() != "" {
+		return []netip.AddrPort{literal}, nil // a resolver would drop the zone
+	}
+	host, portText, err := net.SplitHostPort(target)
+	if err != nil {
+		return nil, err
+	}
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	found := make([]netip.AddrPort, len(addrs))
+	for i, addr := range addrs {
+		found[i] = netip.AddrPortFrom(addr.Unmap(), uint16(port))
+	}
+	return found, err
+}
+
+// AddrPort returns one end of a TCP connection.
+func AddrPort(a net.Addr) netip.AddrPort {
+	tcp, _ := a.(*net.TCPAddr)
+	return netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
+}
+
+// ListenUnix listens at path, in place of whatever an earlier process left there.
+func ListenUnix(network, path string) (net.Listener, error) {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return net.Listen(network, path)
+}
+
+// ListenAhead listens for TCP at host:port, even if the host does not have that address yet.
+func ListenAhead(ctx context.Context, at string) (net.Listener, error) {
+	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) (err error) {
+		return errors.Join(socket.Control(func(fd uintptr) { err = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_IP, syscall.IP_FREEBIND, 1) }), err)
+	}}
+	return config.Listen(ctx, "tcp", at)
+}
+
+// Socket is the path of a Unix socket. It is an Opener.
+type Socket string
+
+// Open implements Opener.
+func (s Socket) Open(ctx context.Context) (net.Conn, error) {
+	return (&net.Dialer{}).DialContext(ctx, "unix", string(s))
+}
+
+// Serve gives each connection to handle, and closes it afterwards, until ctx ends.
+func Serve(ctx context.Context, l net.Listener, handle func(net.Conn)) {
+	defer context.AfterFunc(ctx, func() { l.Close() })()
+	for ctx.Err() == nil {
+		conn, err := l.Accept()
+		if err != nil {
+			observe.Sleep(ctx, 100*time.Millisecond) // out of descriptors, most likely
+			continue
+		}
+		go func() {
+			defer conn.Close()
+			handle(conn)
+		}()
+	}
+}
+
+// lastWords is how long one direction of a spliced connection may outlast the other.
+const lastWords = 5 * time.Second
+
+// Splice copies between a and b until they or ctx end, and closes both.
+func Splice(ctx context.Context, a, b net.Conn) {
+	done := make(chan struct{}, 2)
+	pour := func(to, from net.Conn) {
+		_, err := io.Copy(to, from)
+		if half, ok := to.(interface{ CloseWrite() error }); !ok || err != nil || half.CloseWrite() != nil {
+			to.Close()
+		}
+		done <- struct{}{}
+	}
+	go pour(a, b)
+	go pour(b, a)
+	defer a.Close()
+	defer b.Close()
+	select {
+	case <-ctx.Done():
+		return
+	case <-done:
+	}
+	select {
+	case <-ctx.Done():
+	case <-done:
+	case <-time.After(lastWords):
+	}
+}
+
+// Replayed is a connection whose first bytes were read already.
+type Replayed struct {
+	net.Conn
+	Consumed []byte
+}
+
+func (c *Replayed) Read(p []byte) (int, error) {
+	if len(c.Consumed) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.Consumed)
+	c.Consumed = c.Consumed[n:]
+	return n, nil
+}

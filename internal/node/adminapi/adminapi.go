@@ -1,0 +1,178 @@
+// Package adminapi is how commands talk to the running node, over a socket that only its owner can reach.
+package adminapi
+
+import (
+	"net/netip"
+	"time"
+
+	"rove/internal/base/health"
+	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
+	"rove/internal/config"
+	"rove/internal/host/nodeip"
+	"rove/internal/host/supervisor"
+	"rove/internal/mesh/wire"
+)
+
+// The calls.
+const (
+	GetStatus wire.Method[wire.None, Status] = "status"
+	// Hint takes host:port pairs, and returns the name of the member that was found.
+	Hint wire.Method[[]string, string] = "hint"
+
+	RotateCertificates wire.Method[wire.None, wire.None] = "rotate-certificates"
+	// Leave returns false for the last server, which has no cluster to leave.
+	Leave wire.Method[wire.None, bool] = "leave"
+
+	// The rest are for servers.
+	// GetKubeconfig takes host:port, or nothing to have that chosen.
+	GetKubeconfig wire.Method[string, Kubeconfig] = "kubeconfig"
+
+	RemoveNode  wire.Method[string, wire.None]       = "remove-node"
+	CreateToken wire.Method[TokenRequest, NewToken]  = "create-token"
+	ListTokens  wire.Method[wire.None, []TokenEntry] = "list-tokens"
+	DeleteToken wire.Method[string, wire.None]       = "delete-token"
+	// RotateToken takes the new secret, or nothing to have one made.
+	RotateToken wire.Method[string, Rotation] = "rotate-token"
+
+	// These return locations.
+
+	SaveSnapshot   wire.Method[SnapshotRequest, []string] = "save-snapshot"
+	PruneSnapshots wire.Method[SnapshotRequest, []string] = "prune-snapshots"
+	DeleteSnapshot wire.Method[SnapshotRequest, []string] = "delete-snapshot"
+
+	ListSnapshots wire.Method[SnapshotRequest, []Snapshot] = "list-snapshots"
+)
+
+// Status is what "rove status -o json" prints. Fields are only ever added.
+type Status struct {
+	// Ready means that this node can run a pod with working Services and DNS.
+	Ready   bool       `json:"ready"`
+	Version string     `json:"version"`
+	Cluster cluster.ID `json:"cluster,omitempty"`
+	// CACertHash is what a joiner may give as ca-cert-hash.
+	CACertHash string        `json:"caCertHash,omitempty"`
+	Node       Node          `json:"node"`
+	Address    nodeip.Choice `json:"address,omitzero"`
+	// SecondAddress is the one in the other family of a dual-stack node.
+	SecondAddress netip.Addr         `json:"secondAddress,omitzero"`
+	Peers         []Peer             `json:"peers"`
+	Datastore     *Datastore         `json:"datastore,omitempty"`
+	Components    []supervisor.State `json:"components"`
+	Conditions    []health.Condition `json:"conditions"`
+}
+
+// Node says who a member is.
+type Node struct {
+	Name string       `json:"name"`
+	ID   identity.ID  `json:"id"`
+	Role cluster.Role `json:"role"`
+}
+
+// Peer is another member.
+type Peer struct {
+	Node
+	Address netip.Addr `json:"address,omitzero"`
+	State   PeerState  `json:"state"`
+	Version string     `json:"version,omitempty"`
+	// Via is the far end of the link.
+	Via netip.Addr `json:"via,omitzero"`
+}
+
+// PeerState is how this node stands with a peer.
+type PeerState string
+
+// The states of a peer.
+const (
+	Linked PeerState = "linked"
+	// Seen is an agent that a server is linked to. Agents have no links with each other.
+	Seen PeerState = "seen"
+	Lost PeerState = "lost"
+)
+
+// Datastore describes the datastore.
+type Datastore struct {
+	Kind string `json:"kind"`
+	// Location is set for an external one, of which Quorum says only whether it answers.
+	Location string `json:"location,omitempty"`
+	Quorum   bool   `json:"quorum"`
+	Leader   string `json:"leader,omitempty"`
+	// Tolerates is how many more servers can fail.
+	Tolerates int          `json:"tolerates"`
+	Members   []EtcdMember `json:"members"`
+}
+
+// EtcdMember is a server's place in etcd.
+type EtcdMember struct {
+	Name      string      `json:"name"`
+	ID        string      `json:"id,omitempty"`
+	State     MemberState `json:"state"`
+	Reachable bool        `json:"reachable"`
+}
+
+// MemberState is how far a server has come in etcd.
+type MemberState string
+
+// The states of a member, in order.
+const (
+	Queued  MemberState = "queued"
+	Learner MemberState = "learner"
+	Voter   MemberState = "voter"
+	Leaving MemberState = "leaving"
+)
+
+// Kubeconfig is an administrator's, for another machine.
+type Kubeconfig struct {
+	Text   string `json:"text"`
+	Server string `json:"server"`
+	// Lasts is whether Server will survive a move.
+	Lasts bool `json:"lasts"`
+}
+
+// TokenRequest asks for an agent token. A TTL of zero means for ever.
+type TokenRequest struct {
+	TTL         time.Duration `json:"ttl"`
+	Description string        `json:"description"`
+}
+
+// TokenEntry describes a token without giving it away.
+type TokenEntry struct {
+	ID          string    `json:"id"`
+	Description string    `json:"description,omitempty"`
+	Expires     time.Time `json:"expires,omitzero"`
+	Expired     bool      `json:"expired"`
+}
+
+// NewToken is a token that was just made, and where to use it.
+type NewToken struct {
+	TokenEntry
+	Token  string `json:"token"`
+	Server string `json:"server"`
+}
+
+// Rotation holds the fingerprints of the server token before and after, and where the new one is.
+type Rotation struct {
+	Old  string `json:"old"`
+	New  string `json:"new"`
+	File string `json:"file"`
+}
+
+// SnapshotRequest is the argument of the calls about snapshots.
+type SnapshotRequest struct {
+	// Settings replace the server's own.
+	Settings []config.Flag `json:"settings"`
+	// File is where to save, if not on the shelves, or the name to delete.
+	File string `json:"file"`
+}
+
+// Snapshot describes a snapshot.
+type Snapshot struct {
+	Name     string     `json:"name"`
+	Location string     `json:"location"`
+	Size     int64      `json:"size"`
+	Created  time.Time  `json:"created,omitzero"`
+	Cluster  cluster.ID `json:"cluster,omitempty"`
+	// Token is the fingerprint of the server token that it needs.
+	Token        string `json:"token,omitempty"`
+	CurrentToken bool   `json:"currentToken"`
+}

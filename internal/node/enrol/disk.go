@@ -1,0 +1,142 @@
+// Package enrol takes a node from whatever its disk holds to being a member of a cluster.
+package enrol
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"rove/internal/base/datadir"
+	"rove/internal/base/fault"
+	"rove/internal/base/fsutil"
+	"rove/internal/cluster"
+	"rove/internal/cluster/token"
+	"rove/internal/config"
+	"rove/internal/store/etcd"
+)
+
+const leave = "to start afresh as a new node, run rove reset --identity"
+
+// Joined reports whether the disk belongs to a cluster.
+func Joined(dir datadir.Dir) bool {
+	return fsutil.Exists(dir.Record()) || fsutil.Exists(dir.Membership())
+}
+
+// Check returns why this disk cannot run with these settings. It changes nothing.
+func Check(c config.Config) error {
+	dir := c.DataDir
+	switch {
+	case fsutil.Exists(dir.Restoring()) && c.IsServer():
+		return nil // which disk this is depends on how that restore ended
+	case fsutil.Exists(dir.ResetMarker()) && !c.ClusterReset:
+		return fault.Errorf("a cluster reset was begun here and not finished").Remedy("run rove server --cluster-reset again")
+	case c.ClusterReset && !fsutil.Exists(dir.Record()):
+		return fault.Usagef("%s is not a server's data directory, so there is no cluster to reset", dir).Remedy("check --data-dir")
+	case !Joined(dir):
+		return checkBlank(c)
+	}
+	return CheckJoined(c)
+}
+
+// CheckJoined returns why the member that this disk is, if any, cannot run with these settings.
+func CheckJoined(c config.Config) error {
+	membership, err := fsutil.Load[cluster.Membership](c.DataDir.Membership())
+	if err != nil {
+		return nil //nolint:nilerr // a server makes it again, and an agent says what is wrong when it needs it
+	}
+	claim, err := membership.Statement.Open(membership.Trust.Authority)
+	if err != nil {
+		return nil //nolint:nilerr // likewise
+	}
+	return checkJoined(c, claim.Member, membership.Trust)
+}
+
+func checkBlank(c config.Config) error {
+	store, _ := c.Datastore()
+	switch t, err := readToken(c.Token); {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return err
+	case etcd.HasData(c.DataDir) && !fsutil.Exists(c.DataDir.PendingRecord()):
+		return fault.Errorf("%s holds a cluster's data, but its keys, %s, are gone", c.DataDir.Etcd(), c.DataDir.Record()).
+			Remedy("copy that file from another server of the cluster, or from a backup; %s", leave)
+	case !c.IsServer() && len(c.Servers) == 0:
+		return fault.Usagef("an agent needs a server to join").Remedy("give --server https://HOST:6443 and --token; rove token create on a server prints the whole command")
+	case len(c.Servers) > 0 && !c.Token.IsSet():
+		return fault.Usagef("joining needs a token").Remedy("give --token or --token-file; it is in server/token in a server's data directory")
+	case store.Shared() && !c.Token.IsSet():
+		return fault.Usagef("servers that share a datastore need a token: it is the key to what they keep there").
+			Remedy("give each the same --token or --token-file")
+	case t.Pin != "" && !c.DatastoreEndpoint.IsSet() && (len(c.Servers) == 0 || c.BootstrapExpect > 0):
+		return fault.Usagef("the token belongs to cluster %s, so no other can be founded with it", cluster.IDOf(t.Pin)).
+			Remedy("to join that cluster, give --server alone; to found one, give a secret of your own or none")
+	}
+	return nil
+}
+
+func checkJoined(c config.Config, member cluster.Member, trust cluster.Trust) error {
+	// A node that has joined needs no token, so one that cannot be read is no fault.
+	if t, err := readToken(c.Token); err == nil && t.Pin != "" && t.Pin != trust.Authority.Digest() {
+		return fault.Errorf("%s belongs to another cluster, %s; the token is for cluster %s", c.DataDir, trust.ID(), cluster.IDOf(t.Pin)).
+			Remedy("check --token and --data-dir; %s", leave)
+	}
+	if err := cluster.CheckKey(trust.Authority, c.AuthorityKeys); err != nil {
+		return err
+	}
+	if member.Role != c.Role {
+		return fault.Usagef("%s belongs to the %s %s", c.DataDir, member.Role, member.Name).Remedy("run rove %s; %s", member.Role, leave)
+	}
+	if c.NodeName != "" && member.Name != nameOf(c.NodeName, c.WithNodeID, member.ID()) {
+		return fault.Usagef("node-name is %s, but this node joined as %s, and a name is kept", c.NodeName, member.Name).Remedy("leave the setting out; %s", leave)
+	}
+	if err := trust.Settings.Agrees(c.Cluster.Fixed()); err != nil {
+		return fault.Usagef("%w", err)
+	}
+	return nil
+}
+
+// readToken returns the zero token for a setting that is not given, and fs.ErrNotExist for a file that is
+// missing or still empty.
+func readToken(secret config.Secret) (token.Token, error) {
+	text, err := secret.Reveal()
+	if err == nil && text == "" && secret.IsSet() {
+		err = fmt.Errorf("the file is empty: %w", fs.ErrNotExist)
+	}
+	if err != nil || text == "" {
+		return token.Token{}, err
+	}
+	t, err := token.Parse(text)
+	if err != nil {
+		return t, fault.Usagef("%w", err).Remedy("copy the whole line again")
+	}
+	return t, nil
+}
+
+// ResetIdentity makes the disk a blank node's. Images stay. A server's keys and data are not deleted but
+// moved, to the folder that it returns.
+func ResetIdentity(dir datadir.Dir) (kept string, err error) {
+	if !fsutil.Exists(dir.Node()) {
+		return "", fault.Errorf("%s holds no node", dir).Remedy("check --data-dir")
+	}
+	lock, err := dir.Open()
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if entries, _ := os.ReadDir(dir.Server()); len(entries) > 0 {
+		kept = dir.Server() + "-until-" + time.Now().UTC().Format("20060102-150405")
+		if err := fsutil.Rename(dir.Server(), kept); err != nil {
+			return "", err
+		}
+	}
+	entries, _ := os.ReadDir(dir.Agent())
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			err = cmp.Or(err, fsutil.Remove(filepath.Join(dir.Agent(), entry.Name())))
+		}
+	}
+	return kept, cmp.Or(err, fsutil.Remove(dir.Node()))
+}

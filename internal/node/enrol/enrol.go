@@ -1,0 +1,203 @@
+package enrol
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"rove/internal/base/fault"
+	"rove/internal/base/fsutil"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
+	"rove/internal/cluster/token"
+	"rove/internal/config"
+	"rove/internal/mesh/join"
+	"rove/internal/node/console"
+	"rove/internal/store/datastore"
+)
+
+// Enrolment is what a blank node needs in order to join or found.
+type Enrolment struct {
+	Config config.Config
+	// Stated is what the node says of the cluster-wide settings.
+	Stated cluster.Settings
+	Key    identity.Key
+	// Gate is nil on an agent.
+	Gate *join.Gate
+	// Found runs a founder against the datastore.
+	Found func(context.Context, datastore.Founder) (founded bool, err error)
+	// Hints returns further places to look for a server.
+	Hints   func() []string
+	Board   *health.Board
+	Console *console.Console
+}
+
+// Outcome is how a node became a member.
+type Outcome struct {
+	// Result is zero unless it joined through a server.
+	join.Result
+	// Announce is set for an elected founder. See join.Search.Announce.
+	Announce func(ctx context.Context, done func() bool)
+}
+
+// Run returns once the disk belongs to a cluster.
+func (e Enrolment) Run(ctx context.Context) (o Outcome, err error) {
+	defer e.Board.Clear(health.Joining, "")
+	c := e.Config
+	name, err := Name(c, e.Key.ID())
+	if err != nil {
+		return o, err
+	}
+	t, agentToken, err := e.awaitTokens(ctx)
+	if err != nil {
+		return o, err
+	}
+	if len(c.Servers) > 0 && !c.DatastoreEndpoint.IsSet() {
+		search, err := e.search(name, t, agentToken)
+		if err != nil {
+			return o, err
+		}
+		if o.Result, err = search.Run(ctx); err != nil {
+			return o, err
+		}
+		if o.Welcome != nil {
+			return o, e.accept(*o.Welcome, name, o.Remote.String())
+		}
+		if search.Voter != nil {
+			o.Announce = search.Announce
+		}
+	}
+	return o, e.found(ctx, name, t, agentToken)
+}
+
+// Name returns the name that a blank node asks for.
+func Name(c config.Config, id identity.ID) (string, error) {
+	name := c.NodeName
+	if name == "" {
+		host, err := os.Hostname()
+		if err != nil {
+			return "", err
+		}
+		name = strings.ToLower(host)
+	}
+	name = nameOf(name, c.WithNodeID, id)
+	if err := cluster.CheckName(name); err != nil {
+		return "", fault.Usagef("%w", err)
+	}
+	return name, nil
+}
+
+// KeptName returns the name that the node has joined under, or else the one that it would ask for.
+func KeptName(c config.Config, id identity.ID) (string, error) {
+	membership, _ := fsutil.Load[cluster.Membership](c.DataDir.Membership())
+	if claim, err := membership.Open(id); err == nil {
+		return claim.Name, nil
+	}
+	return Name(c, id)
+}
+
+func nameOf(base string, withID bool, id identity.ID) string {
+	if withID {
+		return base + "-" + id.Short()
+	}
+	return base
+}
+
+// awaitTokens waits for token files, which a provisioning tool may deliver after rove has started.
+func (e Enrolment) awaitTokens(ctx context.Context) (own, agents token.Token, err error) {
+	waitErr := observe.Poll(ctx, func(context.Context) error {
+		if own, err = readToken(e.Config.Token); err == nil {
+			agents, err = readToken(e.Config.AgentToken)
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		e.Board.Raise(health.Joining, "", fmt.Sprintf("waiting for a token's file: %v", err))
+		return err
+	})
+	for _, t := range []token.Token{own, agents} {
+		if t.Secret != "" && t.Weak() {
+			e.Console.Warn("A token is short enough to be guessed; use 16 or more random characters")
+		}
+	}
+	return own, agents, errors.Join(waitErr, err)
+}
+
+func (e Enrolment) search(name string, t, agentToken token.Token) (s join.Search, err error) {
+	c := e.Config
+	s = join.Search{
+		Applicant: join.Applicant{Key: e.Key, Name: name, Role: c.Role, Settings: e.Stated, Pin: t.Pin, AuthorityKeys: c.AuthorityKeys, TokenKey: token.Derive(t.Secret)},
+		Targets:   func() []string { return append(c.SeedTargets(), e.Hints()...) },
+		MayFound:  c.ClusterInit && t.Pin == "",
+		Waiting:   func(why string) { e.Board.Raise(health.Joining, "", why) },
+	}
+	if agentToken.Secret != "" {
+		s.AgentKey = token.Derive(agentToken.Secret)
+	}
+	if s.MayFound {
+		e.Console.Warn("With --cluster-init, each blank server that finds no cluster founds its own; --bootstrap-expect is safer")
+	}
+	if c.BootstrapExpect > 0 {
+		if s.Voter, err = join.NewVoter(e.Key.ID(), s.TokenKey, c.DataDir.Ballot(), c.BootstrapExpect, c.APIPort); err == nil {
+			e.Gate.Elect(s.Voter)
+		}
+	}
+	return s, err
+}
+
+func (e Enrolment) accept(w join.Welcome, name, through string) (err error) {
+	dir := e.Config.DataDir
+	if !e.Config.IsServer() {
+		err = fsutil.Save(dir.Membership(), w.Membership)
+	} else if err = fsutil.Remove(dir.Etcd()); err == nil { // what an unfinished founding left
+		err = datastore.Commit(dir, *w.Record, *w.Roster, e.Key.ID())
+	}
+	if err == nil {
+		e.Console.Done("Joined cluster %s as the %s %s, through %s", w.Membership.Trust.ID(), e.Config.Role, name, through)
+	}
+	return err
+}
+
+func (e Enrolment) found(ctx context.Context, name string, t, agentToken token.Token) error {
+	c := e.Config
+	e.Board.Raise(health.Joining, "", "founding a cluster")
+	founded, err := e.Found(ctx, datastore.Founder{
+		Dir: c.DataDir, Self: cluster.Applicant{Key: e.Key.PublicKey(), Name: name, Role: c.Role},
+		Stated: e.Stated, Token: t, AgentSecret: agentToken.Secret,
+	})
+	if err != nil {
+		return err
+	}
+	record, err := fsutil.Load[cluster.Record](c.DataDir.Record())
+	if founded {
+		e.Console.Done("Founded cluster %s as the server %s", record.ID(), name)
+	} else {
+		e.Console.Done("Joined cluster %s as the server %s, through the datastore", record.ID(), name)
+	}
+	return err
+}
+
+// ServerSecret returns the server token that was given, or else the one on this disk.
+func ServerSecret(c config.Config) (string, error) {
+	t, err := readToken(c.Token)
+	record, _ := fsutil.Load[cluster.Record](c.DataDir.Record())
+	if secret := cmp.Or(t.Secret, record.ServerSecret); err != nil || secret != "" {
+		return secret, err
+	}
+	return "", fault.Usagef("a snapshot opens only with its cluster's server token").Remedy("give --token or --token-file")
+}
+
+// AgentSecret returns the agent token that a joined server was given, or nothing.
+func AgentSecret(c config.Config) (string, error) {
+	t, err := readToken(c.AgentToken)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return t.Secret, err
+}

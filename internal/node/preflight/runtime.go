@@ -1,0 +1,72 @@
+package preflight
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"rove/internal/base/fault"
+	"rove/internal/config"
+	"rove/internal/kube/component"
+)
+
+// knownRuntimes are programs by the name of their RuntimeClass, which is k3s's where it has one.
+var knownRuntimes = map[string]string{
+	"nvidia": "nvidia-container-runtime", "nvidia-experimental": "nvidia-container-runtime-experimental", "nvidia-cdi": "nvidia-container-runtime.cdi",
+	"crun": "crun", "gvisor": "containerd-shim-runsc-v1", "kata": "containerd-shim-kata-v2",
+	"spin": "containerd-shim-spin-v2", "wasmtime": "containerd-shim-wasmtime-v1", "wasmedge": "containerd-shim-wasmedge-v1", "wasmer": "containerd-shim-wasmer-v1",
+}
+
+// KnownRuntimes returns the names of the RuntimeClasses that rove may make.
+func KnownRuntimes() []string { return slices.Sorted(maps.Keys(knownRuntimes)) }
+
+func findRuntimes() map[string]component.Runtime {
+	found := map[string]component.Runtime{}
+	for name, program := range knownRuntimes {
+		// Operators install theirs off the PATH.
+		for _, folder := range []string{"/usr/local/nvidia/toolkit/", "/opt/kwasm/bin/", ""} {
+			if path, err := exec.LookPath(folder + program); err != nil {
+				continue
+			} else if strings.HasPrefix(program, "containerd-shim-") {
+				found[name] = component.Runtime{Shim: path}
+			} else {
+				found[name] = component.Runtime{Runc: path}
+			}
+			break
+		}
+	}
+	return found
+}
+
+// CheckFiles returns the faults of the files and programs that the settings name. It needs no root.
+func CheckFiles(c config.Config) error {
+	var faults []error
+	if c.KubeconfigGroup != "" {
+		_, err := c.KubeconfigGID()
+		faults = append(faults, err)
+	}
+	if !c.RunsPods() {
+		return errors.Join(faults...)
+	}
+	if _, err := c.Runtime.Registries(); err != nil {
+		faults = append(faults, fault.Usagef("%w", err))
+	}
+	for setting, path := range map[string]string{"resolv-conf": c.ResolvConf, "image-credential-provider-config": c.Runtime.CredentialConfig} {
+		if _, err := os.Stat(path); path != "" && err != nil {
+			faults = append(faults, fault.Usagef("%s: %w", setting, err).Remedy("name a file that exists, or leave the setting out"))
+		}
+	}
+	unread, _ := filepath.Glob(filepath.Join(c.KubeletDropIns, "*.y*ml"))
+	for _, path := range unread {
+		faults = append(faults, fault.Usagef("the kubelet would not read %s", path).Remedy("give it a name that ends in .conf"))
+	}
+	dropIns, _ := filepath.Glob(filepath.Join(c.Runtime.DropIns, "*.toml"))
+	if _, found := findRuntimes()[c.Runtime.Default]; !found && len(dropIns) == 0 && c.Runtime.Default != "" && c.Runtime.Default != "runc" {
+		faults = append(faults, fault.Usagef("default-runtime: this host has no runtime %s", c.Runtime.Default).Remedy("install it, or describe it in %s", c.Runtime.DropIns))
+	}
+	return errors.Join(faults...)
+}

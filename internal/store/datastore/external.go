@@ -1,0 +1,75 @@
+package datastore
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"rove/internal/base/fault"
+	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
+	"rove/internal/config/dsn"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/node/adminapi"
+)
+
+// ErrNeeded is a server that the cluster cannot do without.
+var ErrNeeded = errors.New("cannot be removed")
+
+// External looks after a server's part in a datastore that rove does not run.
+type External struct {
+	Docs     Docs
+	Book     *addrbook.Book
+	Endpoint dsn.Endpoint
+	// Answers reports whether the datastore did when it was last asked.
+	Answers func() bool
+	// Suggest is given each other server's card as a place to dial. It stays out of the book until a link
+	// has been judged, or a clone could write its start over the original's.
+	Suggest func(addrbook.Page)
+}
+
+// Dismiss removes a member.
+func (x *External) Dismiss(ctx context.Context, id identity.ID) error {
+	_, err := x.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
+		if servers := r.Servers(); len(servers) == 1 && servers[0].ID() == id {
+			return r, fault.Errorf("%s %w: it is the last server", servers[0].Name, ErrNeeded).Remedy("first add another")
+		}
+		return r.Remove(id), nil
+	})
+	return err
+}
+
+// Describe describes the datastore. How many failures that can take is its own affair.
+func (x *External) Describe(context.Context) *adminapi.Datastore {
+	return &adminapi.Datastore{Kind: string(x.Endpoint.Kind), Location: x.Endpoint.String(), Quorum: x.Answers(), Members: []adminapi.EtcdMember{}}
+}
+
+// Meet shows that this server is alive, leaves its card in the datastore, and takes the other servers'. They
+// so find each other wherever they move.
+func (x *External) Meet(ctx context.Context) error {
+	own := x.Book.Own()
+	for _, signed := range x.Docs.Cards.Get() {
+		if page, err := signed.Open(x.Book.Authority()); err == nil && page.ID() != own.ID() {
+			x.Suggest(page)
+		}
+	}
+	if entry, _ := x.Docs.Roster.Get().ByID(own.ID()); entry.Challenged {
+		if _, err := x.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
+			return r.Edit(own.ID(), func(e *cluster.Entry) { e.Challenged = false }), nil
+		}); err != nil {
+			return err
+		}
+	}
+	if slices.Equal(x.Docs.Cards.Get()[own.ID()].Card, own.Signed.Card) {
+		return nil
+	}
+	_, err := x.Docs.Cards.Update(ctx, func(old Cards) (Cards, error) {
+		cards, removed := Cards{}, x.Book.Removed()
+		maps.Copy(cards, old)
+		cards[own.ID()] = own.Signed
+		maps.DeleteFunc(cards, func(id identity.ID, _ addrbook.Signed) bool { return slices.Contains(removed, id) })
+		return cards, nil
+	})
+	return err
+}

@@ -1,0 +1,89 @@
+// Package etcd looks after a server's embedded etcd: how it starts, how it reaches its peers, who its
+// members are, and its upkeep.
+package etcd
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"rove/internal/base/datadir"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/cluster"
+	"rove/internal/host/supervisor"
+	"rove/internal/kube/component"
+	"rove/internal/mesh"
+	"rove/internal/mesh/link"
+	"rove/internal/mesh/wire"
+	"rove/internal/store/datastore"
+	"rove/internal/store/etcd/membership"
+)
+
+// quick bounds a question to an etcd that may be down or without quorum.
+const quick = 2 * time.Second
+
+// HasData reports whether etcd has ever run in this data directory.
+func HasData(dir datadir.Dir) bool {
+	logs, _ := filepath.Glob(filepath.Join(dir.Etcd(), "member", "wal", "*.wal"))
+	return len(logs) > 0
+}
+
+// Keeper looks after the etcd of a server that belongs to a cluster.
+type Keeper struct {
+	Node   component.Node
+	Client *clientv3.Client
+	Docs   datastore.Docs
+	Mesh   *mesh.Mesh
+	// Process is set once it has been started with Prepare.
+	Process *supervisor.Child
+	Board   *health.Board
+	Log     *slog.Logger
+
+	reconciler membership.Reconciler
+	// tidied is the revision at which a full database was last shrunk.
+	tidied int64
+}
+
+// What servers ask of each other.
+const (
+	membersMethod wire.Method[wire.None, []membership.Member] = "etcd-members"
+	pulseMethod   wire.Method[wire.None, pulse]               = "etcd-pulse"
+)
+
+// Run does the keeper's work until ctx ends.
+func (k *Keeper) Run(ctx context.Context) {
+	wire.Handle(&k.Mesh.Calls, membersMethod, func(ctx context.Context, _ *link.Link, _ wire.None) ([]membership.Member, error) {
+		return k.members(ctx)
+	})
+	wire.Handle(&k.Mesh.Calls, pulseMethod, func(ctx context.Context, _ *link.Link, _ wire.None) (pulse, error) {
+		return k.pulse(ctx), nil
+	})
+	go observe.Loop{Every: 5 * time.Second, Step: k.maintain, Report: k.Board.Reporter(health.Reconcile, "etcd upkeep")}.Run(ctx)
+	go observe.Loop{
+		Inputs: []observe.Source{k.Docs.Roster, k.Mesh}, Every: 2 * time.Second,
+		Step: k.reconcile, Report: k.Board.Reporter(health.Reconcile, "etcd membership"),
+	}.Run(ctx)
+	go observe.Loop{Every: time.Second, Step: k.watchSeat, Report: k.Board.Reporter(health.Reconcile, "etcd seat")}.Run(ctx)
+	k.relay(ctx)
+}
+
+func (k *Keeper) members(ctx context.Context, options ...clientv3.OpOption) (members []membership.Member, err error) {
+	ctx, cancel := context.WithTimeout(ctx, quick)
+	defer cancel()
+	response, err := k.Client.MemberList(ctx, options...)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range response.Members {
+		members = append(members, membership.Member{ID: m.ID, URL: m.PeerURLs[0], Learner: m.IsLearner})
+	}
+	return members, nil
+}
+
+// Token returns etcd's initial cluster token, which differs between clusters and between epochs.
+func Token(r cluster.Record) string { return fmt.Sprintf("rove-%s-%d", r.ID(), r.Epoch) }

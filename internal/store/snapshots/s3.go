@@ -1,0 +1,108 @@
+package snapshots
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"rove/internal/base/fault"
+	"rove/internal/config"
+	"rove/internal/node/adminapi"
+)
+
+type bucket struct {
+	client  *minio.Client
+	name    string
+	prefix  string
+	timeout time.Duration
+}
+
+func newBucket(c config.S3) (*bucket, error) {
+	accessKey, accessErr := c.AccessKey.Reveal()
+	secretKey, secretErr := c.SecretKey.Reveal()
+	session, sessionErr := c.SessionToken.Reveal()
+	if err := errors.Join(accessErr, secretErr, sessionErr); err != nil {
+		return nil, err
+	}
+	host, secure := c.Endpoint, !c.Insecure
+	if u, err := url.Parse(host); err == nil && u.Host != "" {
+		host, secure = u.Host, secure && u.Scheme != "http"
+	}
+	transport, err := minio.DefaultTransport(true)
+	if err != nil {
+		return nil, err
+	}
+	transport.DisableKeepAlives = true // requests are few and far between, and a kept connection may not outlast a move
+	transport.TLSClientConfig.InsecureSkipVerify = c.SkipVerify
+	if c.CA != "" {
+		text, err := os.ReadFile(c.CA)
+		if transport.TLSClientConfig.RootCAs = x509.NewCertPool(); !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(text) {
+			return nil, fault.Usagef("etcd-s3-endpoint-ca: %w", errors.Join(err, errors.New("no certificate was read"))).Remedy("give the path of a PEM file")
+		}
+	}
+	keys := credentials.NewStaticV4(accessKey, secretKey, session)
+	if accessKey == "" { // AWS's own variables, its file, or the machine's role
+		keys = credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}, &credentials.IAM{}})
+	}
+	client, err := minio.New(host, &minio.Options{Creds: keys, Secure: secure, Region: c.Region, Transport: transport, MaxRetries: 3})
+	if err != nil {
+		return nil, fault.Usagef("etcd-s3-endpoint: %w", err).Remedy("write HOST[:PORT]")
+	}
+	return &bucket{client, c.Bucket, strings.TrimPrefix(path.Clean("/"+c.Folder)+"/", "/"), c.Timeout}, nil
+}
+
+func (b *bucket) key(name string) string { return strings.TrimPrefix(b.prefix, "/") + name }
+
+func (b *bucket) location(name string) string { return "s3://" + b.name + "/" + b.key(name) }
+
+func (b *bucket) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
+		return fs.ErrNotExist
+	}
+	return fault.Errorf("%s: %w", b.location(""), err).Remedy("check the etcd-s3 settings, and that the bucket exists")
+}
+
+func (b *bucket) put(ctx context.Context, name, file string) error {
+	ctx, cancel := context.WithTimeout(ctx, b.timeout)
+	defer cancel()
+	_, err := b.client.FPutObject(ctx, b.name, b.key(name), file, minio.PutObjectOptions{ContentType: "application/octet-stream"})
+	return b.explain(err)
+}
+
+func (b *bucket) list(ctx context.Context) (found []adminapi.Snapshot, err error) {
+	ctx, cancel := context.WithTimeout(ctx, b.timeout)
+	defer cancel()
+	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.key("")}) {
+		if object.Err != nil {
+			return nil, b.explain(object.Err)
+		}
+		if name := strings.TrimPrefix(object.Key, b.key("")); fileName.MatchString(name) {
+			found = append(found, adminapi.Snapshot{Name: name, Location: b.location(name), Size: object.Size})
+		}
+	}
+	return found, nil
+}
+
+func (b *bucket) open(ctx context.Context, name string) (io.ReadCloser, error) {
+	body, _, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.name, b.key(strings.TrimPrefix(name, b.location(""))), minio.GetObjectOptions{})
+	return body, b.explain(err)
+}
+
+func (b *bucket) remove(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, b.timeout)
+	defer cancel()
+	return b.explain(b.client.RemoveObject(ctx, b.name, b.key(name), minio.RemoveObjectOptions{}))
+}

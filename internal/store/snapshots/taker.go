@@ -1,0 +1,133 @@
+package snapshots
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"rove/internal/base/fsutil"
+	"rove/internal/base/observe"
+	"rove/internal/base/version"
+	"rove/internal/cluster"
+	"rove/internal/config"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/node/adminapi"
+	"rove/internal/store/archive"
+	"rove/internal/store/datastore"
+)
+
+// Taker takes a server's snapshots.
+type Taker struct {
+	Config config.Config
+	Node   string
+	Store  datastore.Client
+	Record cluster.Record
+	Cards  func() []addrbook.Signed
+	// Kubernetes is the version that wrote the data, if not this one.
+	Kubernetes string
+}
+
+// Write writes a snapshot to a file, which appears whole or not at all.
+func (t Taker) Write(ctx context.Context, path string) error {
+	revision, err := t.Store.Revision(ctx)
+	if err != nil {
+		return err
+	}
+	manifest, entries, err := t.Store.Dump(ctx, t.Record, revision)
+	if err != nil {
+		return err
+	}
+	manifest.Cards = t.Cards()
+	header := archive.Header{
+		Created: time.Now().UTC().Truncate(time.Second), Node: t.Node, Revision: revision,
+		Kubernetes: cmp.Or(t.Kubernetes, version.Kubernetes), Compressed: t.Config.Snapshots.Compress,
+	}
+	r, w := io.Pipe()
+	defer r.Close()
+	go func() { w.CloseWithError(archive.Write(w, header, manifest, entries)) }()
+	return fsutil.Copy(path, r, fsutil.Private)
+}
+
+// Save puts a snapshot on the shelves, and returns where it is. That is not empty if only S3 failed.
+func (t Taker) Save(ctx context.Context) (locations []string, err error) {
+	shelves, shelvesErr := NewShelves(t.Config)
+	var name string
+	for at := time.Now().Unix(); name == "" || fsutil.Exists(shelves.folder.path(name)); at++ {
+		name = fmt.Sprintf("%s-%d.snapshot", t.series(), at)
+	}
+	path := shelves.folder.path(name)
+	t.sweep(shelves.folder)
+	if err := t.Write(ctx, path); err != nil {
+		return nil, err
+	}
+	if shelves.bucket == nil {
+		return []string{path}, shelvesErr
+	}
+	if err := shelves.bucket.put(ctx, name, path); err != nil {
+		return []string{path}, fmt.Errorf("%s is saved, but was not copied to %w", path, err)
+	}
+	return []string{path, shelves.bucket.location(name)}, nil
+}
+
+// sweep deletes what a crash in the middle of a snapshot left behind.
+func (Taker) sweep(f folder) {
+	leftovers, _ := filepath.Glob(f.path(".*.snapshot.*.tmp"))
+	for _, path := range leftovers {
+		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > time.Hour {
+			_ = os.Remove(path)
+		}
+	}
+}
+
+func (t Taker) series() string { return t.Config.Snapshots.Name + "-" + t.Node }
+
+// Prune deletes this node's oldest snapshots of the configured name, or of every name.
+func (t Taker) Prune(ctx context.Context, everyName bool) ([]string, error) {
+	shelves, err := NewShelves(t.Config)
+	if err != nil {
+		return nil, err
+	}
+	return shelves.remove(ctx, func(s shelf, found []adminapi.Snapshot) []adminapi.Snapshot {
+		keep := t.Config.Snapshots.Retention
+		if _, remote := s.(*bucket); remote && t.Config.S3.Retention != nil {
+			keep = *t.Config.S3.Retention
+		}
+		return surplus(found, func(series string) bool {
+			// A bucket is shared, and only a full name tells node-1's series from big-node-1's.
+			_, local := s.(folder)
+			return series == t.series() || everyName && (series == config.OnDemand+"-"+t.Node || local && strings.HasSuffix(series, "-"+t.Node))
+		}, keep)
+	})
+}
+
+// retryAfter is how soon a scheduled snapshot that failed is tried again.
+const retryAfter = 5 * time.Minute
+
+// OnSchedule takes snapshots until ctx ends, and tells report how each went.
+func (t Taker) OnSchedule(ctx context.Context, report func(error)) {
+	// The wall clock is looked at again every minute, since it jumps and machines sleep.
+	schedule := t.Config.Snapshots.Schedule
+	for due := schedule.Next(time.Now()); observe.Sleep(ctx, min(time.Until(due), time.Minute)); {
+		if now := time.Now().Round(0); now.Before(due) {
+			if next := schedule.Next(now); next.Before(due) {
+				due = next
+			}
+			continue
+		}
+		saved, err := t.Save(ctx)
+		if len(saved) > 0 {
+			_, pruneErr := t.Prune(ctx, false)
+			err = errors.Join(err, pruneErr)
+		}
+		report(err)
+		if due = schedule.Next(time.Now()); err != nil && time.Until(due) > retryAfter {
+			due = time.Now().Add(retryAfter).Round(0)
+		}
+	}
+}
