@@ -42,7 +42,7 @@ func configCheckCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// A joiner inherits what it leaves out, so only a founder's ranges can be judged alone.
+		// A joiner inherits what it leaves out, so only the first server's ranges can be judged alone.
 		if c := resolved.Config; c.IsServer() && len(c.Servers) == 0 {
 			err = c.Cluster.WithDefaults().Validate()
 		}

@@ -70,10 +70,10 @@ func doctorCommand() *cobra.Command {
 func printReport(out io.Writer, r doctor.Report) error {
 	var rows [][]string
 	if r.Address.Addr.IsValid() {
-		rows = append(rows, []string{"Address", fmt.Sprintf("%s on %s: %s", r.Address.Addr, r.Address.Card, r.Address.Reason)})
+		rows = append(rows, []string{"Address", fmt.Sprintf("%s on %s: %s", r.Address.Addr, r.Address.Interface, r.Address.Reason)})
 	}
 	for _, c := range r.PassedOver {
-		rows = append(rows, []string{"Passed over", fmt.Sprintf("%s on %s: %s", c.Address, c.Card, c.Why)})
+		rows = append(rows, []string{"Passed over", fmt.Sprintf("%s on %s: %s", c.Address, c.Interface, c.Why)})
 	}
 	for _, p := range r.Peers {
 		var facts []string

@@ -49,7 +49,7 @@ func runCommand(role cluster.Role, short string) *cobra.Command {
 }
 
 func resetCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "reset --identity", Short: "Make a stopped node blank, so that it can join as a new one", Args: takes(0)}
+	cmd := &cobra.Command{Use: "reset --identity", Short: "Give a stopped node a new identity, so that it can join as a new node", Args: takes(0)}
 	identity := cmd.Flags().Bool("identity", false, "forget this node's key and its cluster")
 	locate := dataDirFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -63,7 +63,7 @@ func resetCommand() *cobra.Command {
 		if kept != "" {
 			fmt.Fprintf(cmd.OutOrStdout(), "The server's keys and data were moved to %s. Delete that once you do not need them.\n", kept)
 		}
-		fmt.Fprintln(cmd.OutOrStdout(), "This node is blank. Start it with --server and --token to join a cluster.")
+		fmt.Fprintln(cmd.OutOrStdout(), "This node now has no identity. Start it with --server and --token to join a cluster.")
 		return nil
 	}
 	return cmd

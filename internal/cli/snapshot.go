@@ -30,9 +30,9 @@ func snapshotCommand() *cobra.Command {
 	return cmd
 }
 
-// shelfCommand returns a command that takes the snapshot settings, which replace the server's for that one
+// storeCommand returns a command that takes the snapshot settings, which replace the server's for that one
 // call. As in k3s, they may be shortened: --s3-bucket, --dir, --name.
-func shelfCommand(use, short string, arguments int, run func(*cobra.Command, wire.Opener, adminapi.SnapshotRequest) error) *cobra.Command {
+func storeCommand(use, short string, arguments int, run func(*cobra.Command, wire.Opener, adminapi.SnapshotRequest) error) *cobra.Command {
 	var given []config.Flag
 	cmd := nodeCommand(use, short, arguments, func(cmd *cobra.Command, node wire.Opener, args []string) error {
 		for i, flag := range given {
@@ -65,7 +65,7 @@ func printEach(cmd *cobra.Command, verb string, locations []string, err error) e
 
 func snapshotSaveCommand() *cobra.Command {
 	var output string
-	cmd := shelfCommand("save", "Take a snapshot now", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) (err error) {
+	cmd := storeCommand("save", "Take a snapshot now", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) (err error) {
 		if output != "" {
 			if r.File, err = filepath.Abs(output); err != nil {
 				return err
@@ -79,14 +79,14 @@ func snapshotSaveCommand() *cobra.Command {
 }
 
 func snapshotPruneCommand() *cobra.Command {
-	return shelfCommand("prune", "Delete all but this server's newest snapshots of each name", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
+	return storeCommand("prune", "Delete all but this server's newest snapshots of each name", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
 		deleted, err := adminapi.PruneSnapshots.Call(cmd.Context(), node, r)
 		return printEach(cmd, "Deleted", deleted, err)
 	})
 }
 
 func snapshotDeleteCommand() *cobra.Command {
-	return shelfCommand("delete NAME", "Delete a snapshot", 1, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
+	return storeCommand("delete NAME", "Delete a snapshot", 1, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
 		deleted, err := adminapi.DeleteSnapshot.Call(cmd.Context(), node, r)
 		return printEach(cmd, "Deleted", deleted, err)
 	})
@@ -94,7 +94,7 @@ func snapshotDeleteCommand() *cobra.Command {
 
 func snapshotListCommand() *cobra.Command {
 	var asJSON *jsonFlag
-	cmd := shelfCommand("list", "List snapshots, and which token each needs", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
+	cmd := storeCommand("list", "List snapshots, and which token each needs", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
 		found, err := adminapi.ListSnapshots.Call(cmd.Context(), node, r)
 		if errors.Is(err, errNotRunning) { // which is when a list is needed most
 			found, err = listUnaided(cmd, r)
@@ -124,15 +124,15 @@ func listUnaided(cmd *cobra.Command, r adminapi.SnapshotRequest) ([]adminapi.Sna
 	if err != nil {
 		return nil, err
 	}
-	shelves, err := snapshots.NewShelves(c)
+	stores, err := snapshots.NewStores(c)
 	if err != nil {
 		return nil, err
 	}
-	return shelves.List(cmd.Context())
+	return stores.List(cmd.Context())
 }
 
 func snapshotRestoreCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "restore FILE", Short: "Rebuild the cluster from a snapshot, with this stopped or blank server as its only one", Args: takes(1)}
+	cmd := &cobra.Command{Use: "restore FILE", Short: "Rebuild the cluster from a snapshot, with this stopped or new server as its only one", Args: takes(1)}
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
 	resolve := settingFlags(cmd, cluster.Server, config.Sources{Installed: install.SettingsFile()})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

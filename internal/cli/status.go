@@ -60,7 +60,7 @@ func printStatus(out io.Writer, s adminapi.Status) error {
 		{"Cluster", cmp.Or(string(s.Cluster), "none yet")},
 	}
 	if a := s.Address; a.Addr.IsValid() {
-		rows = append(rows, []string{"Address", fmt.Sprintf("%s on %s: %s", a.Addr, a.Card, a.Reason)})
+		rows = append(rows, []string{"Address", fmt.Sprintf("%s on %s: %s", a.Addr, a.Interface, a.Reason)})
 	}
 	if s.SecondAddress.IsValid() {
 		rows = append(rows, []string{"", s.SecondAddress.String()})
@@ -108,12 +108,14 @@ func describeDatastore(d adminapi.Datastore) string {
 		return d.Location + ", which does not answer"
 	case !d.Quorum:
 		return d.Kind + ", with no quorum"
+	case len(d.Members) == 1:
+		return fmt.Sprintf("%s, led by %s; not highly available: 1 server", d.Kind, d.Leader)
 	case d.Tolerates == 0:
-		return fmt.Sprintf("%s, led by %s; it can take no failure", d.Kind, d.Leader)
+		return fmt.Sprintf("%s, led by %s; not highly available: one more failure would lose quorum", d.Kind, d.Leader)
 	case d.Tolerates == 1:
-		return fmt.Sprintf("%s, led by %s; it can take 1 failure", d.Kind, d.Leader)
+		return fmt.Sprintf("%s, led by %s; tolerates 1 failure", d.Kind, d.Leader)
 	}
-	return fmt.Sprintf("%s, led by %s; it can take %d failures", d.Kind, d.Leader, d.Tolerates)
+	return fmt.Sprintf("%s, led by %s; tolerates %d failures", d.Kind, d.Leader, d.Tolerates)
 }
 
 func memberRows(d adminapi.Datastore) [][]string {

@@ -70,17 +70,17 @@ func TestSealedRecord(t *testing.T) {
 	}
 }
 
-func TestStatement(t *testing.T) {
+func TestMembershipCert(t *testing.T) {
 	c := clustertest.New(t)
 	agent := c.Add("agent", cluster.Agent)
 	if _, err := agent.Membership.Open(identity.NewKey().ID()); err == nil {
 		t.Error("it holds for another key")
 	}
-	if _, err := agent.Membership.Statement.Open(clustertest.New(t).Trust().Authority); err == nil {
+	if _, err := agent.Membership.MembershipCert.Open(clustertest.New(t).Trust().CA); err == nil {
 		t.Error("it holds in another cluster")
 	}
 	promoted := agent.Membership
-	promoted.Statement.Claim = bytes.Replace(promoted.Statement.Claim, []byte(`"role":"agent"`), []byte(`"role":"server"`), 1)
+	promoted.MembershipCert.Claim = bytes.Replace(promoted.MembershipCert.Claim, []byte(`"role":"agent"`), []byte(`"role":"server"`), 1)
 	if _, err := promoted.Open(agent.ID()); err == nil {
 		t.Error("an agent can promote itself")
 	}

@@ -55,7 +55,7 @@ func (m Member) EtcdPeerURL() string { return "https://" + m.EtcdPeer().String()
 // Group is the Kubernetes group in each client certificate of a node, by which a removed one is known.
 func Group(id identity.ID) string { return "rove:node:" + string(id) }
 
-// Claim is what a statement says.
+// Claim is what a membership certificate says.
 type Claim struct {
 	Member
 	Epoch uint64 `json:"epoch"`
@@ -69,30 +69,30 @@ func (m Member) Barred() *Refusal {
 	return Refuse(Removed, "%s was removed from the cluster", m.Name)
 }
 
-// Statement is the authority's word that a key belongs to a member. It has no date, so that it holds
+// MembershipCert is the CA's word that a key belongs to a member. It has no date, so that it holds
 // under any clock; removal is what ends it.
-type Statement struct {
+type MembershipCert struct {
 	Claim     []byte `json:"claim"`
 	Signature []byte `json:"signature"`
 }
 
-const statementPurpose = "membership v1"
+const membershipPurpose = "membership v1"
 
 // Trust is what any member needs in order to know its cluster.
 type Trust struct {
-	Authority       pki.Certificate `json:"authority"`
-	ClientAuthority pki.Certificate `json:"clientAuthority"`
-	BeaconKey       []byte          `json:"beaconKey"`
-	Settings        Settings        `json:"settings"`
+	CA        pki.Certificate `json:"authority"`
+	ClientCA  pki.Certificate `json:"clientAuthority"`
+	BeaconKey []byte          `json:"beaconKey"`
+	Settings  Settings        `json:"settings"`
 }
 
 // ID returns the cluster's ID.
-func (t Trust) ID() ID { return IDOf(t.Authority.Digest()) }
+func (t Trust) ID() ID { return IDOf(t.CA.Digest()) }
 
-// CheckKey refuses an authority whose key is none of those given as ca-cert-hash, if any are.
-func CheckKey(authority pki.Certificate, hashes []string) error {
-	if len(hashes) > 0 && !slices.Contains(hashes, authority.KeyHash()) {
-		return Refuse(OtherCluster, "the authority of cluster %s does not match ca-cert-hash (kubeadm's caCertHashes)", IDOf(authority.Digest()))
+// CheckKey refuses a CA whose key is none of those given as ca-cert-hash, if any are.
+func CheckKey(ca pki.Certificate, hashes []string) error {
+	if len(hashes) > 0 && !slices.Contains(hashes, ca.KeyHash()) {
+		return Refuse(OtherCluster, "the CA of cluster %s does not match ca-cert-hash (kubeadm's caCertHashes)", IDOf(ca.Digest()))
 	}
 	return nil
 }
@@ -100,25 +100,25 @@ func CheckKey(authority pki.Certificate, hashes []string) error {
 // Validate reports what a Trust that was read from somewhere lacks.
 func (t Trust) Validate() error {
 	s := t.Settings
-	if t.Authority.IsZero() || t.ClientAuthority.IsZero() || len(t.BeaconKey) != keySize ||
+	if t.CA.IsZero() || t.ClientCA.IsZero() || len(t.BeaconKey) != keySize ||
 		len(s.PodRanges) == 0 || len(s.ServiceRanges) == 0 || len(s.DNS) == 0 {
 		return errors.New("a part of it is missing")
 	}
 	return nil
 }
 
-// Open returns what the statement claims, if authority made it.
-func (s Statement) Open(authority pki.Certificate) (claim Claim, err error) {
-	if !authority.Verify(statementPurpose, s.Claim, s.Signature) {
-		return claim, errors.New("the membership statement is not this cluster's")
+// Open returns what the membership certificate claims, if ca made it.
+func (s MembershipCert) Open(ca pki.Certificate) (claim Claim, err error) {
+	if !ca.Verify(membershipPurpose, s.Claim, s.Signature) {
+		return claim, errors.New("the membership certificate is not this cluster's")
 	}
 	return claim, json.Unmarshal(s.Claim, &claim)
 }
 
 // Membership is what a node keeps of having joined.
 type Membership struct {
-	Trust     Trust     `json:"trust"`
-	Statement Statement `json:"statement"`
+	Trust          Trust          `json:"trust"`
+	MembershipCert MembershipCert `json:"statement"`
 }
 
 // Membership issues m's.
@@ -127,8 +127,8 @@ func (r Record) Membership(m Member) (Membership, error) {
 	if err != nil {
 		return Membership{}, err
 	}
-	signature, err := r.Authorities.Serving.SignFor(statementPurpose, claim)
-	return Membership{Trust: r.Trust(), Statement: Statement{Claim: claim, Signature: signature}}, err
+	signature, err := r.CAs.Serving.SignFor(membershipPurpose, claim)
+	return Membership{Trust: r.Trust(), MembershipCert: MembershipCert{Claim: claim, Signature: signature}}, err
 }
 
 // Open returns what the membership claims, if it is whole and is for this node.
@@ -136,7 +136,7 @@ func (m Membership) Open(id identity.ID) (Claim, error) {
 	if err := m.Trust.Validate(); err != nil {
 		return Claim{}, err
 	}
-	claim, err := m.Statement.Open(m.Trust.Authority)
+	claim, err := m.MembershipCert.Open(m.Trust.CA)
 	if err == nil && claim.ID() != id {
 		return Claim{}, errors.New("it is for another node's key")
 	}

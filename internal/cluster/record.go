@@ -1,4 +1,4 @@
-// Package cluster is what a cluster knows about itself: its record, its roster, and the statements
+// Package cluster is what a cluster knows about itself: its record, its roster, and the membership certificates
 // by which members know each other. It only decides: no file, network or clock.
 package cluster
 
@@ -15,27 +15,27 @@ import (
 	"rove/internal/cluster/token"
 )
 
-// ID names a cluster. It is the beginning of its authority's digest, as a token shows it.
+// ID names a cluster. It is the beginning of its CA's digest, as a token shows it.
 type ID string
 
-// IDOf returns the ID of the cluster whose authority has this digest.
+// IDOf returns the ID of the cluster whose CA has this digest.
 func IDOf(digest string) ID { return ID(digest[:min(12, len(digest))]) }
 
-// Authorities are kept apart so that a certificate for one purpose is worth nothing for another.
-type Authorities struct {
-	// Serving is "the authority": tokens pin it, and it signs membership statements.
-	Serving    pki.Authority `json:"serving"`
-	Client     pki.Authority `json:"client"`
-	Etcd       pki.Authority `json:"etcd"`
-	FrontProxy pki.Authority `json:"frontProxy"`
+// CAs are kept apart so that a certificate for one purpose is worth nothing for another.
+type CAs struct {
+	// Serving is the cluster CA: tokens pin it, and it signs membership certificates.
+	Serving    pki.CA `json:"serving"`
+	Client     pki.CA `json:"client"`
+	Etcd       pki.CA `json:"etcd"`
+	FrontProxy pki.CA `json:"frontProxy"`
 }
 
 // Record holds a cluster's secrets and settings. Only servers see it.
 type Record struct {
 	// Epoch rises when a cluster is rebuilt, to fence the servers from before.
-	Epoch       uint64      `json:"epoch"`
-	Settings    Settings    `json:"settings"`
-	Authorities Authorities `json:"authorities"`
+	Epoch    uint64   `json:"epoch"`
+	Settings Settings `json:"settings"`
+	CAs      CAs      `json:"authorities"`
 
 	ServiceAccountKey string `json:"serviceAccountKey"`
 	// SecretsKey encrypts Secrets at rest.
@@ -67,9 +67,9 @@ func NewRecord(stated Settings, serverSecret, agentSecret string) (Record, error
 			*secret = token.NewSecret()
 		}
 	}
-	for name, authority := range r.Authorities.byName() {
+	for name, ca := range r.CAs.byName() {
 		var err error
-		if *authority, err = pki.NewAuthority("rove " + name + " authority"); err != nil {
+		if *ca, err = pki.NewCA("rove " + name + " CA"); err != nil {
 			return Record{}, err
 		}
 	}
@@ -82,15 +82,15 @@ func NewRecord(stated Settings, serverSecret, agentSecret string) (Record, error
 	return r, nil
 }
 
-func (a *Authorities) byName() map[string]*pki.Authority {
-	return map[string]*pki.Authority{"serving": &a.Serving, "client": &a.Client, "etcd": &a.Etcd, "front-proxy": &a.FrontProxy}
+func (a *CAs) byName() map[string]*pki.CA {
+	return map[string]*pki.CA{"serving": &a.Serving, "client": &a.Client, "etcd": &a.Etcd, "front-proxy": &a.FrontProxy}
 }
 
 // Validate reports what a record that was read from somewhere lacks.
 func (r Record) Validate() error {
-	for name, authority := range r.Authorities.byName() {
-		if authority.IsZero() {
-			return fmt.Errorf("it has no %s authority", name)
+	for name, ca := range r.CAs.byName() {
+		if ca.IsZero() {
+			return fmt.Errorf("it has no %s CA", name)
 		}
 	}
 	for _, key := range [][]byte{r.SecretsKey, r.BeaconKey, r.DataKey} {
@@ -116,16 +116,16 @@ func (r Record) ID() ID { return r.Trust().ID() }
 
 // Token pins secret to this cluster.
 func (r Record) Token(secret string) token.Token {
-	return token.Token{Pin: r.Authorities.Serving.Certificate.Digest(), Secret: secret}
+	return token.Token{Pin: r.CAs.Serving.Certificate.Digest(), Secret: secret}
 }
 
 // Trust returns the part of the record that agents get too.
 func (r Record) Trust() Trust {
 	return Trust{
-		Authority:       r.Authorities.Serving.Certificate,
-		ClientAuthority: r.Authorities.Client.Certificate,
-		BeaconKey:       r.BeaconKey,
-		Settings:        r.Settings,
+		CA:        r.CAs.Serving.Certificate,
+		ClientCA:  r.CAs.Client.Certificate,
+		BeaconKey: r.BeaconKey,
+		Settings:  r.Settings,
 	}
 }
 

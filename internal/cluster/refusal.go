@@ -41,7 +41,7 @@ var remedies = map[Reason]string{
 	OtherCluster:   "check that --server, --token and --datastore-endpoint are of one cluster; to leave a cluster for another, run rove reset --identity",
 	NameTaken:      "choose another --node-name; if the old node is gone for good, run rove node remove NAME on a server",
 	BadName:        "choose another --node-name",
-	NoPodRange:     "free a range with rove node remove NAME on a server; cluster-cidr cannot grow after founding",
+	NoPodRange:     "free a range with rove node remove NAME on a server; cluster-cidr cannot grow once the cluster exists",
 	Conflict:       "leave the setting out, and the cluster's value applies",
 	Removed:        "to join again, " + rejoin + ", or with the cluster's --datastore-endpoint and --token",
 	Clone:          "to make this copy a node of its own, " + rejoin + " and another name",

@@ -19,8 +19,8 @@ type Roster struct {
 	Removed  []identity.ID `json:"removed,omitempty"`
 	LastSeat uint16        `json:"lastSeat"`
 	// TLSNames is the union of every server's tls-san. It outlasts the server that gave a name.
-	TLSNames []string `json:"tlsNames,omitempty"`
-	Tickets  []Ticket `json:"tickets,omitempty"`
+	TLSNames   []string    `json:"tlsNames,omitempty"`
+	JoinTokens []JoinToken `json:"tickets,omitempty"`
 }
 
 // Entry is a member, and how far it has come.
@@ -166,7 +166,7 @@ func (r Roster) WithTLSNames(names []string) Roster {
 	return r
 }
 
-// Accounting lists each of the members that hold a statement but are unknown here, or else removes it: a
+// Accounting lists each of the members that hold a membership certificate but are unknown here, or else removes it: a
 // server, or an agent whose name or pod range has been given away.
 func (r Roster) Accounting(members []Member) Roster {
 	for _, m := range members {

@@ -54,8 +54,8 @@ type Settings struct {
 	// ViaExternal sends pod traffic to nodes' external addresses.
 	ViaExternal Flag `json:"viaExternal,omitempty"`
 
-	// Switches alone can change after founding.
-	Switches Switches `json:"switches,omitzero"`
+	// Addons alone can change once the cluster exists.
+	Addons Addons `json:"switches,omitzero"`
 }
 
 type familyDefaults struct {
@@ -78,7 +78,7 @@ func familiesOf(ranges []netip.Prefix) (families []wellknown.Family) {
 	return families
 }
 
-// WithDefaults fills in what a founder left unsaid. Either kind of range gives the other its families.
+// WithDefaults fills in what the first server left unsaid. Either kind of range gives the other its families.
 func (s Settings) WithDefaults() Settings {
 	if len(s.PodRanges)+len(s.ServiceRanges) == 0 {
 		s.PodRanges = []netip.Prefix{defaults[wellknown.IPv4].pods}
@@ -121,7 +121,7 @@ func (s Settings) NodeLocals() (addrs []netip.Addr) {
 // APIService is the address of the kubernetes Service.
 func (s Settings) APIService() netip.Addr { return wellknown.Nth(s.ServiceRanges[0], 1) }
 
-// Validate reports why no cluster could be founded on complete settings.
+// Validate reports why no cluster could be created with complete settings.
 func (s Settings) Validate() error {
 	if !slices.Equal(s.Families(), familiesOf(s.ServiceRanges)) {
 		return fmt.Errorf("cluster-cidr %s and service-cidr %s must have the same families, in the same order", Commas(s.PodRanges), Commas(s.ServiceRanges))
@@ -157,7 +157,7 @@ func (s Settings) Agrees(stated Settings) error {
 	if s.VPN == Tailscale && stated.VPN == NoVPN {
 		return Refuse(NotOnVPN, "the cluster's pod network runs over %s, and this machine is not logged in to it", s.VPN)
 	}
-	conflicts := s.Switches.conflicts(stated.Switches)
+	conflicts := s.Addons.conflicts(stated.Addons)
 	theirs := stated.byName()
 	for i, ours := range s.WithDefaults().byName() {
 		if value := theirs[i].value; value != "" && value != ours.value {
@@ -172,7 +172,7 @@ func (s Settings) Agrees(stated Settings) error {
 
 // Fixed leaves out what a server that has joined may change.
 func (s Settings) Fixed() Settings {
-	s.Switches = Switches{}
+	s.Addons = Addons{}
 	return s
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 // disableable are the built-in services that the disable setting speaks for.
-var disableable = []cluster.Builtin{cluster.CoreDNS, cluster.ServiceLB, cluster.Traefik, cluster.LocalStorage, cluster.MetricsServer, cluster.Runtimes}
+var disableable = []cluster.Addon{cluster.CoreDNS, cluster.ServiceLB, cluster.Traefik, cluster.LocalStorage, cluster.MetricsServer, cluster.Runtimes}
 
 // builtinSettings are the rows of the table that are about the built-in services.
 var builtinSettings = []Setting{
@@ -24,17 +24,17 @@ var builtinSettings = []Setting{
 	{
 		Name: "disable-network-policy", ClusterWide: true,
 		Help:  "do not enforce NetworkPolicy",
-		field: builtinSwitch(cluster.NetworkPolicy),
+		field: addonSetting(cluster.NetworkPolicy),
 	},
 	{
 		Name: "disable-helm-controller", ClusterWide: true,
 		Help:  "do not install HelmCharts",
-		field: builtinSwitch(cluster.HelmController),
+		field: addonSetting(cluster.HelmController),
 	},
 	{
 		Name: "disable-kube-proxy", ClusterWide: true,
 		Help:  "run no kube-proxy, for a CNI that replaces it",
-		field: builtinSwitch(cluster.KubeProxy),
+		field: addonSetting(cluster.KubeProxy),
 	},
 	{
 		Name:  "default-local-storage-path",
@@ -48,14 +48,14 @@ var builtinSettings = []Setting{
 	},
 }
 
-func (c *Config) setSwitch(b cluster.Builtin, off bool) {
-	if c.Cluster.Switches.Off == nil {
-		c.Cluster.Switches.Off = map[cluster.Builtin]bool{}
+func (c *Config) setSwitch(b cluster.Addon, off bool) {
+	if c.Cluster.Addons.Off == nil {
+		c.Cluster.Addons.Off = map[cluster.Addon]bool{}
 	}
-	c.Cluster.Switches.Off[b] = off
+	c.Cluster.Addons.Off[b] = off
 }
 
-func builtinSwitch(b cluster.Builtin) field {
+func addonSetting(b cluster.Addon) field {
 	return field{Switch, "", func(c *Config, v value) (string, error) {
 		off, err := ParseBool(v.text)
 		c.setSwitch(b, off)
@@ -77,10 +77,10 @@ func storeDisable(c *Config, v value) (string, error) {
 	name := strings.ToLower(v.text)
 	name = cmp.Or(rke2Names[name], name)
 	for _, b := range disableable {
-		c.setSwitch(b, c.Cluster.Switches.Off[b] || string(b) == name)
+		c.setSwitch(b, c.Cluster.Addons.Off[b] || string(b) == name)
 	}
 	c.disablesFlannel = c.disablesFlannel || name == flannel
-	if name != "none" && name != flannel && !slices.Contains(disableable, cluster.Builtin(name)) {
+	if name != "none" && name != flannel && !slices.Contains(disableable, cluster.Addon(name)) {
 		return "", errors.New("write coredns, servicelb, traefik, local-storage, metrics-server, runtimes or none; to leave a manifest out, put FILE.skip beside it")
 	}
 	return name, nil

@@ -28,9 +28,9 @@ type Config struct {
 	LogFile      string
 	LogToConsole bool
 
-	Servers       []Seed
-	AuthorityKeys []string
-	Token         Secret
+	Servers     []Seed
+	CAKeyHashes []string
+	Token       Secret
 
 	NodeName                     string
 	WithNodeID                   bool

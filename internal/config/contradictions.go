@@ -27,9 +27,9 @@ func broken(rules []rule) (faults []error) {
 func (c Config) contradictions() []error {
 	faults := broken([]rule{
 		{c.BootstrapExpect > 0 && len(c.Servers) == 0, "bootstrap-expect needs server, to find the other servers: give each of their addresses, or a name for all"},
-		{c.BootstrapExpect > 0 && c.ClusterInit, "bootstrap-expect and cluster-init each say who founds the cluster: keep bootstrap-expect"},
+		{c.BootstrapExpect > 0 && c.ClusterInit, "bootstrap-expect and cluster-init each say who creates the cluster: keep bootstrap-expect"},
 		{
-			len(c.AuthorityKeys) > 0 && (len(c.Servers) == 0 || c.BootstrapExpect > 0 || c.ClusterInit || c.DatastoreEndpoint.IsSet()),
+			len(c.CAKeyHashes) > 0 && (len(c.Servers) == 0 || c.BootstrapExpect > 0 || c.ClusterInit || c.DatastoreEndpoint.IsSet()),
 			"ca-cert-hash is for joining through a server: give server, and none of cluster-init, bootstrap-expect and datastore-endpoint",
 		},
 		{

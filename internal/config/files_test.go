@@ -101,7 +101,7 @@ func TestSourcesAreAlike(t *testing.T) {
 	word := func() string { return string(rune('a'+random.IntN(26))) + strconv.Itoa(random.IntN(1000)) }
 	texts := map[string]func() string{
 		"":     func() string { return []string{"true", "yes", "False", "0"}[random.IntN(4)] },
-		"TEXT": word, "NAME": word, "CARD": word,
+		"TEXT": word, "NAME": word, "INTERFACE": word,
 		"N":          func() string { return strconv.Itoa(1 + random.IntN(9)) },
 		"MODE":       func() string { return fmt.Sprintf([]string{"%o", "0%o"}[random.IntN(2)], random.IntN(0o777)) },
 		"PATH":       func() string { return "/" + word() + " #: " + word() },

@@ -15,7 +15,7 @@ const (
 
 // foreignSettings are k3s's names for what rove does anyway, or does not do.
 var foreignSettings = slices.Concat([]Setting{
-	alreadySo("prefer-bundled-bin", "containerd always finds rove's own programs first"),
+	noEffect("prefer-bundled-bin", "containerd always finds rove's own programs first"),
 	refusedSwitch("docker", "rove has no Docker shim: run cri-dockerd, and give its socket as container-runtime-endpoint"),
 	refusedSwitch("rootless", "running pods needs root; a server with disable-agent does not"),
 	refusedSwitch("selinux", "rove has no SELinux policy: leave it out, or run a containerd that has one at container-runtime-endpoint"),
@@ -24,9 +24,9 @@ var foreignSettings = slices.Concat([]Setting{
 	refused("flannel-cni-conf", ownCNI),
 	refused("airgap-extra-registry", "imported images keep their names: tag them as pods will ask for them"),
 }, forServers([]Setting{
-	alreadySo("secrets-encryption", "Secrets are always encrypted in the datastore"),
-	alreadySo("disable-cloud-controller", "rove runs no cloud controller; for an outside one, give kubelet-arg cloud-provider=external"),
-	alreadySo("tls-san-security", "the API's certificate never takes a name from a caller; add names with tls-san"),
+	noEffect("secrets-encryption", "Secrets are always encrypted in the datastore"),
+	noEffect("disable-cloud-controller", "rove runs no cloud controller; for an outside one, give kubelet-arg cloud-provider=external"),
+	noEffect("tls-san-security", "the API's certificate never takes a name from a caller; add names with tls-san"),
 	refusedSwitch("embedded-registry", "rove has no registry: put archives in agent/images, or name a mirror in registries.yaml"),
 	refusedSwitch("disable-apiserver", allRoles),
 	refusedSwitch("disable-etcd", allRoles),
@@ -39,9 +39,9 @@ var foreignSettings = slices.Concat([]Setting{
 	refused("kube-cloud-controller-manager-arg", "rove runs no cloud controller: leave it out"),
 }))
 
-// alreadySo is a switch for something that is always so. Turning it off is noted.
-func alreadySo(name, why string) Setting {
-	return Setting{Name: name, Class: AlreadySo, Help: why, field: field{Switch, "", func(c *Config, v value) (string, error) {
+// noEffect is a switch for something that is always so. Turning it off is noted.
+func noEffect(name, why string) Setting {
+	return Setting{Name: name, Class: NoEffect, Help: why, field: field{Switch, "", func(c *Config, v value) (string, error) {
 		on, err := ParseBool(v.text)
 		if err == nil && !on {
 			c.notes = append(c.notes, fmt.Sprintf("%s: %s cannot be false: %s", v.from, name, why))

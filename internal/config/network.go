@@ -24,8 +24,8 @@ var networkSettings = []Setting{
 	},
 	{
 		Name: "node-iface", Alias: "flannel-iface",
-		Help:  "use this card's address, and wait while it has none",
-		field: one("CARD", parseCard, func(c *Config) *string { return &c.NodeIface }),
+		Help:  "use this interface's address, and wait while it has none",
+		field: one("INTERFACE", parseInterface, func(c *Config) *string { return &c.NodeIface }),
 	},
 	{
 		Name:  "node-external-ip",
@@ -58,32 +58,32 @@ var networkSettings = []Setting{
 		field: secret(func(c *Config) *Secret { return &c.VPNAuth }).then(func(c *Config) { c.Cluster.VPN = cluster.Tailscale }),
 	},
 	{
-		Name: "cluster-cidr", Default: cluster.Commas(founding.PodRanges), ServerOnly: true, ClusterWide: true,
+		Name: "cluster-cidr", Default: cluster.Commas(defaults.PodRanges), ServerOnly: true, ClusterWide: true,
 		Help:  "the range of pods' addresses in each family; a node takes a /24, or a /64",
 		field: perFamily("RANGE", parseNetwork, func(c *Config) *[]netip.Prefix { return &c.Cluster.PodRanges }),
 	},
 	{
-		Name: "service-cidr", Default: cluster.Commas(founding.ServiceRanges), ServerOnly: true, ClusterWide: true,
+		Name: "service-cidr", Default: cluster.Commas(defaults.ServiceRanges), ServerOnly: true, ClusterWide: true,
 		Help:  "the range of Services' addresses",
 		field: perFamily("RANGE", parseNetwork, func(c *Config) *[]netip.Prefix { return &c.Cluster.ServiceRanges }),
 	},
 	{
-		Name: "cluster-dns", Default: cluster.Commas(founding.DNS), ServerOnly: true, ClusterWide: true,
+		Name: "cluster-dns", Default: cluster.Commas(defaults.DNS), ServerOnly: true, ClusterWide: true,
 		Help:  "the DNS Service's address; unless given, the tenth in service-cidr",
 		field: perFamily("ADDRESS", parseAddress, func(c *Config) *[]netip.Addr { return &c.Cluster.DNS }),
 	},
 	{
-		Name: "cluster-domain", Default: founding.Domain, ServerOnly: true, ClusterWide: true,
+		Name: "cluster-domain", Default: defaults.Domain, ServerOnly: true, ClusterWide: true,
 		Help:  "the DNS domain of Services",
 		field: one("DOMAIN", parseDomain, func(c *Config) *string { return &c.Cluster.Domain }),
 	},
 	{
-		Name: "service-node-port-range", Default: founding.NodePorts, ServerOnly: true, ClusterWide: true,
+		Name: "service-node-port-range", Default: defaults.NodePorts, ServerOnly: true, ClusterWide: true,
 		Help:  "the ports that NodePort Services may take",
 		field: one("FIRST-LAST", parsePortRange, func(c *Config) *string { return &c.Cluster.NodePorts }),
 	},
 	{
-		Name: "flannel-backend", Default: string(founding.Backend), ServerOnly: true, ClusterWide: true,
+		Name: "flannel-backend", Default: string(defaults.Backend), ServerOnly: true, ClusterWide: true,
 		Help:  "how pods reach other nodes: vxlan, host-gw on one LAN, or none to bring a CNI of your own",
 		field: one("BACKEND", parseBackend, func(c *Config) *cluster.Backend { return &c.Cluster.Backend }),
 	},
@@ -164,7 +164,7 @@ func (c Config) VPN() (tailscale.Auth, error) {
 
 // Demand returns what is asked of the node's addresses in a cluster with these settings.
 func (c Config) Demand(settings cluster.Settings) nodeip.Demand {
-	d := nodeip.Demand{Families: settings.Families(), Card: c.NodeIface, OnVPN: settings.VPN == cluster.Tailscale}
+	d := nodeip.Demand{Families: settings.Families(), Interface: c.NodeIface, OnVPN: settings.VPN == cluster.Tailscale}
 	for _, r := range c.NodeIPs {
 		d.Ranges = append(d.Ranges, r.Prefix)
 	}

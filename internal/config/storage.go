@@ -46,7 +46,7 @@ var storageSettings = []Setting{
 	},
 	{
 		Name: "datastore-cafile", K3s: "K3S_DATASTORE_CAFILE",
-		Help:  "the authority that vouches for the datastore",
+		Help:  "the CA that vouches for the datastore",
 		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.DatastoreTLS.CA }),
 	},
 	{
@@ -106,7 +106,7 @@ var storageSettings = []Setting{
 	},
 	{
 		Name:  "etcd-s3-endpoint-ca",
-		Help:  "the authority that vouches for the S3 server",
+		Help:  "the CA that vouches for the S3 server",
 		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.S3.CA }),
 	},
 	{

@@ -22,7 +22,7 @@ type Setting struct {
 
 	Class      Class
 	ServerOnly bool
-	// ClusterWide settings are fixed by the founder. Their default applies only then; a joiner inherits.
+	// ClusterWide settings are fixed by the first server. Their default applies only then; a joiner inherits.
 	ClusterWide bool
 
 	field
@@ -34,7 +34,7 @@ type Class int
 // The classes. For the last two, Help says why, or what to do instead.
 const (
 	Honoured Class = iota
-	AlreadySo
+	NoEffect
 	Refused
 )
 
@@ -47,7 +47,7 @@ func (s Setting) Variable() string { return variable(s.Name) }
 // DefaultFile is where settings are read from unless --config says otherwise.
 const DefaultFile = "/etc/rove/config.yaml"
 
-var founding = cluster.Settings{}.WithDefaults()
+var defaults = cluster.Settings{}.WithDefaults()
 
 // Table declares every setting.
 var Table = slices.Concat(nodeSettings, networkSettings, runtimeSettings, forServers(builtinSettings), forServers(storageSettings), foreignSettings)
@@ -60,13 +60,13 @@ var nodeSettings = []Setting{
 	},
 	{
 		Name: "token", Short: "t", K3s: "K3S_TOKEN",
-		Help:  "the secret that admits this node; a founder makes one if none is given",
+		Help:  "the secret that admits this node; the first server makes one if none is given",
 		field: secret(func(c *Config) *Secret { return &c.Token }),
 	},
 	{
 		Name:  "ca-cert-hash",
-		Help:  "join only a cluster whose authority has this key, written as kubeadm does",
-		field: list("HASH", parseKeyHash, func(c *Config) *[]string { return &c.AuthorityKeys }),
+		Help:  "join only a cluster whose CA has this key, written as kubeadm does",
+		field: list("HASH", parseKeyHash, func(c *Config) *[]string { return &c.CAKeyHashes }),
 	},
 	{
 		Name: "data-dir", Short: "d", Default: "/var/lib/rove",
@@ -171,7 +171,7 @@ var nodeSettings = []Setting{
 	},
 	{
 		Name: "bootstrap-expect", ServerOnly: true,
-		Help:  "if no cluster answers at server, elect a founder once this many blank servers have met",
+		Help:  "if no cluster answers at server, elect the first server once this many new servers have met",
 		field: one("N", parseCount, func(c *Config) *int { return &c.BootstrapExpect }),
 	},
 	{
@@ -277,7 +277,7 @@ var nodeSettings = []Setting{
 
 	{
 		Name: "agent-token", K3s: "K3S_AGENT_TOKEN", ServerOnly: true, ClusterWide: true,
-		Help:  "a secret that admits agents only; a founder makes one if none is given",
+		Help:  "a secret that admits agents only; the first server makes one if none is given",
 		field: secret(func(c *Config) *Secret { return &c.AgentToken }),
 	},
 }

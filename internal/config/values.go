@@ -135,9 +135,9 @@ func parseNodeName(text string) (string, error) {
 	return name, nil
 }
 
-func parseCard(text string) (string, error) {
+func parseInterface(text string) (string, error) {
 	if len(text) > 15 || strings.ContainsAny(text, "/ \t\n") {
-		return "", errors.New("write a card's name as ip link shows it")
+		return "", errors.New("write an interface's name as ip link shows it")
 	}
 	return text, nil
 }

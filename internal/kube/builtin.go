@@ -42,7 +42,7 @@ func ApplyBuiltins(ctx context.Context, client kubernetes.Interface, settings cl
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
 	dns := DNS(settings).Remove
-	if settings.Switches.On(cluster.CoreDNS) {
+	if settings.Addons.On(cluster.CoreDNS) {
 		dns = DNS(settings).Apply
 	}
 	return errors.Join(applyNetworkRole(ctx, client), dns(ctx, client), applyAPIEndpoints(ctx, client, settings.Primary()))

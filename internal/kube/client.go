@@ -30,10 +30,10 @@ type Client struct {
 }
 
 // NewClient returns a client that follows the renewals of its bundle. serverName may be empty.
-func NewClient(server netip.AddrPort, serverName string, authority pki.Certificate, bundle string) (c Client, err error) {
+func NewClient(server netip.AddrPort, serverName string, ca pki.Certificate, bundle string) (c Client, err error) {
 	config := &rest.Config{
 		Host:            "https://" + server.String(),
-		TLSClientConfig: rest.TLSClientConfig{ServerName: serverName, CAData: authority.PEM(), CertFile: bundle, KeyFile: bundle},
+		TLSClientConfig: rest.TLSClientConfig{ServerName: serverName, CAData: ca.PEM(), CertFile: bundle, KeyFile: bundle},
 		UserAgent:       "rove",
 		WarningHandler:  rest.NoWarnings{},
 		QPS:             100,

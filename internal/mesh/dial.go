@@ -58,7 +58,7 @@ func (m *Mesh) dialLoop(ctx context.Context) {
 
 // keepDialling dials target for as long as it is wanted. The links that it makes last until ctx ends.
 func (m *Mesh) keepDialling(ctx, wanted context.Context, target string, wait time.Duration) {
-	defer m.Board.Clear(health.OtherCluster, target)
+	defer m.Conditions.Clear(health.OtherCluster, target)
 	moved, unsubscribe := observe.Wake(m.Network)
 	defer unsubscribe()
 	for began := time.Now(); ; wait = m.situation().redial(time.Since(began)) {
@@ -74,7 +74,7 @@ func (m *Mesh) keepDialling(ctx, wanted context.Context, target string, wait tim
 			m.hints.drop(target) // it is known who is there
 		}
 		if refusal, ok := errors.AsType[*cluster.Refusal](err); ok && refusal.Reason == cluster.OtherCluster && slices.Contains(m.Book.Own().Seeds, target) {
-			m.Board.Raise(health.OtherCluster, target, fmt.Sprintf("the server at %s is not this node's: %s", target, refusal.Detail))
+			m.Conditions.Raise(health.OtherCluster, target, fmt.Sprintf("the server at %s is not this node's: %s", target, refusal.Detail))
 		}
 	}
 }
@@ -99,12 +99,12 @@ func (m *Mesh) dial(ctx, wanted context.Context, addr netip.AddrPort) (server st
 	if away, ok := errors.AsType[link.TurnedAway](err); ok && slices.Contains(final, away.Reason) {
 		m.Expel(away)
 	} else if ok && away.Reason == cluster.VersionSkew {
-		m.Board.Raise(health.VersionSkew, away.By, away.Error())
+		m.Conditions.Raise(health.VersionSkew, away.By, away.Error())
 	}
 	if err != nil {
 		return "", err
 	}
-	m.Board.Clear(health.VersionSkew, conn.Peer.Name)
+	m.Conditions.Clear(health.VersionSkew, conn.Peer.Name)
 	l, err := link.New(ctx, conn, true)
 	if err != nil {
 		return "", err
@@ -128,7 +128,7 @@ var final = []cluster.Reason{cluster.Removed, cluster.Clone, cluster.RolledBack}
 
 // SeekOriginal asks at this disk's former addresses whether it is running there too, and again whenever the
 // network changes, until ctx ends. No other server may be there to notice a clone of the only one.
-func (m *Mesh) SeekOriginal(ctx context.Context, former addrbook.Card) {
+func (m *Mesh) SeekOriginal(ctx context.Context, former addrbook.NodeInfo) {
 	observe.Loop{Inputs: []observe.Source{m.Network}, Step: func(context.Context) error {
 		for _, addr := range former.Addresses {
 			go m.seekTwin(ctx, netip.AddrPortFrom(addr, former.Port))
@@ -189,8 +189,8 @@ func (m *Mesh) Suggest(target string) {
 	}
 }
 
-// Rumour has the mesh try where a server's card says that it is, unless it is linked.
-func (m *Mesh) Rumour(server addrbook.Page) {
+// Rumour has the mesh try where a server's node info says that it is, unless it is linked.
+func (m *Mesh) Rumour(server addrbook.Entry) {
 	if _, linked := newest(m.Servers(), server.ID()); !linked && !m.Book.Bars(server.Claim) {
 		for _, target := range server.Direct() {
 			m.Suggest(target)

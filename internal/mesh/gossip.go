@@ -21,8 +21,8 @@ const Gossip wire.Method[wire.None, wire.None] = "gossip"
 type News struct {
 	// Serving is whether its API server is ready.
 	Serving bool `json:"serving,omitempty"`
-	// Roll is nil until it has called one.
-	Roll *Roll `json:"roll,omitempty"`
+	// Presence is nil until it has called one.
+	Presence *Presence `json:"roll,omitempty"`
 }
 
 // Bulletin is one message of the stream. Removed is sent only when it has grown.
@@ -38,7 +38,7 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 	if !m.adopt(l) {
 		return
 	}
-	m.Book.Add(l.Peer.Page)
+	m.Book.Add(l.Peer.Entry)
 	m.Book.Note(l.ID, func(n *addrbook.Notes) { n.Met = l.Peer.Boot })
 	m.Log.Info("link up", "peer", l.Peer.Name, "local", l.Local, "remote", l.Remote)
 	defer m.Log.Info("link down", "peer", l.Peer.Name, "remote", l.Remote)
@@ -46,14 +46,14 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 		m.links = slices.DeleteFunc(m.links, func(other Linked) bool { return other.Link == l })
 	})
 
-	cards := m.Book.Exchange()
-	go m.tell(l, stream, cards)
+	infos := m.Book.Exchange()
+	go m.tell(l, stream, infos)
 	for {
 		r, err := wire.Receive[Bulletin](stream, wire.FromMember)
 		if err != nil {
 			return
 		}
-		m.hear(l, r, cards)
+		m.hear(l, r, infos)
 	}
 }
 
@@ -89,8 +89,8 @@ func (m *Mesh) change(edit func()) {
 	m.Notify()
 }
 
-func (m *Mesh) hear(l *link.Link, r Bulletin, cards *addrbook.Exchange) {
-	// Cards speak for themselves. The rest is hearsay, and only a server's is believed.
+func (m *Mesh) hear(l *link.Link, r Bulletin, infos *addrbook.Exchange) {
+	// Node infos speak for themselves. The rest is hearsay, and only a server's is believed.
 	if l.Peer.IsServer() && !m.Book.Bars(l.Peer.Claim) {
 		m.Book.Remove(r.Removed)
 		m.change(func() {
@@ -99,19 +99,19 @@ func (m *Mesh) hear(l *link.Link, r Bulletin, cards *addrbook.Exchange) {
 			}
 		})
 	}
-	cards.Take(r.Offer)
+	infos.Take(r.Offer)
 }
 
 // tell sends what is new, until l dies.
-func (m *Mesh) tell(l *link.Link, stream net.Conn, cards *addrbook.Exchange) {
+func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange) {
 	var told News
 	toldRemoved := 0
 	observe.Loop{
-		Inputs: []observe.Source{m.Book, m.Serving, &m.roll, cards},
+		Inputs: []observe.Source{m.Book, m.Serving, &m.presence, infos},
 		Step: func(context.Context) error {
-			r := Bulletin{Offer: cards.Next()}
+			r := Bulletin{Offer: infos.Next()}
 			if m.Book.Own().IsServer() {
-				r.News = News{Serving: m.Serving.Get(), Roll: m.roll.Get()}
+				r.News = News{Serving: m.Serving.Get(), Presence: m.presence.Get()}
 				if removed := m.Book.Removed(); len(removed) > toldRemoved {
 					r.Removed, toldRemoved = removed, len(removed)
 				}

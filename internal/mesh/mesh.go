@@ -35,9 +35,9 @@ type Options struct {
 	// Serving is whether this node's own API server is ready, which its peers are told.
 	Serving *observe.Value[bool]
 	// Expel is called when the cluster will not have this node.
-	Expel func(error)
-	Board *health.Board
-	Log   *slog.Logger
+	Expel      func(error)
+	Conditions *health.Conditions
+	Log        *slog.Logger
 }
 
 // Mesh is a node's links. It notifies when they change.
@@ -49,7 +49,7 @@ type Mesh struct {
 
 	endpoint *link.Endpoint
 	hints    hints
-	roll     observe.Value[*Roll]
+	presence observe.Value[*Presence]
 
 	mu    sync.Mutex
 	links []Linked
@@ -79,7 +79,7 @@ func (m *Mesh) Run(ctx context.Context) {
 	wg.Go(func() { m.sendBeacons(ctx) })
 	wg.Go(func() { m.hearBeacons(ctx) })
 	if m.Book.Own().IsServer() {
-		wg.Go(func() { observe.Loop{Inputs: []observe.Source{m, m.Book}, Step: m.callRoll}.Run(ctx) })
+		wg.Go(func() { observe.Loop{Inputs: []observe.Source{m, m.Book}, Step: m.updatePresence}.Run(ctx) })
 	}
 	observe.Loop{Inputs: []observe.Source{m, m.Book, m.Network}, Step: m.review}.Run(ctx)
 	wg.Wait()

@@ -19,7 +19,7 @@ const (
 	direct
 )
 
-func pathTo(server addrbook.Page, at netip.AddrPort) path {
+func pathTo(server addrbook.Entry, at netip.AddrPort) path {
 	switch {
 	case at.Addr().IsLoopback():
 		return direct
@@ -31,11 +31,11 @@ func pathTo(server addrbook.Page, at netip.AddrPort) path {
 	return direct
 }
 
-// pathOf judges an outbound link by the newest card of its server.
+// pathOf judges an outbound link by the newest node info of its server.
 func (m *Mesh) pathOf(l *link.Link) path {
-	server := l.Peer.Page
+	server := l.Peer.Entry
 	if known, _ := m.Book.Peer(server.ID()); known.Serial > server.Serial {
-		server = known.Page
+		server = known.Entry
 	}
 	return pathTo(server, l.Remote)
 }

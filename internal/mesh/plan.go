@@ -17,7 +17,7 @@ const stagger = 100 * time.Millisecond
 
 // situation is all that the plans depend on.
 type situation struct {
-	own   addrbook.Page
+	own   addrbook.Entry
 	peers []addrbook.Peer
 	// dialled has an entry for each server that this node has a link to.
 	dialled map[identity.ID]path
@@ -63,11 +63,11 @@ func (s situation) targets(hints []string) map[string]time.Duration {
 		if len(lost) > 0 {
 			add(4*stagger, p.Seeds...)
 		}
-		// The wait lets the server first settle on the card on which the link arrived.
+		// The wait lets the server first settle on the interface on which the link arrived.
 		if now, has := s.dialled[p.ID()]; has {
 			add(10*stagger, slices.DeleteFunc(p.Direct(), func(target string) bool {
 				at, _ := netip.ParseAddrPort(target)
-				return pathTo(p.Page, at) <= now
+				return pathTo(p.Entry, at) <= now
 			})...)
 		}
 	}

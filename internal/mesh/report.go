@@ -15,15 +15,15 @@ func (m *Mesh) reportLost() {
 			lost[p.Name] = fmt.Sprintf("there is no link to the %s %s, last seen at %s", p.Role, p.Name, p.Address)
 		}
 	}
-	m.Board.Replace(health.PeerLost, lost)
+	m.Conditions.Replace(health.PeerLost, lost)
 
 	if s.own.IsServer() || len(s.dialled) > 0 {
-		m.Board.Clear(health.NoServer, "")
+		m.Conditions.Clear(health.NoServer, "")
 		return
 	}
 	var places []string
 	for _, p := range s.lostServers() {
 		places = append(places, fmt.Sprintf("%s, last seen at %s", p.Name, p.Address))
 	}
-	m.Board.Raise(health.NoServer, "", "waiting for a server; none answers: "+strings.Join(append(places, s.own.Seeds...), "; "))
+	m.Conditions.Raise(health.NoServer, "", "waiting for a server; none answers: "+strings.Join(append(places, s.own.Seeds...), "; "))
 }

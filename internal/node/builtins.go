@@ -30,23 +30,23 @@ import (
 	"rove/internal/node/preflight"
 )
 
-// switches returns the newest word of any server on which built-in services are off.
-func (m *member) switches() cluster.Switches {
-	var newest *cluster.Switches
-	for _, page := range m.book.Pages() {
-		if page.IsServer() && (newest == nil || page.Switches.Revision > newest.Revision) {
-			newest = &page.Switches
+// addons returns the newest word of any server on which built-in services are off.
+func (m *member) addons() cluster.Addons {
+	var newest *cluster.Addons
+	for _, entry := range m.book.Entries() {
+		if entry.IsServer() && (newest == nil || entry.Addons.Revision > newest.Revision) {
+			newest = &entry.Addons
 		}
 	}
 	if newest == nil {
-		return m.spec.Settings.Switches
+		return m.spec.Settings.Addons
 	}
 	return *newest
 }
 
 // whileOn runs provide on this node for as long as a built-in service is on, and otherwise withdraw, if any.
-func (m *member) whileOn(ctx context.Context, name cluster.Builtin, provide func(context.Context), withdraw func(context.Context) error) {
-	observe.Follow(ctx, func() bool { return m.switches().On(name) }, func(ctx context.Context, on bool) {
+func (m *member) whileOn(ctx context.Context, name cluster.Addon, provide func(context.Context), withdraw func(context.Context) error) {
+	observe.Follow(ctx, func() bool { return m.addons().On(name) }, func(ctx context.Context, on bool) {
 		if on {
 			provide(ctx)
 		} else if withdraw != nil {
@@ -73,7 +73,7 @@ func (p *controlPlane) lead(work func(context.Context)) {
 }
 
 // offer has the leader provide a built-in service, or take away what it made.
-func (p *controlPlane) offer(name cluster.Builtin, provide func(ctx context.Context, report func(error)), withdraw func(context.Context) error) {
+func (p *controlPlane) offer(name cluster.Addon, provide func(ctx context.Context, report func(error)), withdraw func(context.Context) error) {
 	p.lead(func(ctx context.Context) {
 		p.whileOn(ctx, name, func(ctx context.Context) {
 			report := p.reporter(string(name))
@@ -95,7 +95,7 @@ func (p *controlPlane) startBuiltins() {
 		folder := manifests.Folder{Path: p.config.DataDir.Manifests(), Client: p.admin}
 		observe.Loop{Every: time.Second, Step: func(ctx context.Context) error {
 			if p.awaitAPI(ctx) == nil {
-				p.board.Replace(health.Manifest, folder.Scan(ctx))
+				p.conditions.Replace(health.Manifest, folder.Scan(ctx))
 			}
 			return nil
 		}}.Run(ctx)
@@ -121,7 +121,7 @@ func (p *controlPlane) offerVolumes() {
 }
 
 func (p *controlPlane) offerMetrics() {
-	objects := manifests.Own("metrics-server", map[string]string{"AUTHORITY": base64.StdEncoding.EncodeToString(p.trust().Authority.PEM())})
+	objects := manifests.Own("metrics-server", map[string]string{"CA": base64.StdEncoding.EncodeToString(p.trust().CA.PEM())})
 	service := kube.NodeLocalService{Name: component.MetricsServer, Ports: []kube.ServicePort{{Name: "https", Protocol: core.ProtocolTCP, Port: 443, Target: wellknown.MetricsServerPort}}}
 	p.offer(cluster.MetricsServer, func(ctx context.Context, _ func(error)) {
 		// The API goes last: while one is registered and does not answer, namespaces cannot be deleted.
@@ -151,7 +151,7 @@ func (p *controlPlane) offerHelm() {
 	env := append(component.Environ(component.Helm, p.config.DataDir, os.Environ()), "KUBECONFIG="+p.spec.ServerKubeconfig(component.Admin))
 	p.offer(cluster.HelmController, func(ctx context.Context, _ func(error)) {
 		p.install(ctx, manifests.Own("helm", nil))
-		controller := helmchart.Controller{Client: p.admin, Static: p.config.DataDir.Server("static"), Board: p.board, Helm: func(ctx context.Context, job helmchart.Job) error {
+		controller := helmchart.Controller{Client: p.admin, Static: p.config.DataDir.Server("static"), Conditions: p.conditions, Helm: func(ctx context.Context, job helmchart.Job) error {
 			input, err := json.Marshal(job)
 			if err != nil {
 				return err
@@ -170,9 +170,9 @@ func (p *controlPlane) offerRuntimeClasses() {
 	p.offer(cluster.Runtimes, func(ctx context.Context, _ func(error)) {
 		missing := maps.Clone(classes)
 		observe.Loop{Inputs: on(p.book), Step: func(ctx context.Context) error {
-			for _, page := range p.book.Pages() {
+			for _, entry := range p.book.Entries() {
 				for name, class := range missing {
-					if page.Node != nil && slices.Contains(page.Node.Runtimes, name) {
+					if entry.Node != nil && slices.Contains(entry.Node.Runtimes, name) {
 						p.install(ctx, class)
 						delete(missing, name)
 					}

@@ -130,14 +130,14 @@ func (p *controlPlane) removeNode(ctx context.Context, name string) (wire.None, 
 
 func (p *controlPlane) createToken(ctx context.Context, r adminapi.TokenRequest) (adminapi.NewToken, error) {
 	secret, now := token.NewSecret(), clock.Plausible()
-	ticket := cluster.Ticket{Key: token.Derive(secret), Description: r.Description}
+	joinToken := cluster.JoinToken{Key: token.Derive(secret), Description: r.Description}
 	if r.TTL > 0 {
-		ticket.Expires = now.Add(r.TTL).UTC()
+		joinToken.Expires = now.Add(r.TTL).UTC()
 	}
-	_, err := p.docs.Roster.Update(ctx, func(roster cluster.Roster) (cluster.Roster, error) { return roster.WithTicket(ticket, now), nil })
+	_, err := p.docs.Roster.Update(ctx, func(roster cluster.Roster) (cluster.Roster, error) { return roster.WithJoinToken(joinToken, now), nil })
 	addr := append(slices.Clone(p.book.Own().Addresses), wellknown.Loopback)[0]
 	return adminapi.NewToken{
-		TokenEntry: describeTicket(ticket),
+		TokenEntry: describeJoinToken(joinToken),
 		Token:      p.docs.Record.Get().Token(secret).Format(token.ForAgent),
 		Server:     "https://" + netip.AddrPortFrom(addr, cmp.Or(p.config.AdvertisePort, p.config.APIPort)).String(),
 	}, err
@@ -146,19 +146,19 @@ func (p *controlPlane) createToken(ctx context.Context, r adminapi.TokenRequest)
 func (p *controlPlane) listTokens(ctx context.Context, _ wire.None) ([]adminapi.TokenEntry, error) {
 	roster, err := p.docs.Roster.Fetch(ctx)
 	entries := []adminapi.TokenEntry{}
-	for _, ticket := range roster.Tickets {
-		entries = append(entries, describeTicket(ticket))
+	for _, joinToken := range roster.JoinTokens {
+		entries = append(entries, describeJoinToken(joinToken))
 	}
 	return entries, err
 }
 
-func describeTicket(t cluster.Ticket) adminapi.TokenEntry {
+func describeJoinToken(t cluster.JoinToken) adminapi.TokenEntry {
 	return adminapi.TokenEntry{ID: t.ID(), Description: t.Description, Expires: t.Expires, Expired: t.Expired(clock.Now())}
 }
 
 func (p *controlPlane) deleteToken(ctx context.Context, id string) (wire.None, error) {
 	_, err := p.docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
-		r, found := r.WithoutTicket(id)
+		r, found := r.WithoutJoinToken(id)
 		if !found {
 			return r, fault.Errorf("there is no token with that ID").Remedy("rove token list shows the IDs")
 		}

@@ -25,13 +25,13 @@ func (p *controlPlane) startControllers() {
 			return err
 		}
 		settings := p.spec.Settings
-		settings.Switches = p.recorded.Get()
+		settings.Addons = p.recorded.Get()
 		return kube.ApplyBuiltins(ctx, p.admin, settings)
 	}})
 	p.spawn(func(ctx context.Context) {
 		if p.awaitAPI(ctx) == nil {
 			r := nodesync.Reconciler{Client: p.admin, Roster: p.docs.Roster, Mesh: p.mesh, Dismiss: p.keeper.Dismiss, Log: p.log}
-			r.Run(ctx, p.board.Reporter(health.Reconcile, "Nodes"))
+			r.Run(ctx, p.conditions.Reporter(health.Reconcile, "Nodes"))
 		}
 	})
 }

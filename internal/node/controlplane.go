@@ -51,7 +51,7 @@ func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err er
 	if err := errors.Join(credentials.Ensure(ctx, p.bundles()...), p.writeFiles(), p.followRoster(ctx)); err != nil {
 		return nil, err
 	}
-	if p.admin, err = kube.NewClient(m.config.Balancer(), "", m.trust().Authority, m.spec.ClientBundle(component.Admin)); err != nil {
+	if p.admin, err = kube.NewClient(m.config.Balancer(), "", m.trust().CA, m.spec.ClientBundle(component.Admin)); err != nil {
 		return nil, err
 	}
 	m.reconcile("the control plane's files", observe.Loop{Inputs: on(p.docs.Record, p.docs.Roster, m.book), Every: credentials.CheckEvery(), Step: func(ctx context.Context) error {
@@ -81,7 +81,7 @@ func (m *member) startControlPlane(ctx context.Context) (p *controlPlane, err er
 }
 
 func (p *controlPlane) apiHosts() []string {
-	return credentials.APIHosts(p.spec.Settings, p.docs.Roster.Get().WithTLSNames(p.config.TLSNames), p.book.Pages())
+	return credentials.APIHosts(p.spec.Settings, p.docs.Roster.Get().WithTLSNames(p.config.TLSNames), p.book.Entries())
 }
 
 // writeFiles derives from the record everything that the control plane and its administrator read, but for
@@ -89,8 +89,8 @@ func (p *controlPlane) apiHosts() []string {
 func (p *controlPlane) writeFiles() error {
 	record := p.docs.Record.Get()
 	named := map[string][]netip.Addr{}
-	for _, page := range p.book.Pages() {
-		named[page.Name] = page.Chosen()
+	for _, entry := range p.book.Entries() {
+		named[entry.Name] = entry.Chosen()
 	}
 	errs := []error{
 		apihooks.WriteHosts(p.config.DataDir.APIHosts(), named),
@@ -99,7 +99,7 @@ func (p *controlPlane) writeFiles() error {
 		fsutil.WriteAll(p.spec.ControlPlaneFiles(record)), fsutil.WriteAll(p.spec.EtcdFiles(record)),
 	}
 	for _, user := range []string{component.ControllerManager, component.Scheduler, component.MetricsServer, component.Admin} {
-		k := credentials.Kubeconfig{Server: p.config.Balancer().String(), Authority: p.trust().Authority, Bundle: p.spec.ClientBundle(user)}
+		k := credentials.Kubeconfig{Server: p.config.Balancer().String(), CA: p.trust().CA, Bundle: p.spec.ClientBundle(user)}
 		errs = append(errs, k.Write(p.spec.ServerKubeconfig(user), fsutil.Private))
 	}
 	errs = append(errs, p.adminKubeconfig(wellknown.Local(p.config.APIPort).String()).Write(p.config.Kubeconfig, fs.FileMode(p.config.KubeconfigMode)))
@@ -111,7 +111,7 @@ func (p *controlPlane) writeFiles() error {
 
 func (p *controlPlane) adminKubeconfig(server string) credentials.Kubeconfig {
 	return credentials.Kubeconfig{
-		Name: p.config.KubeconfigName, Server: server, Authority: p.trust().Authority, Bundle: p.spec.ClientBundle(component.Admin), Portable: true,
+		Name: p.config.KubeconfigName, Server: server, CA: p.trust().CA, Bundle: p.spec.ClientBundle(component.Admin), Portable: true,
 	}
 }
 
@@ -129,7 +129,7 @@ func (p *controlPlane) startAPI() error {
 	p.spawn(func(ctx context.Context) {
 		wire.Serve(ctx, egress, func(conn net.Conn) { tunnel.Connect(ctx, p.mesh, conn, !p.config.Tunnels()) })
 	})
-	own, err := kube.NewClient(wellknown.Local(p.config.APIPort), credentials.ProbeName, p.trust().Authority, p.spec.ClientBundle(component.Admin))
+	own, err := kube.NewClient(wellknown.Local(p.config.APIPort), credentials.ProbeName, p.trust().CA, p.spec.ClientBundle(component.Admin))
 	if err != nil {
 		return err
 	}
@@ -176,8 +176,8 @@ func (p *controlPlane) probe(ctx context.Context, own kubernetes.Interface, chil
 		if err != nil {
 			pause = 100 * time.Millisecond
 			p.log.Debug("the API server is not ready", "error", err)
-			p.board.Raise(health.API, "", "this server's API server is not ready")
-		} else if p.board.Clear(health.API, ""); !announced {
+			p.conditions.Raise(health.API, "", "this server's API server is not ready")
+		} else if p.conditions.Clear(health.API, ""); !announced {
 			announced = true
 			p.console.Done("The API is served on port %d", p.config.APIPort)
 		}

@@ -35,14 +35,14 @@ func (p *controlPlane) startDatastore() error {
 		return err
 	}
 	if p.store.Kind == dsn.Embedded {
-		k := &etcd.Keeper{Node: p.spec, Client: p.storage.client.Client, Docs: p.docs, Mesh: p.mesh, Board: p.board, Log: p.log}
+		k := &etcd.Keeper{Node: p.spec, Client: p.storage.client.Client, Docs: p.docs, Mesh: p.mesh, Conditions: p.conditions, Log: p.log}
 		k.Process, p.keeper = p.storage.runEtcd(k.Prepare), k
 		p.spawn(k.Run)
 	} else {
 		p.startExternal()
 	}
 
-	report := p.board.Reporter(health.Datastore, "")
+	report := p.conditions.Reporter(health.Datastore, "")
 	report(errors.New("waiting for the datastore"))
 	p.spawn(func(ctx context.Context) {
 		p.docs.Record.Follow(ctx, func(err error) {
@@ -59,14 +59,14 @@ func (p *controlPlane) startDatastore() error {
 		if observe.Poll(ctx, func(ctx context.Context) error { return p.state(ctx, agentSecret) }) == nil {
 			p.console.Done("The datastore answers: %s", p.store)
 			observe.Loop{Inputs: on(p.docs.Record), Step: func(context.Context) error {
-				p.recorded.Set(p.docs.Record.Get().Settings.Switches)
+				p.recorded.Set(p.docs.Record.Get().Settings.Addons)
 				return nil
 			}}.Run(ctx)
 		}
 	})
 	p.reconcile("the roster", observe.Loop{Inputs: on(p.docs.Roster, p.book), Step: p.accountForPeers})
 	if !p.config.Snapshots.Disabled {
-		p.spawn(func(ctx context.Context) { p.taker().OnSchedule(ctx, p.board.Reporter(health.SnapshotFailed, "")) })
+		p.spawn(func(ctx context.Context) { p.taker().OnSchedule(ctx, p.conditions.Reporter(health.SnapshotFailed, "")) })
 	}
 	return nil
 }
@@ -74,9 +74,9 @@ func (p *controlPlane) startDatastore() error {
 func (p *controlPlane) startExternal() {
 	x := &datastore.External{Docs: p.docs, Book: p.book, Endpoint: p.store, Answers: p.stored.Get, Suggest: p.mesh.Rumour}
 	p.keeper = x
-	p.spawn(func(ctx context.Context) { p.docs.Cards.Follow(ctx, func(error) {}) })
-	p.reconcile("this server's card in the datastore", observe.Loop{
-		Inputs: on(p.book, p.docs.Cards, p.docs.Roster, &p.stored), Every: 10 * time.Second,
+	p.spawn(func(ctx context.Context) { p.docs.NodeInfos.Follow(ctx, func(error) {}) })
+	p.reconcile("this server's node info in the datastore", observe.Loop{
+		Inputs: on(p.book, p.docs.NodeInfos, p.docs.Roster, &p.stored), Every: 10 * time.Second,
 		Step: func(ctx context.Context) error {
 			if !p.stored.Get() {
 				return nil // and nothing is written to a datastore that may be another cluster's
@@ -103,7 +103,7 @@ func (p *controlPlane) state(ctx context.Context, agentSecret string) error {
 	_, err := p.docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.WithTLSNames(p.config.TLSNames), nil })
 	if err == nil {
 		_, err = p.docs.Record.Update(ctx, func(r cluster.Record) (cluster.Record, error) {
-			r.AgentSecret, r.Settings.Switches = cmp.Or(agentSecret, r.AgentSecret), r.Settings.Switches.With(p.config.Cluster.Switches)
+			r.AgentSecret, r.Settings.Addons = cmp.Or(agentSecret, r.AgentSecret), r.Settings.Addons.With(p.config.Cluster.Addons)
 			return r, nil
 		})
 	}
@@ -126,6 +126,6 @@ func (p *controlPlane) accountForPeers(ctx context.Context) error {
 func (p *controlPlane) taker() snapshots.Taker {
 	return snapshots.Taker{
 		Config: p.config, Node: p.spec.Member.Name, Store: p.storage.client, Record: p.disk.Record,
-		Cards: func() []addrbook.Signed { return p.book.Stored().Cards },
+		NodeInfos: func() []addrbook.Signed { return p.book.Stored().NodeInfos },
 	}
 }

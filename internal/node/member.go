@@ -48,8 +48,8 @@ type member struct {
 	balancer apilb.Balancer
 	// serving is whether this node's own API server is ready.
 	serving observe.Value[bool]
-	// recorded are the switches as this server has them, which its card passes on.
-	recorded observe.Value[cluster.Switches]
+	// recorded are the switches as this server has them, which its node info passes on.
+	recorded observe.Value[cluster.Addons]
 	moves    atomic.Uint64
 
 	plane *controlPlane // nil on an agent
@@ -59,7 +59,7 @@ type member struct {
 func (n *node) enrol(ctx context.Context) (m *member, err error) {
 	var arrival enrol.Outcome
 	if !enrol.Joined(n.config.DataDir) {
-		e := enrol.Enrolment{Config: n.config, Key: n.self.Key, Gate: n.gate, Found: n.found, Hints: n.hints.Get, Board: n.board, Console: n.console}
+		e := enrol.Enrolment{Config: n.config, Key: n.self.Key, Gate: n.gate, Bootstrap: n.found, Hints: n.hints.Get, Conditions: n.conditions, Console: n.console}
 		if e.Stated, err = n.awaitVPN(ctx); err != nil {
 			return nil, err
 		}
@@ -124,12 +124,12 @@ func (m *member) connect(ctx context.Context) (err error) {
 		return err
 	}
 	m.book.Remove(m.disk.Roster.Removed)
-	m.recorded.Set(m.disk.Record.Settings.Switches.With(c.Cluster.Switches))
-	former := m.book.Own().Card
+	m.recorded.Set(m.disk.Record.Settings.Addons.With(c.Cluster.Addons))
+	former := m.book.Own().NodeInfo
 	if err := m.publish(ctx); err != nil {
 		return err
 	}
-	m.reconcile("this node's card", observe.Loop{Inputs: on(&m.host.Address, &m.recorded), Every: 15 * time.Second, Step: m.publish})
+	m.reconcile("this node's node info", observe.Loop{Inputs: on(&m.host.Address, &m.recorded), Every: 15 * time.Second, Step: m.publish})
 	m.reconcile("the address book", observe.Loop{Inputs: on(m.book), Step: func(context.Context) error {
 		return fsutil.Save(c.DataDir.Book(), m.book.Stored())
 	}})
@@ -142,7 +142,7 @@ func (m *member) connect(ctx context.Context) (err error) {
 	return m.balance(m.config.Balancer())
 }
 
-func (m *member) startMesh(former addrbook.Card) error {
+func (m *member) startMesh(former addrbook.NodeInfo) error {
 	beacons, err := net.ListenUDP("udp", &net.UDPAddr{Port: wellknown.BeaconPort})
 	if err != nil {
 		return err
@@ -150,8 +150,8 @@ func (m *member) startMesh(former addrbook.Card) error {
 	m.mesh, err = mesh.New(mesh.Options{
 		Self: m.self, Book: m.book, Beacons: beacons, BeaconKey: m.trust().BeaconKey,
 		Network: &m.host.Network, Evidence: &m.host.Evidence, Serving: &m.serving,
-		Expel: func(reason error) { m.fail(errors.Join(reason, identity.Fence(m.config.DataDir.Node(), reason))) },
-		Board: m.board, Log: m.log,
+		Expel:      func(reason error) { m.fail(errors.Join(reason, identity.Fence(m.config.DataDir.Node(), reason))) },
+		Conditions: m.conditions, Log: m.log,
 	})
 	if err != nil {
 		return err
@@ -171,7 +171,7 @@ func (m *member) startMesh(former addrbook.Card) error {
 func (m *member) publish(context.Context) error {
 	c, state := m.config, m.host.Address.Get()
 	seeds := c.SeedTargets()
-	card := addrbook.Card{
+	info := addrbook.NodeInfo{
 		Build:     version.This(),
 		Address:   state.Addr,
 		Second:    state.Second,
@@ -182,20 +182,20 @@ func (m *member) publish(context.Context) error {
 	}
 	if c.IsServer() {
 		host, _ := os.Hostname()
-		card.Port, card.AdvertisedPort, card.HostName, card.Switches = c.APIPort, c.AdvertisePort, strings.ToLower(host), m.recorded.Get()
+		info.Port, info.AdvertisedPort, info.HostName, info.Addons = c.APIPort, c.AdvertisePort, strings.ToLower(host), m.recorded.Get()
 	}
 	if c.RunsPods() {
-		card.Node = &cluster.NodeSpec{
+		info.Node = &cluster.NodeSpec{
 			Arch: runtime.GOARCH, Labels: c.Labels, Taints: c.Taints, InternalNames: c.InternalNames, ExternalNames: c.ExternalNames,
 			InCloud: c.InCloud(), ProviderID: c.ProviderID(), Runtimes: slices.Sorted(maps.Keys(m.spec.Host.Runtimes)),
 		}
 		for _, port := range netmon.Listening(addrbook.MaxListening) {
 			if !slices.Contains(wellknown.Own(c.APIPort), port) {
-				card.Listening = append(card.Listening, port)
+				info.Listening = append(info.Listening, port)
 			}
 		}
 	}
-	return m.book.Publish(card)
+	return m.book.Publish(info)
 }
 
 // addressReporter returns a step that shows each move, and what is wrong with the host's network.
@@ -207,19 +207,19 @@ func (m *member) addressReporter() func(context.Context) error {
 		case state.Addr == last.Addr:
 		case last.Addr.IsValid():
 			m.moves.Add(1)
-			m.log.Info("moved", "from", last.Addr, "to", state.Addr, "card", state.Card, "reason", state.Reason)
-			m.console.Done("Moved from %s to %s on %s: %s", last.Addr, state.Addr, state.Card, state.Reason)
+			m.log.Info("moved", "from", last.Addr, "to", state.Addr, "node info", state.Interface, "reason", state.Reason)
+			m.console.Done("Moved from %s to %s on %s: %s", last.Addr, state.Addr, state.Interface, state.Reason)
 		default:
-			m.log.Info("chose an address", "address", state.Addr, "card", state.Card, "reason", state.Reason)
-			m.console.Done("Address %s on %s: %s", state.Addr, state.Card, state.Reason)
+			m.log.Info("chose an address", "address", state.Addr, "node info", state.Interface, "reason", state.Reason)
+			m.console.Done("Address %s on %s: %s", state.Addr, state.Interface, state.Reason)
 		}
 		last = state.Choice
 		if state.Waiting != "" {
-			m.board.Raise(health.NoAddress, "", state.Waiting)
+			m.conditions.Raise(health.NoAddress, "", state.Waiting)
 		} else {
-			m.board.Clear(health.NoAddress, "")
+			m.conditions.Clear(health.NoAddress, "")
 		}
-		m.board.Replace(health.RangeOverlap, preflight.Overlaps(m.spec.Settings, m.host.Network.Get()))
+		m.conditions.Replace(health.RangeOverlap, preflight.Overlaps(m.spec.Settings, m.host.Network.Get()))
 		return nil
 	}
 }

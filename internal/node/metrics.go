@@ -52,7 +52,7 @@ func (m *member) serveMetrics() error {
 }
 
 func (m *member) sample() status.Sample {
-	s := status.Sample{Linked: map[string]bool{}, Moves: m.moves.Load(), Conditions: m.board.Conditions(), Expiry: map[string]time.Time{}}
+	s := status.Sample{Linked: map[string]bool{}, Moves: m.moves.Load(), Conditions: m.conditions.List(), Expiry: map[string]time.Time{}}
 	for _, peer := range m.book.Peers() {
 		if peer.IsServer() || m.config.IsServer() {
 			s.Linked[peer.Name] = m.mesh.Reaches(peer.ID())

@@ -41,14 +41,14 @@ import (
 
 // node is what exists from the start, before it is known which cluster this is.
 type node struct {
-	config   config.Config
-	store    dsn.Endpoint
-	self     identity.Self
-	board    *health.Board
-	log      *slog.Logger
-	console  *console.Console
-	children *supervisor.Supervisor
-	commands wire.Mux[wire.None]
+	config     config.Config
+	store      dsn.Endpoint
+	self       identity.Self
+	conditions *health.Conditions
+	log        *slog.Logger
+	console    *console.Console
+	children   *supervisor.Supervisor
+	commands   wire.Mux[wire.None]
 
 	// life outlasts the children, which need the links and the balancer in order to stop well.
 	life context.Context
@@ -58,7 +58,7 @@ type node struct {
 
 	// These are nil on an agent.
 	storage *storage
-	front   *portmux.Front
+	front   *portmux.Mux
 	gate    *join.Gate
 
 	// hints are what a person has suggested to a node that has not joined yet.
@@ -98,8 +98,8 @@ func run(ctx context.Context, c config.Config, out *console.Console, start func(
 	logFile := supervisor.OpenLog(c.DataDir.Logs(), "rove")
 	defer logFile.Close()
 
-	n := &node{config: c, store: store, self: self, board: &health.Board{}, log: newLogger(logFile, c.Debug), console: out}
-	n.children = &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: c.DataDir.Logs(), Board: n.board, Log: n.log}
+	n := &node{config: c, store: store, self: self, conditions: &health.Conditions{}, log: newLogger(logFile, c.Debug), console: out}
+	n.children = &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: c.DataDir.Logs(), Conditions: n.conditions, Log: n.log}
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	running, fail := context.WithCancelCause(ctx)
 	n.life, n.fail = life, fail
@@ -162,8 +162,8 @@ func check(ctx context.Context, c config.Config) error {
 		return err
 	}
 	// With a datastore, whether this server founds is known only once that answers.
-	if mayFound := len(c.Servers) == 0 || c.ClusterInit || c.BootstrapExpect > 0; mayFound && !enrol.Joined(c.DataDir) && !c.DatastoreEndpoint.IsSet() {
-		return preflight.CheckFounding(c, host)
+	if mayCreate := len(c.Servers) == 0 || c.ClusterInit || c.BootstrapExpect > 0; mayCreate && !enrol.Joined(c.DataDir) && !c.DatastoreEndpoint.IsSet() {
+		return preflight.CheckNewCluster(c, host)
 	}
 	return nil
 }
@@ -220,12 +220,12 @@ func (n *node) start(ctx context.Context) (err error) {
 	return m.serveMetrics()
 }
 
-// openPort starts answering on a server's port, at first as a blank one.
+// openPort starts answering on a server's port, at first as a new one.
 func (n *node) openPort() (err error) {
 	if n.gate, err = join.NewGate(n.self.Key, n.log); err != nil {
 		return err
 	}
-	n.front = &portmux.Front{}
+	n.front = &portmux.Mux{}
 	n.front.Handle(join.ALPN, n.gate.Serve)
 	hosts := []string{""}
 	if addr, only := n.config.Bound(); only {
@@ -262,7 +262,7 @@ func (n *node) persevere(ctx context.Context, subject string, step func(context.
 }
 
 func (n *node) reporter(subject string) func(error) {
-	report := n.board.Reporter(health.Reconcile, subject)
+	report := n.conditions.Reporter(health.Reconcile, subject)
 	return func(err error) {
 		if err != nil {
 			err = fmt.Errorf("%s: %w", subject, err)

@@ -71,7 +71,7 @@ func (w *workloads) enforcePolicy(ctx context.Context) {
 
 func (w *workloads) runDNS(ctx context.Context) {
 	defer w.children.Dismiss(w.supervise(component.CoreDNS, w.spec.CoreDNSArgs(), w.registered))
-	defer w.board.Replace(health.CustomDNS, nil)
+	defer w.conditions.Replace(health.CustomDNS, nil)
 	if observe.Poll(ctx, w.registered) != nil {
 		return
 	}
@@ -86,7 +86,7 @@ func (w *workloads) runDNS(ctx context.Context) {
 		})
 		if ctx.Err() == nil {
 			w.customDNS.Set(good)
-			w.board.Replace(health.CustomDNS, bad)
+			w.conditions.Replace(health.CustomDNS, bad)
 		}
 		return nil
 	}}.Run(ctx)
@@ -105,7 +105,7 @@ func (w *workloads) corefile(port int, custom map[string]string) dns.Corefile {
 func (w *workloads) configureDNS(context.Context) error {
 	c := w.corefile(wellknown.DNSPort, w.customDNS.Get())
 	return fsutil.WriteAll(map[string][]byte{
-		c.Hosts:                []byte(dns.Hosts(w.book.Pages())),
+		c.Hosts:                []byte(dns.Hosts(w.book.Entries())),
 		w.spec.Corefile():      []byte(c.String()),
 		w.spec.PodResolvConf(): []byte(c.ForPods(w.spec.Settings)),
 	})

@@ -22,7 +22,7 @@ import (
 
 // Restore restores the snapshot that c names, if confirm agrees. Nothing is touched before that.
 func Restore(ctx context.Context, c config.Config, out *console.Console, confirm func(restore.Snapshot) error) error {
-	shelves, err := snapshots.NewShelves(c)
+	stores, err := snapshots.NewStores(c)
 	if err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func Restore(ctx context.Context, c config.Config, out *console.Console, confirm
 	if err != nil {
 		return err
 	}
-	snapshot, err := restore.Verify(ctx, shelves.Find(c.RestorePath), secret)
+	snapshot, err := restore.Verify(ctx, stores.Find(c.RestorePath), secret)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (n *node) resetCluster(ctx context.Context) error {
 	if err := fsutil.Write(dir.ResetMarker(), nil, fsutil.Private); err != nil {
 		return err
 	}
-	taker := snapshots.Taker{Config: n.config, Node: m.spec.Member.Name, Record: m.disk.Record, Cards: func() []addrbook.Signed { return nil }}
+	taker := snapshots.Taker{Config: n.config, Node: m.spec.Member.Name, Record: m.disk.Record, NodeInfos: func() []addrbook.Signed { return nil }}
 	taker.Config.Snapshots.Name, taker.Config.S3.Enabled = "cluster-reset", false
 	var saved []string
 	if err := etcd.RunAlone(ctx, m.spec, m.disk.Record, n.children, func(ctx context.Context, store datastore.Client) (err error) {
@@ -103,7 +103,7 @@ func (n *node) resetCluster(ctx context.Context) error {
 	failpoint.Reach("reset/alone")
 	n.console.Done("Saved %s", saved[0])
 
-	snapshot, err := restore.Verify(ctx, snapshots.Shelves{}.Find(saved[0]), m.disk.Record.ServerSecret)
+	snapshot, err := restore.Verify(ctx, snapshots.Stores{}.Find(saved[0]), m.disk.Record.ServerSecret)
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func (w *workloads) importImages(ctx context.Context) {
 	})
 	folder := cri.Folder{Path: w.config.DataDir.Images(), Runtime: w.runtime}
 	observe.Loop{Every: time.Second, Step: func(ctx context.Context) error {
-		w.board.Replace(health.ImageImport, folder.Scan(ctx))
+		w.conditions.Replace(health.ImageImport, folder.Scan(ctx))
 		if !w.imported.Get() {
 			w.imported.Set(true)
 			w.console.Done("The container runtime is up")

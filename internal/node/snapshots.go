@@ -31,28 +31,28 @@ func (p *controlPlane) pruneSnapshots(ctx context.Context, r adminapi.SnapshotRe
 	return taker.Prune(ctx, !slices.ContainsFunc(r.Settings, func(f config.Flag) bool { return f.Name == snapshotName }))
 }
 
-func (p *controlPlane) shelves(r adminapi.SnapshotRequest) (snapshots.Shelves, error) {
+func (p *controlPlane) stores(r adminapi.SnapshotRequest) (snapshots.Stores, error) {
 	c, err := p.config.With(r.Settings)
 	if err != nil {
-		return snapshots.Shelves{}, err
+		return snapshots.Stores{}, err
 	}
-	return snapshots.NewShelves(c)
+	return snapshots.NewStores(c)
 }
 
 func (p *controlPlane) deleteSnapshot(ctx context.Context, r adminapi.SnapshotRequest) ([]string, error) {
-	shelves, err := p.shelves(r)
+	stores, err := p.stores(r)
 	if err != nil {
 		return nil, err
 	}
-	return shelves.Delete(ctx, r.File)
+	return stores.Delete(ctx, r.File)
 }
 
 func (p *controlPlane) listSnapshots(ctx context.Context, r adminapi.SnapshotRequest) ([]adminapi.Snapshot, error) {
-	shelves, err := p.shelves(r)
+	stores, err := p.stores(r)
 	if err != nil {
 		return nil, err
 	}
-	found, err := shelves.List(ctx)
+	found, err := stores.List(ctx)
 	for i := range found {
 		found[i].CurrentToken = found[i].Token == token.Fingerprint(p.docs.Record.Get().ServerSecret)
 	}

@@ -24,7 +24,7 @@ import (
 
 // status describes the node. It needs no API server, and no quorum.
 func (n *node) status(ctx context.Context) adminapi.Status {
-	conditions := n.conditions(ctx)
+	conditions := n.assess(ctx)
 	s := adminapi.Status{
 		Ready: health.Ready(conditions), Version: version.Rove,
 		Node:  adminapi.Node{Name: n.config.NodeName, ID: n.self.Key.ID(), Role: n.config.Role},
@@ -44,7 +44,7 @@ func (n *node) status(ctx context.Context) adminapi.Status {
 		}
 		s.Peers = append(s.Peers, peer)
 	}
-	s.SecondAddress, s.CACertHash = m.host.Address.Get().Second, m.trust().Authority.KeyHash()
+	s.SecondAddress, s.CACertHash = m.host.Address.Get().Second, m.trust().CA.KeyHash()
 	if m.plane != nil {
 		s.Datastore = m.plane.keeper.Describe(ctx)
 	}
@@ -53,8 +53,8 @@ func (n *node) status(ctx context.Context) adminapi.Status {
 
 // conditions returns those on the board and, unless one of them blocks, tries whether a pod would work.
 // That is done on demand, so that an idle node spends nothing on it.
-func (n *node) conditions(ctx context.Context) []health.Condition {
-	conditions := n.board.Conditions()
+func (n *node) assess(ctx context.Context) []health.Condition {
+	conditions := n.conditions.List()
 	if !health.Ready(conditions) {
 		return conditions
 	}
@@ -131,11 +131,11 @@ func healthy(ctx context.Context, at netip.AddrPort) error {
 func (w *workloads) resolves(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
-	settings, switches := w.spec.Settings, w.switches()
+	settings, addons := w.spec.Settings, w.addons()
 	server := netip.AddrPortFrom(settings.DNS[0], 53)
-	if !switches.On(cluster.CoreDNS) {
+	if !addons.On(cluster.CoreDNS) {
 		return nil
-	} else if !switches.On(cluster.KubeProxy) || settings.Backend == cluster.NoBackend {
+	} else if !addons.On(cluster.KubeProxy) || settings.Backend == cluster.NoBackend {
 		server = netip.AddrPortFrom(settings.Primary().NodeLocal(), wellknown.DNSPort) // Services are another's to route
 	}
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, protocol, _ string) (net.Conn, error) {
@@ -151,7 +151,7 @@ func (w *workloads) resolves(ctx context.Context) error {
 // narrate keeps the console up to date, and says what to type once the node is ready.
 func (n *node) narrate(ctx context.Context) {
 	for began := time.Now(); !n.config.ClusterReset; {
-		conditions := n.conditions(ctx)
+		conditions := n.assess(ctx)
 		if ctx.Err() != nil {
 			return
 		}
@@ -164,8 +164,8 @@ func (n *node) narrate(ctx context.Context) {
 		notify("STATUS=" + strings.SplitN(append(health.Causes(conditions), conditions...)[0].Message, "\n", 2)[0])
 		observe.Sleep(ctx, min(200*time.Millisecond+time.Since(began)/100, 2*time.Second))
 	}
-	observe.Loop{Inputs: on(n.board), Every: time.Second, Step: func(context.Context) error {
-		n.console.Show(time.Now(), n.board.Conditions())
+	observe.Loop{Inputs: on(n.conditions), Every: time.Second, Step: func(context.Context) error {
+		n.console.Show(time.Now(), n.conditions.List())
 		return nil
 	}}.Run(ctx)
 }

@@ -70,7 +70,7 @@ func (n *node) startKine() (*supervisor.Child, error) {
 	if err != nil {
 		return nil, err
 	}
-	report := n.board.Reporter(health.Database, "")
+	report := n.conditions.Reporter(health.Database, "")
 	return n.children.Start(supervisor.Spec{
 		Name: component.Kine, Remedy: component.Remedy(component.Kine, n.config.DataDir),
 		Env: append(component.Environ(component.Kine, n.config.DataDir, os.Environ()), dsn.Variable+"="+string(described)),
@@ -92,14 +92,14 @@ func (n *node) startKine() (*supervisor.Child, error) {
 
 // persist tries until it succeeds or is refused, and meanwhile shows why it is waiting.
 func (n *node) persist(ctx context.Context, doing string, try func(context.Context) error) (refused error) {
-	defer n.board.Clear(health.Joining, "")
+	defer n.conditions.Clear(health.Joining, "")
 	err := observe.Poll(ctx, func(ctx context.Context) error {
 		err := try(ctx)
 		if err == nil || cluster.AsRefusal(err).Reason != cluster.Busy {
 			refused = err
 			return nil
 		}
-		n.board.Raise(health.Joining, "", fmt.Sprintf("%s: %v", doing, err))
+		n.conditions.Raise(health.Joining, "", fmt.Sprintf("%s: %v", doing, err))
 		return err
 	})
 	return errors.Join(refused, err)
@@ -114,7 +114,7 @@ func (s *storage) runEtcd(prepare func(context.Context) ([]string, error)) *supe
 }
 
 // found founds a cluster in the datastore, or enrols in the one that is there.
-func (n *node) found(ctx context.Context, f datastore.Founder) (founded bool, err error) {
+func (n *node) found(ctx context.Context, f datastore.Bootstrapper) (created bool, err error) {
 	if n.store.Kind == dsn.Embedded {
 		if err := n.startNewEtcd(ctx, f); err != nil {
 			return false, err
@@ -123,20 +123,20 @@ func (n *node) found(ctx context.Context, f datastore.Founder) (founded bool, er
 	f.Check = func() error {
 		network, err := netmon.Await(ctx)
 		if err == nil {
-			if err = preflight.CheckFounding(n.config, network); err != nil {
+			if err = preflight.CheckNewCluster(n.config, network); err != nil {
 				n.fail(err)
 			}
 		}
 		return err
 	}
-	err = n.persist(ctx, "founding or joining a cluster", func(ctx context.Context) (err error) {
-		founded, err = f.Run(ctx, n.storage.client)
+	err = n.persist(ctx, "creating or joining a cluster", func(ctx context.Context) (err error) {
+		created, err = f.Run(ctx, n.storage.client)
 		return err
 	})
-	return founded, err
+	return created, err
 }
 
-func (n *node) startNewEtcd(ctx context.Context, f datastore.Founder) error {
+func (n *node) startNewEtcd(ctx context.Context, f datastore.Bootstrapper) error {
 	proposal, err := f.Propose()
 	if err != nil {
 		return err
@@ -156,6 +156,6 @@ func (n *node) startNewEtcd(ctx context.Context, f datastore.Founder) error {
 	n.storage.runEtcd(func(context.Context) ([]string, error) {
 		return spec.EtcdArgs(component.EtcdStart{Token: etcd.Token(proposal)}), nil
 	})
-	failpoint.Reach("founding/etcd-started")
+	failpoint.Reach("bootstrap/etcd-started")
 	return nil
 }

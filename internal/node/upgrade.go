@@ -30,7 +30,7 @@ func (p *controlPlane) snapshotBeforeUpgrade(ctx context.Context) (err error) {
 	if lastBuild(p.config) == version.This() {
 		return nil
 	}
-	defer func() { p.board.Reporter(health.Upgrade, "")(err) }()
+	defer func() { p.conditions.Reporter(health.Upgrade, "")(err) }()
 	taker := p.taker()
 	taker.Config.Snapshots.Name, taker.Config.S3.Enabled = "before-upgrade", false
 	taker.Kubernetes = lastBuild(p.config).Kubernetes

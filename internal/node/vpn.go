@@ -11,7 +11,7 @@ import (
 	"rove/internal/host/tailscale"
 )
 
-// awaitVPN readies a blank node's VPN, through which alone it may be able to reach a server, and returns what
+// awaitVPN readies a new node's VPN, through which alone it may be able to reach a server, and returns what
 // the node states. Unless it is told to, or is logged in, it says that it has no VPN, and a cluster with one
 // refuses it.
 func (n *node) awaitVPN(ctx context.Context) (cluster.Settings, error) {
@@ -22,7 +22,7 @@ func (n *node) awaitVPN(ctx context.Context) (cluster.Settings, error) {
 		}
 		return stated, nil
 	}
-	tailscale, report := tailscale.Tailscale{Auth: n.config.VPN}, n.board.Reporter(health.VPN, "")
+	tailscale, report := tailscale.Tailscale{Auth: n.config.VPN}, n.conditions.Reporter(health.VPN, "")
 	return stated, observe.Poll(ctx, func(ctx context.Context) error {
 		_, err := tailscale.Addresses(ctx)
 		report(err)
@@ -35,7 +35,7 @@ func (n *node) awaitVPN(ctx context.Context) (cluster.Settings, error) {
 func (m *member) followVPN() {
 	tailscale := tailscale.Tailscale{Auth: m.config.VPN}
 	m.spawn(observe.Loop{
-		Inputs: on(&m.host.Network), Every: 30 * time.Second, Report: m.board.Reporter(health.VPN, ""),
+		Inputs: on(&m.host.Network), Every: 30 * time.Second, Report: m.conditions.Reporter(health.VPN, ""),
 		Step: func(ctx context.Context) error {
 			addrs, err := tailscale.Addresses(ctx)
 			if err == nil {

@@ -77,7 +77,7 @@ func (w *workloads) prepareHost() error {
 	for path, kind := range map[string]credentials.Kind{
 		w.spec.KubeletKubeconfig(): credentials.KubeletClient, w.spec.NetworkKubeconfig(): credentials.NetworkClient,
 	} {
-		k := credentials.Kubeconfig{Server: w.config.Balancer().String(), Authority: w.trust().Authority, Bundle: w.spec.NodeBundle(kind)}
+		k := credentials.Kubeconfig{Server: w.config.Balancer().String(), CA: w.trust().CA, Bundle: w.spec.NodeBundle(kind)}
 		errs = append(errs, k.Write(path, fsutil.Private))
 	}
 	return errors.Join(errs...)
@@ -86,11 +86,11 @@ func (w *workloads) prepareHost() error {
 func (w *workloads) bundles() (bundles []credentials.Bundle) {
 	for _, kind := range []credentials.Kind{credentials.KubeletClient, credentials.KubeletServing, credentials.NetworkClient} {
 		leaf, _ := kind.Leaf(w.book.Own())
-		b := credentials.Bundle{Path: w.spec.NodeBundle(kind), Leaf: leaf, Authority: w.trust().ClientAuthority, Issue: credentials.FromServers(w.mesh, kind)}
+		b := credentials.Bundle{Path: w.spec.NodeBundle(kind), Leaf: leaf, CA: w.trust().ClientCA, Issue: credentials.FromServers(w.mesh, kind)}
 		if w.config.IsServer() {
-			b = credentials.Local(b.Path, kind.Authority(w.disk.Record.Authorities), leaf)
+			b = credentials.Local(b.Path, kind.CA(w.disk.Record.CAs), leaf)
 		} else if kind == credentials.KubeletServing {
-			b.Authority = w.trust().Authority
+			b.CA = w.trust().CA
 		}
 		bundles = append(bundles, b)
 	}
@@ -104,7 +104,7 @@ func (w *workloads) renew(ctx context.Context) error {
 	if w.client.Load() != nil || slices.ContainsFunc(bundles, func(b credentials.Bundle) bool { return b.Standing() == pki.Unusable }) {
 		return err
 	}
-	client, clientErr := kube.NewClient(w.config.Balancer(), "", w.trust().Authority, w.spec.NodeBundle(credentials.NetworkClient))
+	client, clientErr := kube.NewClient(w.config.Balancer(), "", w.trust().CA, w.spec.NodeBundle(credentials.NetworkClient))
 	if clientErr == nil {
 		w.client.Store(&client)
 	}
@@ -116,8 +116,8 @@ func (w *workloads) wire(ctx context.Context) error {
 	if !state.Addr.IsValid() {
 		return nil // pods keep the MTU that they start with, and that is not known yet
 	}
-	plan := podnet.NewPlan(w.spec.Settings, w.book.Pages(), w.host.Network.Get(), state.MTU)
-	w.board.Replace(health.NoRoute, plan.Unreachable)
+	plan := podnet.NewPlan(w.spec.Settings, w.book.Entries(), w.host.Network.Get(), state.MTU)
+	w.conditions.Replace(health.NoRoute, plan.Unreachable)
 	err := plan.Apply(ctx, w.spec.Host.ProxyMode)
 	w.wired.Set(err == nil)
 	return err

@@ -46,7 +46,7 @@ type Fault struct {
 	Kind        Kind
 	Node, Other string
 	Child       string
-	// LAN is 1 or 2. When all move it is to one, which is then their only thread.
+	// LAN is 1 or 2. When all move it is to one, which is then their only way to find each other.
 	LAN   int
 	Lasts time.Duration
 }

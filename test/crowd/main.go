@@ -59,7 +59,7 @@ func (c *crowd) grow(size int) {
 		a := c.enrol(fmt.Sprint("agent-", len(c.agents)))
 		c.agents = append(c.agents, a)
 		a.connect(c.server, addrbook.Offer{})
-		c.book.Add(a.link.Peer.Page)
+		c.book.Add(a.link.Peer.Entry)
 	}
 	c.settle()
 }
@@ -87,7 +87,7 @@ func (c *crowd) enrol(name string) *agent {
 	self := identity.Self{Key: identity.NewKey(), Lineage: identity.Lineage{}.Next()}
 	joined := must(join.Applicant{Key: self.Key, Name: name, Role: cluster.Agent, TokenKey: c.token}.Ask(context.Background(), c.server, nil))
 	b, at := must(addrbook.New(self, joined.Welcome.Membership, addrbook.Stored{})), joined.Local.Addr()
-	check(b.Publish(addrbook.Card{Build: version.This(), Address: at, Addresses: []netip.Addr{at}}))
+	check(b.Publish(addrbook.NodeInfo{Build: version.This(), Address: at, Addresses: []netip.Addr{at}}))
 	c.book = cmp.Or(c.book, b)
 	c.book.Add(b.Own())
 	return &agent{endpoint: must(link.NewEndpoint(self, b, func(link.Peer, link.Purpose) *cluster.Refusal { return nil }))}
@@ -108,7 +108,7 @@ func listen(stream net.Conn, complete *observe.Value[bool]) {
 		if err != nil {
 			return
 		}
-		complete.Set(news.Roll != nil && len(news.Roll.Absent) == 0)
+		complete.Set(news.Presence != nil && len(news.Presence.Absent) == 0)
 	}
 }
 

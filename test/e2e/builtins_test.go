@@ -49,7 +49,7 @@ func TestBuiltins(t *testing.T) {
 	}
 	same(t, "the host's own names", server.Read("/etc/hosts"), debianHosts)
 
-	checkSwitches(t, app)
+	checkAddons(t, app)
 }
 
 const autoscaledYAML = `
@@ -192,8 +192,8 @@ spec:
 	gone(server, "configmap", "skipped")
 }
 
-// checkSwitches turns everything off on a running cluster, and on again.
-func checkSwitches(t *testing.T, app *stage.App) {
+// checkAddons turns everything off on a running cluster, and on again.
+func checkAddons(t *testing.T, app *stage.App) {
 	server, agent := app.Nodes[0], app.Nodes[1]
 	server.Apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: mine}, provisioner: rancher.io/local-path}")
 	server.Stop()

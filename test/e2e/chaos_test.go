@@ -228,7 +228,7 @@ func TestChaos(t *testing.T) {
 	s.awaitSilence()
 }
 
-// The checks have to be able to fail: with no beacons, nodes that all move have no thread to follow.
+// The checks have to be able to fail: with no beacons, nodes that all move have no way to find each other.
 func TestLongChaosWithoutBeacons(t *testing.T) {
 	s := newStorm(t)
 	for _, n := range s.app.Nodes {

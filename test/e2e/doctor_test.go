@@ -56,7 +56,7 @@ func TestDoctor(t *testing.T) {
 	agent.Plug("docker0", "containers", "172.17.0.1/16")
 	server.Ready()
 	agent.Ready()
-	has(t, finds(agent), "10.2.0.20 on eth0", "172.17.0.1 on docker0: its card leads to containers", "6443/tcp answers", "MTU 1450")
+	has(t, finds(agent), "10.2.0.20 on eth0", "172.17.0.1 on docker0: its interface leads to containers", "6443/tcp answers", "MTU 1450")
 
 	drop := func(rule string) {
 		l.Must(errorOf(router.Feed("flush ruleset\ntable inet lab { chain c { type filter hook forward priority 0; "+rule+"\n}\n}", "nft", "-f", "-")))

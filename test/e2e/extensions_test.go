@@ -41,13 +41,13 @@ spec: {group: lab.test, version: v1, groupPriorityMinimum: 100, versionPriority:
 // extensionsWork runs a webhook and an aggregated API on a node, and calls both through a server.
 func extensionsWork(server, on *stage.Node) {
 	server.Helper()
-	authority, err := pki.NewAuthority("lab")
+	ca, err := pki.NewCA("lab")
 	server.Must(err)
 	key, err := pki.NewKey()
 	server.Must(err)
-	certificate, err := authority.Issue(pki.Leaf{Hosts: []string{"extension.default.svc"}}, &key.PublicKey, time.Now())
+	certificate, err := ca.Issue(pki.Leaf{Hosts: []string{"extension.default.svc"}}, &key.PublicKey, time.Now())
 	server.Must(err)
-	yaml := fmt.Sprintf(extensions, on.Name, append(certificate, pki.EncodeKey(key)...), base64.StdEncoding.EncodeToString(authority.Certificate.PEM()))
+	yaml := fmt.Sprintf(extensions, on.Name, append(certificate, pki.EncodeKey(key)...), base64.StdEncoding.EncodeToString(ca.Certificate.PEM()))
 	server.Apply(yaml)
 
 	server.Eventually("the webhook", says("refused on "+on.Name, func() (string, error) {

@@ -17,17 +17,17 @@ import (
 
 var serverNames = []string{"s1", "s2", "s3"}
 
-// blankServers returns three hosts at 10.1.0.11 to 10.1.0.13.
-func blankServers(l *lab.Lab) (servers []*stage.Node) {
+// newServers returns three hosts at 10.1.0.11 to 10.1.0.13.
+func newServers(l *lab.Lab) (servers []*stage.Node) {
 	for i, name := range serverNames {
 		servers = append(servers, stage.NewNode(l, name, fmt.Sprint("10.1.0.1", i+1)))
 	}
 	return servers
 }
 
-// threeServers founds on the first, and joins the others together.
+// threeServers creates a cluster on the first, and joins the others together.
 func threeServers(l *lab.Lab, args ...string) []*stage.Node {
-	servers := blankServers(l)
+	servers := newServers(l)
 	servers[0].Start(append([]string{"server"}, args...)...)
 	for _, s := range servers[1:] {
 		s.Join("server", servers[0], args...)
@@ -124,7 +124,7 @@ func useDirectory(nodes ...*stage.Node) {
 func TestThreeServersBehindHAProxy(t *testing.T) {
 	l := lab.New(t)
 	d := newDirectory(stage.Routed(l))
-	servers, client := blankServers(l), stage.NewNode(l, "client", "10.1.0.50")
+	servers, client := newServers(l), stage.NewNode(l, "client", "10.1.0.50")
 	useDirectory(append(slices.Clone(servers), client)...)
 	haproxy := d.balance(servers)
 	servers[0].Start("server", "--tls-san", "api.lab.test")
@@ -132,7 +132,7 @@ func TestThreeServersBehindHAProxy(t *testing.T) {
 		s.Start("server", "--server", "https://api.lab.test:6443", "--token", servers[0].Token())
 	}
 	allReady(servers)
-	statusSays(servers[1], "led by s", "it can take 1 failure", "voter, leader")
+	statusSays(servers[1], "led by s", "tolerates 1 failure", "voter, leader")
 
 	client.Write("/var/tmp/kubeconfig", strings.ReplaceAll(servers[0].Read(stage.Kubeconfig), "127.0.0.1", "api.lab.test"))
 	everyCallWorks := func() {
@@ -145,7 +145,7 @@ func TestThreeServersBehindHAProxy(t *testing.T) {
 	servers[1].Stop()
 	servers[1].Crash()
 	everyCallWorks()
-	statusSays(servers[0], "it can take no failure", "voter, unreachable")
+	statusSays(servers[0], "not highly available", "voter, unreachable")
 	servers[1].PowerOn("lan", "10.1.0.112")
 	d.publish(".backend.test", servers...)
 	everyCallWorks()
@@ -155,7 +155,7 @@ func TestThreeServersBehindHAProxy(t *testing.T) {
 	l.Eventually("a write", stage.Writes(servers[1].API()))
 	servers[0].Thaw()
 
-	// From here on, every server moves to a subnet of its own, and one thread is left each time.
+	// From here on, every server moves to a subnet of its own, and one way to find each other is left each time.
 	agent := stage.NewNode(l, "agent", "10.1.0.20")
 	useDirectory(agent)
 	agent.Start("agent", "--server", "api.lab.test", "--token", servers[0].Token()).Ready()

@@ -40,7 +40,7 @@ func certified(n *stage.Node, port string) func() (string, error) {
 	}
 }
 
-func TestSecondCard(t *testing.T) {
+func TestSecondInterface(t *testing.T) {
 	l := lab.New(t)
 	const virtual = "192.168.56.100"
 	var nodes []*stage.Node
@@ -189,7 +189,7 @@ func TestRefusals(t *testing.T) {
 	clone.Start(agent.Args...).Fails(1, "this disk is a clone of agent, which is running at 10.1.0.20", "rove reset --identity")
 	cloneDisk(server, clone)
 	clone.Run("ip", "address", "flush", "dev", "eth0") // its lease comes late
-	clone.Start(server.Args...).Until("to start with no network", func(s adminapi.Status) bool { return s.Address.Card == "lo" })
+	clone.Start(server.Args...).Until("to start with no network", func(s adminapi.Status) bool { return s.Address.Interface == "lo" })
 	clone.Move(clone.Address)
 	clone.Fails(1, "this disk is a clone of server")
 	steady()

@@ -23,28 +23,28 @@ import (
 func oneCluster(t *testing.T, servers []*stage.Node) {
 	t.Helper()
 	allReady(servers)
-	founders := 0
+	racers := 0
 	for _, s := range servers {
 		same(t, s.Name+"'s token", s.Token(), servers[0].Token())
-		founders += strings.Count(s.Process.Output(), "Founded cluster")
+		racers += strings.Count(s.Process.Output(), "Created cluster")
 	}
-	same(t, "founders", founders, 1)
+	same(t, "servers that created a cluster", racers, 1)
 }
 
 func TestBootstrapExpect(t *testing.T) {
 	line := []string{"server", "--token", sharedSecret, "--bootstrap-expect", "3", "--server", "10.1.0.11,10.1.0.12,10.1.0.13"}
 	t.Run("together", func(t *testing.T) {
-		servers := blankServers(lab.New(t))
+		servers := newServers(lab.New(t))
 		for _, s := range servers {
 			s.Start(line...)
 		}
 		oneCluster(t, servers)
 	})
 	// Whichever server gets that far is killed, and comes back at an address that no command line names.
-	for _, point := range []string{"election/voted", "election/won", "founding/inserted"} {
+	for _, point := range []string{"election/voted", "election/won", "bootstrap/inserted"} {
 		t.Run(point, func(t *testing.T) {
 			l := lab.New(t)
-			servers := blankServers(l)
+			servers := newServers(l)
 			for i, s := range servers {
 				if point != "election/voted" || i == 1 {
 					s.Env = []string{failpoint.Variable + "=" + point}
@@ -68,7 +68,7 @@ func TestBootstrapExpect(t *testing.T) {
 }
 
 func TestClusterInit(t *testing.T) {
-	servers := blankServers(lab.New(t))
+	servers := newServers(lab.New(t))
 	line := []string{"server", "--token", sharedSecret, "--server", "10.1.0.11,10.1.0.12,10.1.0.13"}
 	servers[2].Start(line...).Reports(health.Joining, "waiting for a server")
 	servers[0].Start(append(line, "--cluster-init", "--cluster-domain", "inherited.test")...).Ready()
@@ -122,7 +122,7 @@ func TestCopiedServerDisks(t *testing.T) {
 
 func TestRemoveAndReset(t *testing.T) {
 	l := lab.New(t)
-	servers := blankServers(l)
+	servers := newServers(l)
 	s1, s2, s3 := servers[0], servers[1], servers[2]
 	s1.Start("server").Ready()
 
@@ -209,7 +209,7 @@ func TestSpaceAlarm(t *testing.T) {
 }
 
 func TestOnlyALoneServerHoldsNoLease(t *testing.T) {
-	servers := blankServers(lab.New(t))
+	servers := newServers(lab.New(t))
 	first, second := servers[0].Start("server", "--disable-agent").Ready(), servers[1]
 	elects := func(n *stage.Node, want bool) {
 		for _, program := range []string{"kube-controller-manager", "kube-scheduler"} {

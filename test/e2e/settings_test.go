@@ -94,13 +94,13 @@ func TestKubeadmFile(t *testing.T) {
 	same(t, "kube-proxy's mode", fetched(first, "http://"+second.Address+":10249/proxyMode"), "nftables")
 }
 
-// startRegistry runs Debian's registry with TLS and a password, and returns its authority.
+// startRegistry runs Debian's registry with TLS and a password, and returns its CA.
 func startRegistry(n *stage.Node) []byte {
-	authority, err := pki.NewAuthority("the registry's")
+	ca, err := pki.NewCA("the registry's")
 	n.Must(err)
 	key, err := pki.NewKey()
 	n.Must(err)
-	certificate, err := authority.Issue(pki.Leaf{Name: n.Name, Hosts: []string{n.Address}}, &key.PublicKey, time.Now())
+	certificate, err := ca.Issue(pki.Leaf{Name: n.Name, Hosts: []string{n.Address}}, &key.PublicKey, time.Now())
 	n.Must(err)
 	hash, err := bcrypt.GenerateFromPassword([]byte(stage.Password), bcrypt.MinCost)
 	n.Must(err)
@@ -112,7 +112,7 @@ auth: {htpasswd: {realm: lab, path: /etc/lab/passwords}}
 http: {addr: ":5000", tls: {certificate: /etc/lab/bundle.pem, key: /etc/lab/bundle.pem}}
 `)
 	n.Host.Start("docker-registry", "serve", "/etc/lab/registry.yml")
-	return authority.Certificate.PEM()
+	return ca.Certificate.PEM()
 }
 
 const registriesYAML = `
@@ -133,7 +133,7 @@ func runs(server *stage.Node, name, image, spec string) {
 
 func TestRegistriesAndRuntimes(t *testing.T) {
 	l := lab.New(t)
-	authority := startRegistry(stage.NewNode(l, "registry", "10.1.0.5"))
+	ca := startRegistry(stage.NewNode(l, "registry", "10.1.0.5"))
 	server := stage.NewNode(l, "server", "10.1.0.10").Start("server").Ready()
 	server.Eventually("the push", func() error {
 		return errorOf(server.Try("rove", "ctr", "images", "push", "--local", "--skip-verify", "--user", "puller:"+stage.Password, "10.1.0.5:5000/team/app:1", stage.Image))
@@ -141,7 +141,7 @@ func TestRegistriesAndRuntimes(t *testing.T) {
 
 	agent := stage.NewNode(l, "agent", "10.1.0.20")
 	agent.Run("rm", stage.DataDir+"/agent/images/probe.tar")
-	agent.Write("/etc/rove/registry.crt", string(authority))
+	agent.Write("/etc/rove/registry.crt", string(ca))
 	agent.Write("/etc/rove/registries.yaml", "mirrors: {plain.test: {endpoints: []}}")
 	agent.Join("agent", server).Fails(2, "/etc/rove/registries.yaml: line 1: field endpoints not found")
 	agent.Write("/etc/rove/registries.yaml", fmt.Sprintf(registriesYAML, stage.Password))
@@ -211,7 +211,7 @@ kubelet-arg: [max-pods=66, node-labels=room=hall]
 	}
 	has(t, server.Kubectl("get", "node", "-l", "room=hall", "-o", "jsonpath={..addresses}"), "shed.example")
 	has(t, server.Run("ss", "-ltn"), "10.1.0.10:6443", "10.1.0.10:10250", "127.0.0.1:7444")
-	has(t, server.Read("/var/log/rove-console"), "Founded cluster")
+	has(t, server.Read("/var/log/rove-console"), "Created cluster")
 	same(t, "the kubeconfig's group and context", server.Run("stat", "-c%G", stage.Kubeconfig)+" "+server.Kubectl("config", "current-context"), "users shed")
 	runs(server, "bound", stage.Image, "")
 	server.Kubectl("wait", "--for=create", "--for=condition=Available", "--timeout=100s", "apiservice/v1beta1.metrics.k8s.io")

@@ -271,5 +271,5 @@ func survivesCrash(t *testing.T, n, _ *stage.Node) {
 		n.Write(stage.DataDir+key, good)
 	}
 	n.Run("mv", stage.DataDir+"/server/etcd", "/var/tmp/etcd")
-	n.Start().Reports(health.Joining, "will not found another")
+	n.Start().Reports(health.Joining, "will not create another")
 }

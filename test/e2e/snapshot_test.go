@@ -153,7 +153,7 @@ func TestSnapshotsMigrate(t *testing.T) {
 func TestRestoreInPlace(t *testing.T) {
 	l := lab.New(t)
 	db := stage.NewDatabase(l, dsn.PostgreSQL, "10.1.0.5").Start()
-	servers := blanks(l, 3)
+	servers := fresh(l, 3)
 	for _, s := range servers[:2] {
 		s.Start(onDatabase(db.Endpoint("rove"), "--disable-agent")...)
 	}
@@ -208,7 +208,7 @@ func TestScheduleS3AndRotation(t *testing.T) {
 		"--etcd-s3", "--etcd-s3-endpoint", "10.1.0.7:7070", "--etcd-s3-insecure", "--etcd-s3-bucket", "backups", "--etcd-s3-folder", "/lab/",
 		"--etcd-s3-access-key", "rove", "--etcd-s3-secret-key", stage.Password,
 	}
-	servers := blanks(l, 3)
+	servers := fresh(l, 3)
 	first := servers[0].Start(append([]string{"server", "--disable-agent", "--etcd-snapshot-schedule-cron", "@every 2s", "--etcd-snapshot-retention", "2"}, inS3...)...)
 	second := servers[1].Join("server", first, "--disable-agent").Ready()
 	first.Reports(health.SnapshotFailed, "is saved, but was not copied to s3://backups/lab/")
@@ -256,7 +256,7 @@ func TestScheduleS3AndRotation(t *testing.T) {
 
 	fresh := stage.NewNode(l, "fresh", "10.1.0.30")
 	if !slices.ContainsFunc(snapshotsOf(fresh, inS3...), func(s adminapi.Snapshot) bool { return s.Name == found[0].Name }) {
-		t.Fatal("a blank machine does not see the snapshot")
+		t.Fatal("a new machine does not see the snapshot")
 	}
 	reset := append([]string{"server", "--cluster-reset", "--cluster-reset-restore-path", found[0].Name}, inS3...)
 	fresh.Start(append(reset, "--token", newToken)...).Fails(1, `needs the token with fingerprint "`+found[0].Token)

@@ -65,16 +65,16 @@ func releaseTogether(t *testing.T, servers []*stage.Node, args []string) {
 	noPassword(t, servers...)
 }
 
-func blanks(l *lab.Lab, count int) (servers []*stage.Node) {
+func fresh(l *lab.Lab, count int) (servers []*stage.Node) {
 	for i := range count {
 		servers = append(servers, stage.NewNode(l, fmt.Sprint("s", i+1), fmt.Sprint("10.1.0.", 11+i)))
 	}
 	return servers
 }
 
-// loseFounders cuts the power of one founder in the middle of the schema, and of another in the middle of the
+// loseFirstServers cuts the power of one new server in the middle of the schema, and of another in the middle of the
 // insert. The database is told of neither.
-func loseFounders(t *testing.T, db *stage.Database, founders []*stage.Node) {
+func loseFirstServers(t *testing.T, db *stage.Database, racers []*stage.Node) {
 	t.Helper()
 	port, plain := "3306", ""
 	if db.Kind == dsn.PostgreSQL {
@@ -83,29 +83,29 @@ func loseFounders(t *testing.T, db *stage.Database, founders []*stage.Node) {
 	for i, text := range []string{"kine_name_id_index", "wrappedKey"} {
 		listen := fmt.Sprint(":700", i)
 		wire := db.Host.Start("probe", "tripwire", listen, "127.0.0.1:"+port, text)
-		founders[i].Start(onDatabase(strings.Replace(db.Endpoint("my-cluster"), ":"+port, listen, 1)+plain, "--disable-agent")...)
-		db.Eventually("a founder to send "+text, says("tripped", func() (string, error) { return wire.Output(), nil }))
-		founders[i].Crash()
-		founders[i].Boot()
-		founders[i].Connect("lan", founders[i].Address)
+		racers[i].Start(onDatabase(strings.Replace(db.Endpoint("my-cluster"), ":"+port, listen, 1)+plain, "--disable-agent")...)
+		db.Eventually("a new server to send "+text, says("tripped", func() (string, error) { return wire.Output(), nil }))
+		racers[i].Crash()
+		racers[i].Boot()
+		racers[i].Connect("lan", racers[i].Address)
 	}
 }
 
 func TestLongNineServersAtOnce(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, db *stage.Database) {
-		releaseTogether(t, blanks(db.Lab, 9), onDatabase(db.Endpoint("my-cluster"), "--disable-agent"))
+		releaseTogether(t, fresh(db.Lab, 9), onDatabase(db.Endpoint("my-cluster"), "--disable-agent"))
 	})
 }
 
-func TestLongNineServersAfterLostFounders(t *testing.T) {
+func TestLongNineServersAfterLostFirstServers(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, db *stage.Database) {
-		servers := blanks(db.Lab, 9)
-		loseFounders(t, db, servers)
+		servers := fresh(db.Lab, 9)
+		loseFirstServers(t, db, servers)
 		releaseTogether(t, servers, onDatabase(db.Endpoint("my-cluster"), "--disable-agent"))
 	})
 }
 
-func TestFoundingRace(t *testing.T) {
+func TestBootstrapRace(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, db *stage.Database) {
 		race := db.Host.Start("race", db.Endpoint("race"), "100")
 		for deadline := time.Now().Add(15 * time.Minute); !race.Exited() && time.Now().Before(deadline); {
@@ -119,7 +119,7 @@ func TestFoundingRace(t *testing.T) {
 func TestDatabaseOutagesAndMoves(t *testing.T) {
 	l := lab.New(t)
 	names := newDirectory(stage.Routed(l))
-	db, servers := stage.NewDatabase(l, dsn.PostgreSQL, "10.1.0.5"), blanks(l, 3)
+	db, servers := stage.NewDatabase(l, dsn.PostgreSQL, "10.1.0.5"), fresh(l, 3)
 	for _, s := range servers {
 		db.Trust(s).Write("/etc/endpoint", db.Endpoint("rove")+"\n")
 		s.Start("server", "--token", sharedSecret, "--datastore-endpoint-file", "/etc/endpoint", "--datastore-cafile", stage.DatabaseCA)
@@ -171,7 +171,7 @@ func TestDatabaseOutagesAndMoves(t *testing.T) {
 
 func TestDatabaseRefusals(t *testing.T) {
 	l := lab.New(t)
-	db, servers := stage.NewDatabase(l, dsn.MySQL, "10.1.0.5").Start(), blanks(l, 3)
+	db, servers := stage.NewDatabase(l, dsn.MySQL, "10.1.0.5").Start(), fresh(l, 3)
 	first, second, late := db.Trust(servers[0]), servers[1], servers[2]
 	first.Start(onDatabase(db.Endpoint("first"), "--disable-agent", "--datastore-cafile", stage.DatabaseCA)...)
 	second.Start(onDatabase(db.Endpoint("second"), "--disable-agent")...)
@@ -195,7 +195,7 @@ func TestDatabaseRefusals(t *testing.T) {
 	second.Start(into...).Fails(1, ours, theirs)
 	same(t, "the database and the disks", state(), before)
 
-	second.Start(onDatabase(db.Endpoint("empty"), "--disable-agent")...).Reports(health.Datastore, "will not found another")
+	second.Start(onDatabase(db.Endpoint("empty"), "--disable-agent")...).Reports(health.Datastore, "will not create another")
 	second.Stop()
 	second.Start(onDatabase(strings.Replace(db.Endpoint("second"), "rove:", "rove:wrong", 1), "--disable-agent")...).Reports(health.Database, "Access denied")
 	second.Stop()
@@ -213,7 +213,7 @@ func TestDatabaseRefusals(t *testing.T) {
 
 func TestExternalEtcd(t *testing.T) {
 	l := lab.New(t)
-	db, servers := stage.NewDatabase(l, dsn.Etcd, "10.1.0.5").Start(), blanks(l, 2)
+	db, servers := stage.NewDatabase(l, dsn.Etcd, "10.1.0.5").Start(), fresh(l, 2)
 	for _, s := range servers {
 		db.Trust(s)
 	}

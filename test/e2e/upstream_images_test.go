@@ -77,9 +77,9 @@ func giveUpstreamImages(l *lab.Lab, nodes ...*stage.Node) {
 // mirrorUpstream gives nodes a registry, for the pods that insist on a pull. push fills it from the first node.
 func mirrorUpstream(nodes ...*stage.Node) (push func()) {
 	const registry = "10.1.0.5"
-	authority := startRegistry(stage.NewNode(nodes[0].Lab, "registry", registry))
+	ca := startRegistry(stage.NewNode(nodes[0].Lab, "registry", registry))
 	for _, n := range nodes {
-		n.Write("/etc/rove/registry.crt", string(authority))
+		n.Write("/etc/rove/registry.crt", string(ca))
 		n.Write("/etc/rove/registries.yaml", fmt.Sprintf(`
 mirrors: {registry.k8s.io: {endpoint: ["https://%[1]s:5000"]}}
 configs: {"%[1]s:5000": {auth: {username: puller, password: %[2]q}, tls: {ca_file: /etc/rove/registry.crt}}}

@@ -34,7 +34,7 @@ type Host struct {
 	init    *exec.Cmd
 	power   io.Closer
 	cgroups []string
-	cards   map[string]string // the switch's port, by card
+	ifaces  map[string]string // the switch's port, by interface
 }
 
 // Host boots a new host, with only a loopback device, no DNS server and no names.
@@ -58,7 +58,7 @@ func (h *Host) UnderSystemd() {
 	h.Eventually("systemd", func() error { _, err := h.Try("systemctl", "is-active", "multi-user.target"); return err })
 }
 
-// Boot starts a host that has crashed. It has no cards.
+// Boot starts a host that has crashed. It has no interfaces.
 func (h *Host) Boot() {
 	h.Helper()
 	h.Must(h.boot())
@@ -104,7 +104,7 @@ func (h *Host) boot() (err error) {
 	if err := errors.Join(inErr, outErr, first.Start()); err != nil {
 		return err
 	}
-	h.init, h.power, h.cards = first, power, map[string]string{}
+	h.init, h.power, h.ifaces = first, power, map[string]string{}
 	if err := enter(h.cgroups, first.Process.Pid); err != nil {
 		return err
 	}
@@ -126,8 +126,8 @@ func (h *Host) Crash() {
 		return
 	}
 	// Unplugged first, so that peers hear nothing of it, as in a power cut.
-	for card := range h.cards {
-		h.Unplug(card)
+	for iface := range h.ifaces {
+		h.Unplug(iface)
 	}
 	_ = h.init.Process.Kill()
 	h.Thaw()

@@ -26,47 +26,47 @@ func (l *Lab) ensureSwitch(lan string) {
 	}
 }
 
-// Plug gives the host a card on a switch, which is made if need be. The address may be empty.
-func (h *Host) Plug(card, lan, address string) *Host {
+// Plug gives the host an interface on a switch, which is made if need be. The address may be empty.
+func (h *Host) Plug(iface, lan, address string) *Host {
 	h.Helper()
 	h.ensureSwitch(lan)
 	h.ports++
 	port := fmt.Sprint("port", h.ports)
-	// A card keeps its hardware address over a reboot, as a real one does.
-	mac := sha256.Sum256([]byte(h.Name + card))
-	h.Must(h.onFabric("link", "add", port, "master", lan, "up", "type", "veth", "peer", "name", card,
+	// An interface keeps its hardware address over a reboot, as a real one does.
+	mac := sha256.Sum256([]byte(h.Name + iface))
+	h.Must(h.onFabric("link", "add", port, "master", lan, "up", "type", "veth", "peer", "name", iface,
 		"address", net.HardwareAddr(append([]byte{2}, mac[:5]...)).String(), "netns", strconv.Itoa(h.init.Process.Pid)))
-	h.cards[card] = port
-	h.Run("ip", "link", "set", "dev", card, "up")
+	h.ifaces[iface] = port
+	h.Run("ip", "link", "set", "dev", iface, "up")
 	if address != "" {
-		h.Renumber(card, address, "")
+		h.Renumber(iface, address, "")
 	}
 	return h
 }
 
-// Unplug takes a card away.
-func (h *Host) Unplug(card string) {
+// Unplug takes an interface away.
+func (h *Host) Unplug(iface string) {
 	if h.fabric.init != nil {
-		_ = h.onFabric("link", "del", h.cards[card])
+		_ = h.onFabric("link", "del", h.ifaces[iface])
 	}
-	delete(h.cards, card)
+	delete(h.ifaces, iface)
 }
 
-// Patch moves a card's cable to another switch. With none, the card keeps its carrier and reaches nothing.
-func (h *Host) Patch(card, lan string) {
+// Patch moves an interface's cable to another switch. With none, the interface keeps its carrier and reaches nothing.
+func (h *Host) Patch(iface, lan string) {
 	h.Helper()
 	if lan == "" {
-		h.Must(h.onFabric("link", "set", h.cards[card], "nomaster"))
+		h.Must(h.onFabric("link", "set", h.ifaces[iface], "nomaster"))
 	} else {
 		h.ensureSwitch(lan)
-		h.Must(h.onFabric("link", "set", h.cards[card], "master", lan))
+		h.Must(h.onFabric("link", "set", h.ifaces[iface], "master", lan))
 	}
 }
 
-// Renumber replaces a card's address, and its default route if a gateway is given.
-func (h *Host) Renumber(card, address, gateway string) {
+// Renumber replaces an interface's address, and its default route if a gateway is given.
+func (h *Host) Renumber(iface, address, gateway string) {
 	h.Helper()
-	script := fmt.Sprintf("address flush dev %s\naddress add %s broadcast + dev %[1]s\n", card, address)
+	script := fmt.Sprintf("address flush dev %s\naddress add %s broadcast + dev %[1]s\n", iface, address)
 	if gateway != "" {
 		script += "route replace default via " + gateway + "\n"
 	}
@@ -79,7 +79,7 @@ func Gateway(address string) string {
 	return netip.MustParsePrefix(address).Masked().Addr().Next().String()
 }
 
-// Router boots a host that routes between switches. Its card on each is named for the switch.
+// Router boots a host that routes between switches. Its interface on each is named for the switch.
 func (l *Lab) Router(name string, addresses map[string]string) *Host {
 	l.Helper()
 	h := l.Host(name)

@@ -92,9 +92,9 @@ func plain() http.Handler {
 	answer("/api", func(*http.Request) (string, error) {
 		const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
 		token, _ := os.ReadFile(account + "token")
-		authority, _ := os.ReadFile(account + "ca.crt")
+		ca, _ := os.ReadFile(account + "ca.crt")
 		roots := x509.NewCertPool()
-		roots.AppendCertsFromPEM(authority)
+		roots.AppendCertsFromPEM(ca)
 		return get("https://"+net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), "443")+"/api/v1/namespaces/default/services/kubernetes", string(token), roots)
 	})
 	return mux

@@ -1,5 +1,5 @@
-// Race has blank servers found a cluster together, on one new database after another. Each runs rove's own
-// founding code on a kine of its own, with no API server, which makes a round cheap. Run it on a lab host.
+// Race has new servers create a cluster together, on one new database after another. Each runs rove's own
+// bootstrap code on a kine of its own, with no API server, which makes a round cheap. Run it on a lab host.
 //
 //	race ENDPOINT ROUNDS
 package main
@@ -38,7 +38,7 @@ func main() {
 	if err := errors.Join(err, countErr); err != nil {
 		log.Fatal(err)
 	}
-	// Making keys is most of a founder's work, so each proposes the same record in every round.
+	// Making keys is most of a first server's work, so each proposes the same record in every round.
 	var proposals []cluster.Record
 	for range racers {
 		record, err := cluster.NewRecord(cluster.Settings{}, "the token", "")
@@ -108,7 +108,7 @@ func found(ctx context.Context, e dsn.Endpoint, socket string, dir datadir.Dir, 
 		return datastore.Disk{}, err
 	}
 	defer store.Close()
-	f := datastore.Founder{Dir: dir, Token: token.Token{Secret: "the token"}, Self: cluster.Applicant{Key: identity.NewKey().PublicKey(), Name: name, Role: cluster.Server}}
+	f := datastore.Bootstrapper{Dir: dir, Token: token.Token{Secret: "the token"}, Self: cluster.Applicant{Key: identity.NewKey().PublicKey(), Name: name, Role: cluster.Server}}
 	var last error
 	if err := observe.Poll(ctx, func(ctx context.Context) error { _, last = f.Run(ctx, store); return last }); err != nil {
 		return datastore.Disk{}, errors.Join(err, last)

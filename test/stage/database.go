@@ -17,8 +17,8 @@ const Password = "p?a#s%s/w@rd"
 // Database is a host with a real database server, which offers TLS.
 type Database struct {
 	*Node
-	Kind      dsn.Kind
-	authority pki.Authority
+	Kind dsn.Kind
+	ca   pki.CA
 }
 
 // Where Trust puts files.
@@ -43,9 +43,9 @@ func postgresProgram(l *lab.Lab, name string) string {
 // NewDatabase installs a database server, and does not start it.
 func NewDatabase(l *lab.Lab, kind dsn.Kind, address string) *Database {
 	l.Helper()
-	authority, err := pki.NewAuthority("the lab's")
+	ca, err := pki.NewCA("the lab's")
 	l.Must(err)
-	d := &Database{NewNode(l, string(kind), address), kind, authority}
+	d := &Database{NewNode(l, string(kind), address), kind, ca}
 	d.Trust(d.Node)
 	d.Run("chown", "-R", "65534", "/etc/lab")
 	switch kind {
@@ -62,14 +62,14 @@ func NewDatabase(l *lab.Lab, kind dsn.Kind, address string) *Database {
 	return d
 }
 
-// Trust gives a node the database's authority, and a certificate from it.
+// Trust gives a node the database's CA, and a certificate from it.
 func (d *Database) Trust(n *Node) *Node {
 	d.Helper()
 	key, err := pki.NewKey()
 	d.Must(err)
-	certificate, err := d.authority.Issue(pki.Leaf{Name: n.Name, Hosts: []string{n.Address}, Client: true}, &key.PublicKey, time.Now())
+	certificate, err := d.ca.Issue(pki.Leaf{Name: n.Name, Hosts: []string{n.Address}, Client: true}, &key.PublicKey, time.Now())
 	d.Must(err)
-	n.Write(DatabaseCA, string(d.authority.Certificate.PEM()))
+	n.Write(DatabaseCA, string(d.ca.Certificate.PEM()))
 	n.Write(DatabaseBundle, string(certificate)+string(pki.EncodeKey(key)))
 	n.Run("chmod", "600", DatabaseBundle)
 	return n
@@ -108,12 +108,12 @@ func (d *Database) Endpoint(name string) string {
 }
 
 // SQL runs a statement in a database, or in none.
-func (d *Database) SQL(name, statement string) (string, error) {
+func (d *Database) SQL(name, cert string) (string, error) {
 	if d.Kind == dsn.MySQL {
-		return d.Try("mariadb", "--no-defaults", "--socket=/var/tmp/db.sock", "--user=root", "--skip-column-names", "--database="+name, "--execute", statement)
+		return d.Try("mariadb", "--no-defaults", "--socket=/var/tmp/db.sock", "--user=root", "--skip-column-names", "--database="+name, "--execute", cert)
 	}
 	if name == "" {
 		name = "postgres"
 	}
-	return d.Try("PGPASSWORD="+Password, postgresProgram(d.Lab, "psql"), "-h", "/var/tmp", "-U", "rove", "-d", name, "-Atc", statement)
+	return d.Try("PGPASSWORD="+Password, postgresProgram(d.Lab, "psql"), "-h", "/var/tmp", "-U", "rove", "-d", name, "-Atc", cert)
 }

@@ -77,7 +77,7 @@ func NewNode(l *lab.Lab, name, address string) *Node {
 	return n
 }
 
-// Connect gives the node the card eth0 on a switch, with an address in a /24 whose gateway is the first.
+// Connect gives the node the interface eth0 on a switch, with an address in a /24 whose gateway is the first.
 func (n *Node) Connect(lan, address string) *Node {
 	n.Helper()
 	n.Plug("eth0", lan, "")

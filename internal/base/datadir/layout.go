@@ -64,13 +64,13 @@ func (d Dir) LastBuild() string { return d.Node("build.json") }
 // Record holds a server's copy of the cluster record.
 func (d Dir) Record() string { return d.Server("record.json") }
 
-// PendingRecord holds the record that a founder proposes, until the datastore has chosen one.
+// PendingRecord holds the record that a new server proposes, until the datastore has chosen one.
 func (d Dir) PendingRecord() string { return d.Server("record.pending.json") }
 
 // Roster holds a server's copy of the roster.
 func (d Dir) Roster() string { return d.Server("roster.json") }
 
-// Ballot holds a blank server's vote for a founder.
+// Ballot holds a new server's vote for the first server.
 func (d Dir) Ballot() string { return d.Server("ballot.json") }
 
 // ServerToken holds the token that admits servers and agents.

@@ -80,7 +80,7 @@ func MakeDir(dir string, mode fs.FileMode) error {
 	return syncPath(parent)
 }
 
-// Exists is false only if path is known to be absent: what cannot be read is not taken for blank.
+// Exists is false only if path is known to be absent: what cannot be read is not taken for absent.
 func Exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)

@@ -121,11 +121,11 @@ func (c Corefile) Sift(try func(Corefile) error) (good, bad map[string]string) {
 }
 
 // Hosts returns a hosts file of the nodes' names.
-func Hosts(pages []addrbook.Page) string {
+func Hosts(entries []addrbook.Entry) string {
 	var text strings.Builder
-	for _, page := range pages {
-		for _, addr := range page.Chosen() {
-			fmt.Fprintln(&text, addr, page.Name)
+	for _, entry := range entries {
+		for _, addr := range entry.Chosen() {
+			fmt.Fprintln(&text, addr, entry.Name)
 		}
 	}
 	return text.String()

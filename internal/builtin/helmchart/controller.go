@@ -38,8 +38,8 @@ type Controller struct {
 	// Helm runs a job.
 	Helm func(context.Context, Job) error
 	// Static is the folder of charts that need no repository.
-	Static string
-	Board  *health.Board
+	Static     string
+	Conditions *health.Conditions
 
 	charts, configs *kube.Cache[*unstructured.Unstructured]
 }
@@ -61,11 +61,11 @@ func (c *Controller) Run(ctx context.Context) {
 				workers.Go(func() { c.tend(ctx, object.GetUID()); working.Delete(object.GetUID()) })
 			}
 		}
-		c.Board.Replace(health.ChartConfig, orphans)
+		c.Conditions.Replace(health.ChartConfig, orphans)
 		return nil
 	}}.Run(ctx)
 	workers.Wait()
-	c.Board.Replace(health.ChartConfig, nil)
+	c.Conditions.Replace(health.ChartConfig, nil)
 }
 
 // inputs identifies what a chart's job is made from, but for Secrets. It is zero once the chart has gone.
@@ -96,14 +96,14 @@ func (c *Controller) tend(ctx context.Context, uid types.UID) {
 		pause := time.Minute // for Secrets, which are not watched
 		if err := c.reconcile(ctx, in); err != nil {
 			pause = retry.Next()
-			c.Board.Raise(health.Chart, subject, fmt.Sprintf("the HelmChart %s: %v", subject, err))
+			c.Conditions.Raise(health.Chart, subject, fmt.Sprintf("the HelmChart %s: %v", subject, err))
 		} else {
 			retry.Reset()
-			c.Board.Clear(health.Chart, subject)
+			c.Conditions.Clear(health.Chart, subject)
 		}
 		rest, cancel := context.WithTimeout(ctx, pause)
 		if observe.Until(rest, func() bool { return current() != in }, c.charts, c.configs) == nil || ctx.Err() != nil {
-			c.Board.Clear(health.Chart, subject)
+			c.Conditions.Clear(health.Chart, subject)
 		}
 		cancel()
 	}

@@ -28,8 +28,8 @@ type Source struct {
 	Archive              []byte
 	Chart, Repo, Version string
 
-	Authority, Username, Password, DockerConfig string
-	PlainHTTP, SkipVerify, PassCredentials      bool
+	CA, Username, Password, DockerConfig   string
+	PlainHTTP, SkipVerify, PassCredentials bool
 }
 
 // Assignment is one entry of spec.set. A Literal is text, whatever it looks like.

@@ -69,7 +69,7 @@ func (c *Controller) job(ctx context.Context, object chart, config spec) (j Job,
 		Release: object.Name, Namespace: cmp.Or(s.TargetNamespace, object.Namespace), Set: assignments(s.Set),
 		CreateNamespace: s.CreateNamespace, TakeOwnership: s.TakeOwnership, Timeout: cmp.Or(s.Timeout.Duration, 5*time.Minute),
 		Source: Source{
-			Archive: s.ChartContent, Chart: s.Chart, Repo: s.Repo, Version: s.Version, Authority: s.RepoCA,
+			Archive: s.ChartContent, Chart: s.Chart, Repo: s.Repo, Version: s.Version, CA: s.RepoCA,
 			PlainHTTP: s.PlainHTTP, SkipVerify: s.InsecureSkipTLSVerify, PassCredentials: s.AuthPassCredentials,
 		},
 	}
@@ -100,7 +100,7 @@ func (c *Controller) job(ctx context.Context, object chart, config spec) (j Job,
 		if err != nil {
 			return j, err
 		}
-		j.Source.Authority += "\n" + strings.Join(slices.Sorted(maps.Values(found.Data)), "\n")
+		j.Source.CA += "\n" + strings.Join(slices.Sorted(maps.Values(found.Data)), "\n")
 	}
 	switch name, static := strings.CutPrefix(s.Chart, staticPrefix); {
 	case len(s.ChartContent) > 0:

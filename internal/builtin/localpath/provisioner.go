@@ -145,14 +145,14 @@ func (p *Provisioner) reclaim(ctx context.Context, name string) error {
 var errNoNode = errors.New("its node is not in the cluster")
 
 func (p *Provisioner) ask(ctx context.Context, node string, r request) (string, error) {
-	pages := p.Mesh.Book.Pages()
-	switch i := slices.IndexFunc(pages, func(page addrbook.Page) bool { return page.Name == node }); i {
+	entries := p.Mesh.Book.Entries()
+	switch i := slices.IndexFunc(entries, func(entry addrbook.Entry) bool { return entry.Name == node }); i {
 	case -1:
 		return "", errNoNode
 	case 0:
 		return p.Own.answer(r)
 	default:
-		l, linked := p.Mesh.To(pages[i].ID())
+		l, linked := p.Mesh.To(entries[i].ID())
 		if !linked {
 			return "", fmt.Errorf("waiting for the node %s", node)
 		}

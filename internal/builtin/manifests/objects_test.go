@@ -26,7 +26,7 @@ func TestOwnKeepsValuesAsText(t *testing.T) {
 	files, _ := own.ReadDir("own")
 	for _, file := range files {
 		name := strings.TrimSuffix(file.Name(), ".yaml")
-		plain, filled := Own(name, nil), Own(name, map[string]string{"IMAGE": hostile, "AUTHORITY": hostile, "NAME": hostile})
+		plain, filled := Own(name, nil), Own(name, map[string]string{"IMAGE": hostile, "CA": hostile, "NAME": hostile})
 		if len(plain) == 0 || len(plain) != len(filled) {
 			t.Errorf("%s has %d objects, and %d with values", name, len(plain), len(filled))
 		}

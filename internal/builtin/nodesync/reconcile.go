@@ -37,7 +37,7 @@ type Reconciler struct {
 	Log     *slog.Logger
 
 	cached listers.NodeLister
-	// done holds the serial of the last card of each node that the API was seen to agree with.
+	// done holds the serial of the last node info of each node that the API was seen to agree with.
 	done map[identity.ID]uint64
 }
 
@@ -67,27 +67,27 @@ func (r *Reconciler) step(ctx context.Context) error {
 			errs = append(errs, r.delete(ctx, node))
 		}
 	}
-	pages := r.Mesh.Book.Pages()
+	infos := r.Mesh.Book.Entries()
 	for _, entry := range roster.Entries {
-		var page addrbook.Page
-		if i := slices.IndexFunc(pages, func(p addrbook.Page) bool { return p.Name == entry.Name && p.ID() == entry.ID() }); i >= 0 && r.Mesh.Reaches(entry.ID()) {
-			page = pages[i]
+		var info addrbook.Entry
+		if i := slices.IndexFunc(infos, func(p addrbook.Entry) bool { return p.Name == entry.Name && p.ID() == entry.ID() }); i >= 0 && r.Mesh.Reaches(entry.ID()) {
+			info = infos[i]
 		}
-		if err := r.reconcile(ctx, entry, page); err != nil {
+		if err := r.reconcile(ctx, entry, info); err != nil {
 			errs = append(errs, fmt.Errorf("the Node %s: %w", entry.Name, err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// reconcile looks after one member's Node. The page is zero if the member is not linked.
-func (r *Reconciler) reconcile(ctx context.Context, entry cluster.Entry, page addrbook.Page) error {
-	speaks := page.Node != nil && page.Address.IsValid()
+// reconcile looks after one member's Node. The entry is zero if the member is not linked.
+func (r *Reconciler) reconcile(ctx context.Context, entry cluster.Entry, info addrbook.Entry) error {
+	speaks := info.Node != nil && info.Address.IsValid()
 	node, err := r.cached.Get(entry.Name)
 	switch {
 	case entry.Leaving, !speaks && (err == nil || !entry.Registered):
 		return nil
-	case err == nil && entry.Registered && r.done[entry.ID()] == page.Serial && agrees(node, page):
+	case err == nil && entry.Registered && r.done[entry.ID()] == info.Serial && agrees(node, info):
 		return nil
 	}
 	// The cache only says when to look. After an outage it can be a minute behind.
@@ -98,40 +98,40 @@ func (r *Reconciler) reconcile(ctx context.Context, entry cluster.Entry, page ad
 	case apierrors.IsNotFound(err) && entry.Registered:
 		return r.followDeletion(ctx, entry)
 	case apierrors.IsNotFound(err):
-		_, err = r.Client.CoreV1().Nodes().Create(ctx, newNode(page), meta.CreateOptions{})
+		_, err = r.Client.CoreV1().Nodes().Create(ctx, newNode(info), meta.CreateOptions{})
 	case err != nil || !speaks:
 		return err
 	case slices.Contains(r.Roster.Get().Removed, idOf(node)):
 		return errors.Join(r.delete(ctx, node), errors.New("it is still that of the name's last holder"))
 	default:
-		err = r.update(ctx, node, page)
+		err = r.update(ctx, node, info)
 	}
 	if err != nil {
 		return err
 	}
-	r.done[entry.ID()] = page.Serial
+	r.done[entry.ID()] = info.Serial
 	return r.setRegistered(ctx, entry, true)
 }
 
-func agrees(node *core.Node, page addrbook.Page) bool {
-	return equality.Semantic.DeepEqual(node, withAddresses(withSpec(node, page), page))
+func agrees(node *core.Node, info addrbook.Entry) bool {
+	return equality.Semantic.DeepEqual(node, withAddresses(withSpec(node, info), info))
 }
 
-func (r *Reconciler) update(ctx context.Context, node *core.Node, page addrbook.Page) (err error) {
-	if next := withSpec(node, page); !equality.Semantic.DeepEqual(node, next) {
+func (r *Reconciler) update(ctx context.Context, node *core.Node, info addrbook.Entry) (err error) {
+	if next := withSpec(node, info); !equality.Semantic.DeepEqual(node, next) {
 		if node, err = r.Client.CoreV1().Nodes().Update(ctx, next, meta.UpdateOptions{}); err != nil {
 			return err
 		}
 	}
-	next := withAddresses(node, page)
+	next := withAddresses(node, info)
 	if next == node {
 		return nil
 	}
 	if _, err := r.Client.CoreV1().Nodes().UpdateStatus(ctx, next, meta.UpdateOptions{}); err != nil {
 		return err
 	}
-	if from := kube.InternalIP(node); from.IsValid() && from != page.Address {
-		message := fmt.Sprintf("Node %s moved from %s to %s", node.Name, from, page.Address)
+	if from := kube.InternalIP(node); from.IsValid() && from != info.Address {
+		message := fmt.Sprintf("Node %s moved from %s to %s", node.Name, from, info.Address)
 		return kube.Event{Kind: kube.CoreKind("Node"), Of: node, Reason: "Moved", Message: message}.Record(ctx, r.Client)
 	}
 	return nil

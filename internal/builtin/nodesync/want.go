@@ -20,7 +20,7 @@ const (
 	idAnnotation = "rove/node-id"
 	// declaredAnnotation holds the labels and taints that were last applied, to tell them from an administrator's.
 	declaredAnnotation = "rove/declared"
-	// serialAnnotation keeps a server with an older card from putting an old address back.
+	// serialAnnotation keeps a server with older node info from putting an old address back.
 	serialAnnotation = "rove/card"
 
 	// uninitializedTaint is how a cloud controller knows which Nodes are waiting for it.
@@ -31,28 +31,28 @@ const (
 func idOf(node *core.Node) identity.ID { return identity.ID(node.Annotations[idAnnotation]) }
 
 // newNode returns a member's Node as the kubelet would have registered it, and with its pod range.
-func newNode(page addrbook.Page) *core.Node {
+func newNode(info addrbook.Entry) *core.Node {
 	node := &core.Node{ObjectMeta: meta.ObjectMeta{
-		Name:        page.Name,
+		Name:        info.Name,
 		Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
 	}}
-	if page.Node.InCloud {
+	if info.Node.InCloud {
 		node.Spec.Taints = []core.Taint{{Key: uninitializedTaint, Value: "true", Effect: core.TaintEffectNoSchedule}}
 	}
-	return withAddresses(withSpec(node, page), page)
+	return withAddresses(withSpec(node, info), info)
 }
 
-// withSpec returns the Node with the metadata and spec that the page asks for. Labels and taints are
+// withSpec returns the Node with the metadata and spec that the entry asks for. Labels and taints are
 // applied only when the request changes, so what an administrator then does to them stays.
-func withSpec(old *core.Node, page addrbook.Page) *core.Node {
+func withSpec(old *core.Node, info addrbook.Entry) *core.Node {
 	node := old.DeepCopy()
-	meta.SetMetaDataAnnotation(&node.ObjectMeta, idAnnotation, string(page.ID()))
+	meta.SetMetaDataAnnotation(&node.ObjectMeta, idAnnotation, string(info.ID()))
 	if node.Spec.PodCIDR == "" {
-		node.Spec.PodCIDR, node.Spec.PodCIDRs = page.PodRange().String(), cluster.Strings(page.PodRanges)
+		node.Spec.PodCIDR, node.Spec.PodCIDRs = info.PodRange().String(), cluster.Strings(info.PodRanges)
 	}
-	node.Spec.ProviderID = cmp.Or(node.Spec.ProviderID, page.Node.ProviderID)
+	node.Spec.ProviderID = cmp.Or(node.Spec.ProviderID, info.Node.ProviderID)
 	dropStaleTaints(node)
-	want := permitted(page)
+	want := permitted(info)
 	declared, _ := json.Marshal(want)
 	if node.Annotations[declaredAnnotation] == string(declared) {
 		return node
@@ -62,10 +62,10 @@ func withSpec(old *core.Node, page addrbook.Page) *core.Node {
 	node.Annotations[declaredAnnotation] = string(declared)
 
 	// A kubelet can edit its Node's annotations, so that list is held to the same rule as a request.
-	for _, label := range permitted(addrbook.Page{Claim: page.Claim, Card: addrbook.Card{Node: &before}}).Labels {
+	for _, label := range permitted(addrbook.Entry{Claim: info.Claim, NodeInfo: addrbook.NodeInfo{Node: &before}}).Labels {
 		delete(node.Labels, label.Key)
 	}
-	for _, label := range append(want.Labels, defaultLabels(page)...) {
+	for _, label := range append(want.Labels, defaultLabels(info)...) {
 		meta.SetMetaDataLabel(&node.ObjectMeta, label.Key, label.Value)
 	}
 	for i, taint := range slices.Concat(before.Taints, want.Taints) {
@@ -78,53 +78,53 @@ func withSpec(old *core.Node, page addrbook.Page) *core.Node {
 	return node
 }
 
-func permitted(page addrbook.Page) cluster.NodeSpec {
-	spec := cluster.NodeSpec{Arch: page.Node.Arch, Labels: page.Node.Labels, Taints: page.Node.Taints}
+func permitted(info addrbook.Entry) cluster.NodeSpec {
+	spec := cluster.NodeSpec{Arch: info.Node.Arch, Labels: info.Node.Labels, Taints: info.Node.Taints}
 	spec.Labels = slices.DeleteFunc(slices.Clone(spec.Labels), func(l cluster.Label) bool {
-		return l.Validate() != nil || l.Reserved() && !page.IsServer()
+		return l.Validate() != nil || l.Reserved() && !info.IsServer()
 	})
 	spec.Taints = slices.DeleteFunc(slices.Clone(spec.Taints), func(t cluster.Taint) bool { return t.Validate() != nil })
 	return spec
 }
 
-func defaultLabels(page addrbook.Page) []cluster.Label {
+func defaultLabels(info addrbook.Entry) []cluster.Label {
 	labels := []cluster.Label{
-		{Key: core.LabelHostname, Value: page.Name},
+		{Key: core.LabelHostname, Value: info.Name},
 		{Key: core.LabelOSStable, Value: "linux"},
-		{Key: core.LabelArchStable, Value: page.Node.Arch},
+		{Key: core.LabelArchStable, Value: info.Node.Arch},
 		{Key: "beta.kubernetes.io/os", Value: "linux"},
-		{Key: "beta.kubernetes.io/arch", Value: page.Node.Arch},
+		{Key: "beta.kubernetes.io/arch", Value: info.Node.Arch},
 	}
-	if page.IsServer() {
+	if info.IsServer() {
 		labels = append(labels, cluster.Label{Key: controlPlaneLabel, Value: "true"})
 	}
 	return labels
 }
 
-// withAddresses returns the Node with the page's addresses, unless it shows those of a newer one, or a cloud's.
-func withAddresses(old *core.Node, page addrbook.Page) *core.Node {
-	if page.Node.InCloud && len(old.Status.Addresses) > 0 {
+// withAddresses returns the Node with the entry's addresses, unless it shows those of a newer one, or a cloud's.
+func withAddresses(old *core.Node, info addrbook.Entry) *core.Node {
+	if info.Node.InCloud && len(old.Status.Addresses) > 0 {
 		return old
 	}
 	var addresses []core.NodeAddress
-	for _, chosen := range page.Chosen() {
+	for _, chosen := range info.Chosen() {
 		addresses = append(addresses, core.NodeAddress{Type: core.NodeInternalIP, Address: chosen.String()})
 	}
-	for _, external := range page.External {
+	for _, external := range info.External {
 		addresses = append(addresses, core.NodeAddress{Type: core.NodeExternalIP, Address: external.String()})
 	}
-	for _, name := range page.Node.InternalNames {
+	for _, name := range info.Node.InternalNames {
 		addresses = append(addresses, core.NodeAddress{Type: core.NodeInternalDNS, Address: name})
 	}
-	for _, name := range page.Node.ExternalNames {
+	for _, name := range info.Node.ExternalNames {
 		addresses = append(addresses, core.NodeAddress{Type: core.NodeExternalDNS, Address: name})
 	}
-	addresses = append(addresses, core.NodeAddress{Type: core.NodeHostName, Address: page.Name})
-	if shown, _ := strconv.ParseUint(old.Annotations[serialAnnotation], 10, 64); shown > page.Serial || slices.Equal(addresses, old.Status.Addresses) {
+	addresses = append(addresses, core.NodeAddress{Type: core.NodeHostName, Address: info.Name})
+	if shown, _ := strconv.ParseUint(old.Annotations[serialAnnotation], 10, 64); shown > info.Serial || slices.Equal(addresses, old.Status.Addresses) {
 		return old
 	}
 	node := old.DeepCopy()
 	node.Status.Addresses = addresses
-	meta.SetMetaDataAnnotation(&node.ObjectMeta, serialAnnotation, strconv.FormatUint(page.Serial, 10))
+	meta.SetMetaDataAnnotation(&node.ObjectMeta, serialAnnotation, strconv.FormatUint(info.Serial, 10))
 	return node
 }

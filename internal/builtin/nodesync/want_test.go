@@ -13,42 +13,42 @@ import (
 	"rove/internal/mesh/addrbook"
 )
 
-func agentPage(t *testing.T, spec cluster.NodeSpec) addrbook.Page {
+func agentEntry(t *testing.T, spec cluster.NodeSpec) addrbook.Entry {
 	t.Helper()
 	member := clustertest.New(t).Add("agent", cluster.Agent).Member
-	return addrbook.Page{Claim: cluster.Claim{Member: member}, Card: addrbook.Card{Serial: 5, Address: netip.MustParseAddr("10.0.0.5"), Node: &spec}}
+	return addrbook.Entry{Claim: cluster.Claim{Member: member}, NodeInfo: addrbook.NodeInfo{Serial: 5, Address: netip.MustParseAddr("10.0.0.5"), Node: &spec}}
 }
 
 func TestDeclaredLabelsAndTaints(t *testing.T) {
 	taint, _ := cluster.ParseTaint("edge=yes:NoSchedule")
-	page := agentPage(t, cluster.NodeSpec{
+	info := agentEntry(t, cluster.NodeSpec{
 		Labels: []cluster.Label{{Key: "zone", Value: "shed"}, {Key: controlPlaneLabel, Value: "true"}}, Taints: []cluster.Taint{taint},
 	})
-	node := newNode(page)
-	if _, promoted := node.Labels[controlPlaneLabel]; promoted || node.Labels["zone"] != "shed" || len(node.Spec.Taints) != 1 || !agrees(node, page) {
+	node := newNode(info)
+	if _, promoted := node.Labels[controlPlaneLabel]; promoted || node.Labels["zone"] != "shed" || len(node.Spec.Taints) != 1 || !agrees(node, info) {
 		t.Fatalf("got %v and %v", node.Labels, node.Spec.Taints)
 	}
 
 	node.Labels["zone"], node.Labels["owner"] = "attic", "admin"
 	node.Spec.Taints = append(node.Spec.Taints, core.Taint{Key: "admin", Effect: core.TaintEffectNoSchedule})
-	if !agrees(node, page) {
+	if !agrees(node, info) {
 		t.Error("an administrator's changes would be undone")
 	}
 
-	page.Node = &cluster.NodeSpec{}
-	node = withSpec(node, page)
+	info.Node = &cluster.NodeSpec{}
+	node = withSpec(node, info)
 	if got := fmt.Sprint(node.Labels["zone"], node.Labels["owner"], len(node.Spec.Taints), node.Spec.Taints[0].Key); got != "admin1admin" {
 		t.Errorf("after the node withdrew its own: %v and %v", node.Labels, node.Spec.Taints)
 	}
 }
 
-func TestOldCardMovesNothing(t *testing.T) {
-	page := agentPage(t, cluster.NodeSpec{})
-	node := newNode(page)
-	page.Address = netip.MustParseAddr("10.0.0.6")
+func TestOldNodeInfoMovesNothing(t *testing.T) {
+	info := agentEntry(t, cluster.NodeSpec{})
+	node := newNode(info)
+	info.Address = netip.MustParseAddr("10.0.0.6")
 	for serial, want := range map[uint64]string{4: "10.0.0.5", 6: "10.0.0.6"} {
-		if page.Serial = serial; kube.InternalIP(withAddresses(node, page)).String() != want {
-			t.Errorf("with card %d, want %s", serial, want)
+		if info.Serial = serial; kube.InternalIP(withAddresses(node, info)).String() != want {
+			t.Errorf("with node info %d, want %s", serial, want)
 		}
 	}
 }

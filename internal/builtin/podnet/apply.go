@@ -81,19 +81,19 @@ func enableForwarding(ctx context.Context, families []wellknown.Family) error {
 	return errors.Join(errs...)
 }
 
-// forwardIPv6 turns forwarding on. A card at accept_ra=1 would then ignore its router, and the host would lose
+// forwardIPv6 turns forwarding on. An interface at accept_ra=1 would then ignore its router, and the host would lose
 // its address and its default route, so those go to 2 first.
 func forwardIPv6() error {
 	const forwarding = "ipv6/conf/all/forwarding"
 	if readSysctl(forwarding) == "1" {
 		return nil
 	}
-	cards, err := os.ReadDir("/proc/sys/net/ipv6/conf")
+	ifaces, err := os.ReadDir("/proc/sys/net/ipv6/conf")
 	if err != nil {
 		return fmt.Errorf("the cluster has IPv6, and this kernel has not: %w", err)
 	}
-	for _, card := range cards {
-		if name := "ipv6/conf/" + card.Name() + "/accept_ra"; readSysctl(name) == "1" {
+	for _, iface := range ifaces {
+		if name := "ipv6/conf/" + iface.Name() + "/accept_ra"; readSysctl(name) == "1" {
 			err = errors.Join(err, sysctl(name, "2"))
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"rove/internal/host/netmon"
 )
 
-// routeProtocol marks the routes that rove makes on cards that are not its own.
+// routeProtocol marks the routes that rove makes on interfaces that are not its own.
 const routeProtocol = 'r'
 
 // AddNodeLocal gives the host the node-local addresses, in such a way that they are not taken as a source.

@@ -56,11 +56,11 @@ type Route struct {
 	Via  netip.Addr
 }
 
-// NewPlan returns the plan of the node whose page is first. cardMTU is zero if it has no network.
-func NewPlan(settings cluster.Settings, pages []addrbook.Page, host nodeip.Snapshot, cardMTU int) Plan {
-	own, primary := pages[0], settings.Primary()
-	plan := Plan{Settings: settings, Own: Site{own.ID(), own.PodRanges, own.Address}, MTU: cmp.Or(cardMTU, ethernetMTU), Unreachable: map[string]string{}}
-	for _, p := range pages[1:] {
+// NewPlan returns the plan of the node whose entry is first. interfaceMTU is zero if it has no network.
+func NewPlan(settings cluster.Settings, entries []addrbook.Entry, host nodeip.Snapshot, interfaceMTU int) Plan {
+	own, primary := entries[0], settings.Primary()
+	plan := Plan{Settings: settings, Own: Site{own.ID(), own.PodRanges, own.Address}, MTU: cmp.Or(interfaceMTU, ethernetMTU), Unreachable: map[string]string{}}
+	for _, p := range entries[1:] {
 		switch {
 		case p.Node == nil, !primary.Has(p.Address), wellknown.IsNodeLocal(p.Address), p.PodRange() == own.PodRange():
 		case settings.Backend == cluster.HostGW:
@@ -87,7 +87,7 @@ func NewPlan(settings cluster.Settings, pages []addrbook.Page, host nodeip.Snaps
 	return plan
 }
 
-func (p *Plan) route(peer addrbook.Page, lans []netip.Prefix) {
+func (p *Plan) route(peer addrbook.Entry, lans []netip.Prefix) {
 	for _, pods := range peer.PodRanges {
 		family := wellknown.FamilyOf(pods.Addr())
 		via := family.Pick(peer.Chosen())

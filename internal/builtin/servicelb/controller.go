@@ -36,7 +36,7 @@ func (c Controller) Run(ctx context.Context, report func(error)) {
 	nodes := kube.Watch(ctx, &core.Node{}, c.Client.CoreV1().Nodes(), "")
 	endpoints := kube.Watch(ctx, &discovery.EndpointSlice{}, c.Client.DiscoveryV1().EndpointSlices(""), "")
 	observe.Loop{Inputs: []observe.Source{services, nodes, endpoints, c.Book}, Report: report, Step: func(ctx context.Context) (err error) {
-		w := World{Services: services.List(), Nodes: candidates(nodes.List(), c.Book.Pages(), c.Settings), Hosts: hosts(endpoints.List())}
+		w := World{Services: services.List(), Nodes: candidates(nodes.List(), c.Book.Entries(), c.Settings), Hosts: hosts(endpoints.List())}
 		outcomes := w.Assign()
 		for _, s := range w.Services {
 			err = errors.Join(err, c.show(ctx, s, outcomes[kube.Key(s)]))
@@ -78,16 +78,16 @@ func (c Controller) show(ctx context.Context, old *core.Service, o Outcome) erro
 	return kube.Event{Kind: kube.CoreKind("Service"), Of: s, Warning: len(o.Addrs) == 0, Reason: o.Reason, Message: o.Message}.Record(ctx, c.Client)
 }
 
-func candidates(nodes []*core.Node, pages []addrbook.Page, settings cluster.Settings) (found []Node) {
+func candidates(nodes []*core.Node, entries []addrbook.Entry, settings cluster.Settings) (found []Node) {
 	limited := slices.ContainsFunc(nodes, func(n *core.Node) bool { return n.Labels[chosenLabel] == "true" })
 	var own []wellknown.Port
 	// kube-proxy captures a LoadBalancer's address on every node, and a node is believed about its own.
 	inside := slices.Concat(settings.PodRanges, settings.ServiceRanges)
 	var servers []netip.Prefix
-	for _, page := range pages {
-		if page.IsServer() {
-			own = append(own, wellknown.Own(page.Port)...)
-			for _, addr := range page.Addresses {
+	for _, entry := range entries {
+		if entry.IsServer() {
+			own = append(own, wellknown.Own(entry.Port)...)
+			for _, addr := range entry.Addresses {
 				servers = append(servers, wellknown.Single(addr))
 			}
 		}
@@ -96,13 +96,13 @@ func candidates(nodes []*core.Node, pages []addrbook.Page, settings cluster.Sett
 		_, excluded := n.Labels[core.LabelNodeExcludeBalancers]
 		// A kubelet that restarts after a move is briefly not ready, and its node serves all the while.
 		heard := slices.ContainsFunc(n.Status.Conditions, func(c core.NodeCondition) bool { return c.Type == core.NodeReady && c.Status != core.ConditionUnknown })
-		i := slices.IndexFunc(pages, func(p addrbook.Page) bool { return p.Name == n.Name })
+		i := slices.IndexFunc(entries, func(p addrbook.Entry) bool { return p.Name == n.Name })
 		if excluded || !heard || i < 0 || limited && n.Labels[chosenLabel] != "true" {
 			continue
 		}
-		node := Node{Name: n.Name, Needs: slices.Concat(own, pages[i].Listening)}
+		node := Node{Name: n.Name, Needs: slices.Concat(own, entries[i].Listening)}
 		barred := inside
-		if !pages[i].IsServer() {
+		if !entries[i].IsServer() {
 			barred = slices.Concat(inside, servers)
 		}
 		// An external address is often NAT, behind which packets arrive at the internal one.

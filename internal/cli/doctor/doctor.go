@@ -30,9 +30,9 @@ type Report struct {
 
 // Candidate is an address of the host's that is not the node's, and why.
 type Candidate struct {
-	Address netip.Addr `json:"address"`
-	Card    string     `json:"card"`
-	Why     string     `json:"why"`
+	Address   netip.Addr `json:"address"`
+	Interface string     `json:"card"`
+	Why       string     `json:"why"`
 }
 
 // Finding is one thing that is wrong. Its code is one of rove status's, or of those below.
@@ -101,14 +101,14 @@ func (r *Report) explainAddress(p Patient, host nodeip.Snapshot, settings cluste
 		r.Address, _ = nodeip.Choose(facts)
 	}
 	facts.Pin.VPN = r.Address.Addr
-	for _, card := range host.Cards {
-		for _, a := range card.Addrs {
+	for _, iface := range host.Interfaces {
+		for _, a := range iface.Addrs {
 			why := "it is usable, and the one chosen has the better claim"
 			if !facts.Family.Has(a.Addr()) {
 				why = "it is not in the cluster's primary family"
 			}
 			if a.Addr() != r.Address.Addr && a.Addr() != second && !wellknown.IsNodeLocal(a.Addr()) {
-				r.PassedOver = append(r.PassedOver, Candidate{a.Addr(), card.Name, cmp.Or(facts.Objection(card, a), why)})
+				r.PassedOver = append(r.PassedOver, Candidate{a.Addr(), iface.Name, cmp.Or(facts.Objection(iface, a), why)})
 			}
 		}
 	}

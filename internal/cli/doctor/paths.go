@@ -56,12 +56,12 @@ func (r *Report) tryPaths(ctx context.Context, dir datadir.Dir, membership clust
 	if membership.Trust.Settings.Backend == cluster.HostGW {
 		f.podPort = "pod traffic"
 	}
-	own, _ := membership.Statement.Open(membership.Trust.Authority)
+	own, _ := membership.MembershipCert.Open(membership.Trust.CA)
 	stored, _ := fsutil.Load[addrbook.Stored](dir.Book())
 	var peers []addrbook.Peer
-	for _, signed := range stored.Cards {
-		if page, err := signed.Open(membership.Trust.Authority); err == nil && page.ID() != own.ID() {
-			peers = append(peers, addrbook.Peer{Page: page, Notes: stored.Notes[page.ID()]})
+	for _, signed := range stored.NodeInfos {
+		if entry, err := signed.Open(membership.Trust.CA); err == nil && entry.ID() != own.ID() {
+			peers = append(peers, addrbook.Peer{Entry: entry, Notes: stored.Notes[entry.ID()]})
 		}
 	}
 	r.Peers = make([]Path, len(peers))
@@ -145,7 +145,7 @@ func (r *Report) judge(path Path, f pathFinder) {
 		}
 	}
 	if path.MTU > 0 && path.MTU < f.podMTU {
-		r.find(MTUBlackHole, path.Name, fmt.Sprintf("mend the path, or lower the MTU of every node's card by %d and start the pods again", f.podMTU-path.MTU),
+		r.find(MTUBlackHole, path.Name, fmt.Sprintf("mend the path, or lower the MTU of every node's interface by %d and start the pods again", f.podMTU-path.MTU),
 			"packets over %d bytes vanish on the way to pods on %s, and pods send up to %d", path.MTU, path.Name, f.podMTU)
 	}
 	if skew := time.Duration(path.Skew * float64(time.Second)); skew.Abs() > tolerableSkew {

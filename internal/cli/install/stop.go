@@ -69,7 +69,7 @@ func listener(ctx context.Context, dir datadir.Dir) (pid int) {
 }
 
 func children(dir datadir.Dir) *supervisor.Supervisor {
-	return &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: dir.Logs(), Board: &health.Board{}, Log: slog.New(slog.DiscardHandler)}
+	return &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: dir.Logs(), Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
 }
 
 // otherKubelet reports, once rove has stopped, whether another Kubernetes runs here. Every kubelet has the same

@@ -91,8 +91,8 @@ func PlanRemoval(c config.Config, purge bool) *Removal {
 	if ranPods {
 		r.planPods(dir, membership.Trust.Settings)
 	}
-	authority := base64.StdEncoding.AppendEncode(nil, membership.Trust.Authority.PEM())
-	if text, _ := os.ReadFile(c.Kubeconfig); len(authority) > 0 && bytes.Contains(text, authority) {
+	ca := base64.StdEncoding.AppendEncode(nil, membership.Trust.CA.PEM())
+	if text, _ := os.ReadFile(c.Kubeconfig); len(ca) > 0 && bytes.Contains(text, ca) {
 		r.delete(c.Kubeconfig)
 	}
 	// A mistyped --data-dir, such as /usr, has a bin as well.

@@ -15,7 +15,7 @@ type Cluster struct {
 	t      testing.TB
 }
 
-// New founds a cluster with no members.
+// New creates a cluster with no members.
 func New(t testing.TB) *Cluster {
 	t.Helper()
 	record, err := cluster.NewRecord(cluster.Settings{}, "", "")

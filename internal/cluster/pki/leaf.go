@@ -27,7 +27,7 @@ type Leaf struct {
 }
 
 // Issue returns a certificate for key, as PEM.
-func (a Authority) Issue(leaf Leaf, key *ecdsa.PublicKey, now time.Time) ([]byte, error) {
+func (a CA) Issue(leaf Leaf, key *ecdsa.PublicKey, now time.Time) ([]byte, error) {
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: leaf.Name, Organization: leaf.Groups},
 		NotBefore:   beginning,
@@ -63,7 +63,7 @@ type Standing int
 
 // From worst to best.
 const (
-	// Unusable is missing, damaged, expired or from another authority.
+	// Unusable is missing, damaged, expired or from another CA.
 	Unusable Standing = iota
 	// Outdated works, but claims something else than is wanted or expires soon.
 	Outdated

@@ -40,9 +40,9 @@ var (
 	ErrCut = errors.New("the token is cut short")
 )
 
-// Token is a secret, and perhaps the authority of the one cluster that it is for.
+// Token is a secret, and perhaps the CA of the one cluster that it is for.
 type Token struct {
-	// Pin is the digest of the cluster's authority, or empty.
+	// Pin is the digest of the cluster's CA, or empty.
 	Pin    string
 	Secret string
 }
@@ -82,7 +82,7 @@ func (t Token) Weak() bool { return len(t.Secret) < weakBelow }
 type Key []byte
 
 // Derive stretches a secret, with the Argon2id cost that OWASP gives as its minimum: a small board has
-// to bear it. The salt is fixed because blank servers must agree on the key before there is a cluster.
+// to bear it. The salt is fixed because new servers must agree on the key before there is a cluster.
 func Derive(secret string) Key {
 	derived.Lock()
 	defer derived.Unlock()

@@ -19,12 +19,12 @@ import (
 	"rove/internal/host/nodeip"
 )
 
-// Read returns the host's cards, addresses and default routes. It fails if they change meanwhile.
+// Read returns the host's interfaces, addresses and default routes. It fails if they change meanwhile.
 func Read() (nodeip.Snapshot, error) {
 	var s nodeip.Snapshot
 	links, err := netlink.LinkList()
 	if err != nil {
-		return s, fmt.Errorf("list network cards: %w", err)
+		return s, fmt.Errorf("list network interfaces: %w", err)
 	}
 	addrs, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil {
@@ -40,15 +40,15 @@ func Read() (nodeip.Snapshot, error) {
 		attrs := link.Attrs()
 		names[attrs.Index] = attrs.Name
 		const up = unix.IFF_UP | unix.IFF_LOWER_UP
-		card := nodeip.Card{Name: attrs.Name, Up: attrs.RawFlags&up == up, MTU: attrs.MTU}
+		iface := nodeip.Interface{Name: attrs.Name, Up: attrs.RawFlags&up == up, MTU: attrs.MTU}
 		for _, a := range addrs {
 			if a.LinkIndex == attrs.Index && a.Scope != unix.RT_SCOPE_HOST && (a.IP.To4() != nil || a.Scope != unix.RT_SCOPE_LINK) {
-				card.Addrs = append(card.Addrs, describe(a))
+				iface.Addrs = append(iface.Addrs, describe(a))
 			}
 		}
-		// Leaving out the cards with no address keeps every pod's veth from counting as a change.
-		if len(card.Addrs) > 0 {
-			s.Cards = append(s.Cards, card)
+		// Leaving out the interfaces with no address keeps every pod's veth from counting as a change.
+		if len(iface.Addrs) > 0 {
+			s.Interfaces = append(s.Interfaces, iface)
 		}
 	}
 
@@ -60,7 +60,7 @@ func Read() (nodeip.Snapshot, error) {
 		if len(r.MultiPath) > 0 {
 			r.LinkIndex, r.Gw = r.MultiPath[0].LinkIndex, r.MultiPath[0].Gw
 		}
-		route := nodeip.Route{Card: names[r.LinkIndex], Gateway: Addr(r.Gw), Source: Addr(r.Src)}
+		route := nodeip.Route{Interface: names[r.LinkIndex], Gateway: Addr(r.Gw), Source: Addr(r.Src)}
 		if r.Family == unix.AF_INET6 {
 			route.Family = wellknown.IPv6
 		}
@@ -77,7 +77,7 @@ func describe(a netlink.Addr) nodeip.Addr {
 	return nodeip.Addr{Prefix: Prefix(a.IPNet), Secondary: a.Flags&secondary != 0, Passing: a.Flags&passing != 0}
 }
 
-// Watch notifies changed whenever a card, address or route may have changed, until ctx ends.
+// Watch notifies changed whenever an interface, address or route may have changed, until ctx ends.
 func Watch(ctx context.Context, changed *observe.Signal) error {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
 	if err != nil {

@@ -23,16 +23,16 @@ const (
 
 // Choice is a node's address, and why.
 type Choice struct {
-	Addr   netip.Addr `json:"address"`
-	Card   string     `json:"card"`
-	Basis  Basis      `json:"basis"`
-	Reason string     `json:"reason"`
+	Addr      netip.Addr `json:"address"`
+	Interface string     `json:"card"`
+	Basis     Basis      `json:"basis"`
+	Reason    string     `json:"reason"`
 }
 
 // Pin is what the settings demand of one family's address. Any field may be zero.
 type Pin struct {
-	Range netip.Prefix
-	Card  string
+	Range     netip.Prefix
+	Interface string
 	// OnVPN demands VPN, which is zero until the VPN has said what the host's address is.
 	OnVPN bool
 	VPN   netip.Addr
@@ -59,46 +59,46 @@ func (a Absent) Error() string {
 	case a.Pin.OnVPN:
 		return "waiting for this host's address on the VPN"
 	case !r.IsValid():
-		return fmt.Sprintf("waiting for an address on %s, as node-iface says", a.Pin.Card)
+		return fmt.Sprintf("waiting for an address on %s, as node-iface says", a.Pin.Interface)
 	case r.IsSingleIP():
-		return fmt.Sprintf("waiting for the address %s%s, as node-ip says", r.Addr(), on(a.Pin.Card))
+		return fmt.Sprintf("waiting for the address %s%s, as node-ip says", r.Addr(), on(a.Pin.Interface))
 	default:
-		return fmt.Sprintf("waiting for an address in %s%s, as node-ip says", r, on(a.Pin.Card))
+		return fmt.Sprintf("waiting for an address in %s%s, as node-ip says", r, on(a.Pin.Interface))
 	}
 }
 
-func on(card string) string {
-	if card == "" {
+func on(iface string) string {
+	if iface == "" {
 		return ""
 	}
-	return " on " + card
+	return " on " + iface
 }
 
 // Contradiction reports whether the VPN, node-ip and node-iface select different addresses.
 func (p Pin) Contradiction(s Snapshot) error {
-	if card, up := s.Find(p.VPN); up && !p.admits(card, p.VPN) {
-		return fmt.Errorf("the VPN gives this node %s on %s, and node-ip or node-iface selects another address", p.VPN, card.Name)
+	if iface, up := s.Find(p.VPN); up && !p.admits(iface, p.VPN) {
+		return fmt.Errorf("the VPN gives this node %s on %s, and node-ip or node-iface selects another address", p.VPN, iface.Name)
 	}
 	family := wellknown.FamilyOf(p.Range.Addr())
-	if p.OnVPN || !p.Range.IsValid() || p.Card == "" || len(Facts{Snapshot: s, Family: family, Pin: p}.candidates()) > 0 {
+	if p.OnVPN || !p.Range.IsValid() || p.Interface == "" || len(Facts{Snapshot: s, Family: family, Pin: p}.candidates()) > 0 {
 		return nil
 	}
 	for _, c := range (Facts{Snapshot: s, Family: family, Pin: Pin{Range: p.Range}}).candidates() {
-		return fmt.Errorf("node-ip selects %s on %s, but node-iface is %s", c.Addr, c.Card, p.Card)
+		return fmt.Errorf("node-ip selects %s on %s, but node-iface is %s", c.Addr, c.Interface, p.Interface)
 	}
 	return nil
 }
 
-func (p Pin) admits(card Card, addr netip.Addr) bool {
-	return (p.Card == "" || p.Card == card.Name) && (!p.Range.IsValid() || p.Range.Contains(addr))
+func (p Pin) admits(iface Interface, addr netip.Addr) bool {
+	return (p.Interface == "" || p.Interface == iface.Name) && (!p.Range.IsValid() || p.Range.Contains(addr))
 }
 
 // Floating returns the /32 addresses known to be virtual: those beside an ordinary address now, and
-// those known before that are still there. One stays virtual while its card is between leases.
+// those known before that are still there. One stays virtual while its interface is between leases.
 func Floating(s Snapshot, before []netip.Addr) (floating []netip.Addr) {
-	for _, card := range s.Cards {
-		for _, a := range card.Addrs {
-			if a.IsSingleIP() && (card.virtual(a) || slices.Contains(before, a.Addr())) {
+	for _, iface := range s.Interfaces {
+		for _, a := range iface.Addrs {
+			if a.IsSingleIP() && (iface.virtual(a) || slices.Contains(before, a.Addr())) {
 				floating = append(floating, a.Addr())
 			}
 		}
@@ -138,10 +138,10 @@ func (f Facts) Usable() (addrs []netip.Addr) {
 }
 
 func (f Facts) candidates() (candidates []Choice) {
-	for _, card := range f.Cards {
-		for _, a := range card.Addrs {
-			if f.Family.Has(a.Addr()) && f.Objection(card, a) == "" {
-				candidates = append(candidates, Choice{Addr: a.Addr(), Card: card.Name})
+	for _, iface := range f.Interfaces {
+		for _, a := range iface.Addrs {
+			if f.Family.Has(a.Addr()) && f.Objection(iface, a) == "" {
+				candidates = append(candidates, Choice{Addr: a.Addr(), Interface: iface.Name})
 			}
 		}
 	}
@@ -150,22 +150,22 @@ func (f Facts) candidates() (candidates []Choice) {
 
 // Objection says why an address is no candidate, or nothing if it is one. What looks unfit is passed over
 // unless the pin names that very thing.
-func (f Facts) Objection(card Card, a Addr) string {
+func (f Facts) Objection(iface Interface, a Addr) string {
 	switch {
-	case !card.Up:
-		return "its card is down"
+	case !iface.Up:
+		return "its interface is down"
 	case !a.reachable():
 		return "it is tentative, temporary or link-local"
 	case f.Pin.OnVPN && a.Addr() != f.Pin.VPN:
 		return "it is not the VPN's"
-	case !f.Pin.admits(card, a.Addr()):
+	case !f.Pin.admits(iface, a.Addr()):
 		return "node-ip or node-iface rules it out"
 	case f.Pin.OnVPN, f.Pin.Range.IsSingleIP():
 		return ""
-	case card.virtual(a), slices.Contains(f.Floating, a.Addr()), wellknown.IsNodeLocal(a.Addr()):
+	case iface.virtual(a), slices.Contains(f.Floating, a.Addr()), wellknown.IsNodeLocal(a.Addr()):
 		return "it looks virtual, or is being withdrawn"
-	case !card.Own() && f.Pin.Card == "":
-		return "its card leads to containers"
+	case !iface.Own() && f.Pin.Interface == "":
+		return "its interface leads to containers"
 	}
 	return ""
 }
@@ -183,25 +183,25 @@ func (f Facts) best(candidates []Choice) Choice {
 		return candidates[0].because(f.Previous.Basis, f.Previous.Reason)
 	}
 	if f.Previous.Basis == ByPeers {
-		if i := slices.IndexFunc(candidates, func(c Choice) bool { return c.Card == f.Previous.Card }); i >= 0 {
-			return candidates[i].because(ByPeers, "it is on the card on which peers last reached this node")
+		if i := slices.IndexFunc(candidates, func(c Choice) bool { return c.Interface == f.Previous.Interface }); i >= 0 {
+			return candidates[i].because(ByPeers, "it is on the interface on which peers last reached this node")
 		}
 	}
 	for _, route := range f.Defaults {
-		if c, ok := f.leadingTo(candidates, route.Card, route.Source, route.Gateway); ok && route.Family == f.Family {
-			return c.because(DefaultRoute, "it is on the card with the default route")
+		if c, ok := f.leadingTo(candidates, route.Interface, route.Source, route.Gateway); ok && route.Family == f.Family {
+			return c.because(DefaultRoute, "it is on the interface with the default route")
 		}
 	}
 	return candidates[0].because(OnlyUsable, "it is usable, and no default route or peer points to another")
 }
 
 // mostWitnessed returns the candidate that most connections with peers use. One that arrives on a
-// virtual address speaks for the card's own.
+// virtual address speaks for the interface's own.
 func (f Facts) mostWitnessed(candidates []Choice) (best Choice, ok bool) {
 	votes := map[netip.Addr]int{}
 	for _, local := range f.Evidence {
-		if card, held := f.Find(local); held {
-			if c, ok := f.leadingTo(candidates, card.Name, local, local); ok {
+		if iface, held := f.Find(local); held {
+			if c, ok := f.leadingTo(candidates, iface.Name, local, local); ok {
 				votes[c.Addr]++
 			}
 		}
@@ -214,14 +214,14 @@ func (f Facts) mostWitnessed(candidates []Choice) (best Choice, ok bool) {
 	return best, len(votes) > 0
 }
 
-// leadingTo returns a candidate on the card: exact itself, else one in neighbour's subnet, else any.
-func (f Facts) leadingTo(candidates []Choice, card string, exact, neighbour netip.Addr) (Choice, bool) {
+// leadingTo returns a candidate on the interface: exact itself, else one in neighbour's subnet, else any.
+func (f Facts) leadingTo(candidates []Choice, iface string, exact, neighbour netip.Addr) (Choice, bool) {
 	for _, matches := range []func(Choice) bool{
 		func(c Choice) bool { return c.Addr == exact },
 		func(c Choice) bool { return f.sameSubnet(c.Addr, neighbour) },
 		func(Choice) bool { return true },
 	} {
-		if i := slices.IndexFunc(candidates, func(c Choice) bool { return c.Card == card && matches(c) }); i >= 0 {
+		if i := slices.IndexFunc(candidates, func(c Choice) bool { return c.Interface == iface && matches(c) }); i >= 0 {
 			return candidates[i], true
 		}
 	}

@@ -16,16 +16,16 @@ func parseHost(words []string) (s Snapshot) {
 	for _, word := range words {
 		name, list, _ := strings.Cut(word, "=")
 		if name == "default" {
-			s.Defaults = append(s.Defaults, Route{Card: list})
+			s.Defaults = append(s.Defaults, Route{Interface: list})
 			continue
 		}
-		card := Card{Name: strings.TrimSuffix(name, "!"), Up: !strings.HasSuffix(name, "!")}
+		iface := Interface{Name: strings.TrimSuffix(name, "!"), Up: !strings.HasSuffix(name, "!")}
 		for text := range strings.SplitSeq(list, ",") {
-			card.Addrs = append(card.Addrs, Addr{
+			iface.Addrs = append(iface.Addrs, Addr{
 				Prefix: netip.MustParsePrefix(strings.TrimRight(text, "sp")), Secondary: strings.HasSuffix(text, "s"), Passing: strings.HasSuffix(text, "p"),
 			})
 		}
-		s.Cards = append(s.Cards, card)
+		s.Interfaces = append(s.Interfaces, iface)
 	}
 	return s
 }
@@ -48,7 +48,7 @@ func TestTranscripts(t *testing.T) {
 				tracker.Pin.Range = netip.MustParsePrefix(args[0])
 				return ""
 			case "node-iface":
-				tracker.Pin.Card = args[0]
+				tracker.Pin.Interface = args[0]
 				return ""
 			case "host":
 				host = parseHost(args)

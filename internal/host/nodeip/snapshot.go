@@ -12,13 +12,13 @@ import (
 
 // Snapshot is a host's network at one moment.
 type Snapshot struct {
-	Cards []Card
+	Interfaces []Interface
 	// Defaults are the default routes, best first.
 	Defaults []Route
 }
 
-// Card is a network interface.
-type Card struct {
+// Interface is a network interface.
+type Interface struct {
 	Name string
 	// Up means that it is switched on and has a carrier.
 	Up    bool
@@ -26,10 +26,10 @@ type Card struct {
 	Addrs []Addr
 }
 
-// Addr is an address on a card.
+// Addr is an address on an interface.
 type Addr struct {
 	netip.Prefix
-	// Secondary is an address added to a subnet in which the card had one already, or one of an IPv6 prefix
+	// Secondary is an address added to a subnet in which the interface had one already, or one of an IPv6 prefix
 	// that is being withdrawn.
 	Secondary bool
 	// Passing is tentative or temporary: not yet usable, or not for long.
@@ -38,43 +38,43 @@ type Addr struct {
 
 // Route is a default route.
 type Route struct {
-	Family  wellknown.Family
-	Card    string
-	Gateway netip.Addr
-	Source  netip.Addr
+	Family    wellknown.Family
+	Interface string
+	Gateway   netip.Addr
+	Source    netip.Addr
 }
 
-// containerCard matches what container runtimes, CNI plugins and hypervisors name their own devices.
-// The kind of device tells nothing: br0 or vmbr0 is often the host's real card.
-var containerCard = regexp.MustCompile(`^(lo|rove0|rove\.vxlan|docker.*|br-[0-9a-f]{12}|cni.*|podman\d+|nerdctl\d+|flannel.*|cali.*|vxlan\.calico|tunl\d+|cilium_.*|lxc.*|lxdbr\d+|incusbr\d+|virbr\d+|veth.*|kube-.*|weave|nodelocaldns)$`)
+// containerInterface matches what container runtimes, CNI plugins and hypervisors name their own devices.
+// The kind of device tells nothing: br0 or vmbr0 is often the host's real interface.
+var containerInterface = regexp.MustCompile(`^(lo|rove0|rove\.vxlan|docker.*|br-[0-9a-f]{12}|cni.*|podman\d+|nerdctl\d+|flannel.*|cali.*|vxlan\.calico|tunl\d+|cilium_.*|lxc.*|lxdbr\d+|incusbr\d+|virbr\d+|veth.*|kube-.*|weave|nodelocaldns)$`)
 
-// Own reports whether the card connects the host to a network, rather than containers to the host.
-func (c Card) Own() bool { return !containerCard.MatchString(c.Name) }
+// Own reports whether the interface connects the host to a network, rather than containers to the host.
+func (c Interface) Own() bool { return !containerInterface.MatchString(c.Name) }
 
 func (a Addr) reachable() bool { return a.Addr().IsGlobalUnicast() && !a.Passing }
 
 func (a Addr) ordinary() bool { return a.reachable() && !a.Secondary && !a.IsSingleIP() }
 
 // virtual reports whether a looks like an address that floats between hosts.
-func (c Card) virtual(a Addr) bool {
+func (c Interface) virtual(a Addr) bool {
 	return !a.ordinary() && slices.ContainsFunc(c.Addrs, func(other Addr) bool { return other.ordinary() && other.Addr().Is4() == a.Addr().Is4() })
 }
 
-// Find returns the card that is up and holds addr.
-func (s Snapshot) Find(addr netip.Addr) (Card, bool) {
-	for _, card := range s.Cards {
-		if card.Up && slices.ContainsFunc(card.Addrs, func(a Addr) bool { return a.Addr() == addr }) {
-			return card, true
+// Find returns the interface that is up and holds addr.
+func (s Snapshot) Find(addr netip.Addr) (Interface, bool) {
+	for _, iface := range s.Interfaces {
+		if iface.Up && slices.ContainsFunc(iface.Addrs, func(a Addr) bool { return a.Addr() == addr }) {
+			return iface, true
 		}
 	}
-	return Card{}, false
+	return Interface{}, false
 }
 
-// Networks returns the subnets that the host's own cards are on, each with the host's address in it.
+// Networks returns the subnets that the host's own interfaces are on, each with the host's address in it.
 func (s Snapshot) Networks() (networks []netip.Prefix) {
-	for _, card := range s.Cards {
-		for _, a := range card.Addrs {
-			if card.Up && card.Own() && a.reachable() && !card.virtual(a) {
+	for _, iface := range s.Interfaces {
+		for _, a := range iface.Addrs {
+			if iface.Up && iface.Own() && a.reachable() && !iface.virtual(a) {
 				networks = append(networks, a.Prefix)
 			}
 		}
@@ -95,10 +95,10 @@ func (s Snapshot) Overlap(r netip.Prefix) (netip.Prefix, bool) {
 // Everyone returns the addresses that reach all the neighbours on the host's LANs, in one family.
 func (s Snapshot) Everyone(family wellknown.Family) (addrs []netip.Addr) {
 	for _, lan := range s.Networks() {
-		switch card, _ := s.Find(lan.Addr()); {
+		switch iface, _ := s.Find(lan.Addr()); {
 		case !family.Has(lan.Addr()):
 		case family == wellknown.IPv6:
-			addrs = append(addrs, netip.IPv6LinkLocalAllNodes().WithZone(card.Name))
+			addrs = append(addrs, netip.IPv6LinkLocalAllNodes().WithZone(iface.Name))
 		case lan.Bits() < 31:
 			addrs = append(addrs, wellknown.Nth(lan, 1<<(32-lan.Bits())-1))
 		}

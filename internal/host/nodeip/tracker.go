@@ -12,7 +12,7 @@ import (
 const (
 	// settle lets the several kernel events of one change pass.
 	settle = 250 * time.Millisecond
-	// gap is how long a card may be between two leases before a weaker address is taken instead.
+	// gap is how long an interface may be between two leases before a weaker address is taken instead.
 	gap = 3 * time.Second
 	// An address that appears flapLimit times within flapWindow has to last for calm to be believed.
 	flapLimit  = 3
@@ -26,7 +26,7 @@ type State struct {
 	Choice
 	// Lost means that Choice has left the host, and no other has settled yet.
 	Lost bool
-	// MTU is that of the chosen card.
+	// MTU is that of the chosen interface.
 	MTU int
 	// Waiting says what is absent, if the settings demand something that is.
 	Waiting string
@@ -93,8 +93,8 @@ func (t *Tracker) Observe(now time.Time, s Snapshot, evidence []netip.Addr) (sta
 	if wait := t.hold(choice) - now.Sub(t.since); wait > 0 {
 		return t.state, wait
 	}
-	card, _ := s.Find(choice.Addr)
-	t.state.Choice, t.state.Lost, t.state.MTU = choice, false, card.MTU
+	iface, _ := s.Find(choice.Addr)
+	t.state.Choice, t.state.Lost, t.state.MTU = choice, false, iface.MTU
 	if choice.Basis == NoNetwork {
 		t.state.MTU = 0
 	} else {
@@ -121,7 +121,7 @@ func (t *Tracker) hold(choice Choice) time.Duration {
 		return 0
 	case len(t.appeared) >= flapLimit:
 		return calm
-	case t.state.Lost && choice.Card != t.state.Card && choice.Basis != ByPeers:
+	case t.state.Lost && choice.Interface != t.state.Interface && choice.Basis != ByPeers:
 		return gap
 	}
 	return settle
@@ -150,9 +150,9 @@ type Demand struct {
 	// Families are the cluster's, the primary one first.
 	Families []wellknown.Family
 	// Ranges has at most one entry for each family.
-	Ranges []netip.Prefix
-	Card   string
-	OnVPN  bool
+	Ranges    []netip.Prefix
+	Interface string
+	OnVPN     bool
 }
 
 // Trackers returns one for each of the cluster's families, and for any other that is pinned.
@@ -164,7 +164,7 @@ func (d Demand) Trackers() (trackers []Tracker) {
 		}
 	}
 	for _, family := range families {
-		trackers = append(trackers, Tracker{Family: family, Pin: Pin{Range: family.PickRange(d.Ranges), Card: d.Card, OnVPN: d.OnVPN}})
+		trackers = append(trackers, Tracker{Family: family, Pin: Pin{Range: family.PickRange(d.Ranges), Interface: d.Interface, OnVPN: d.OnVPN}})
 	}
 	return trackers
 }

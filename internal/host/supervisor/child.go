@@ -19,7 +19,7 @@ import (
 const (
 	// stopGrace is how long a child has between SIGTERM and SIGKILL.
 	stopGrace = 10 * time.Second
-	// recovered is how long a child must stay up for its failure to be taken off the board.
+	// recovered is how long a child must stay up for its failure to be cleared.
 	recovered = 3 * time.Second
 	// stable is how long it must stay up for its back-off to start afresh.
 	stable = 30 * time.Second
@@ -94,7 +94,7 @@ func (c *Child) supervise(ctx context.Context) {
 	if c.spec.Optional {
 		code = health.ServiceFailed
 	}
-	report := c.parent.Board.Reporter(code, c.spec.Name)
+	report := c.parent.Conditions.Reporter(code, c.spec.Name)
 	defer report(nil)
 
 	backoff := observe.Backoff{Min: 100 * time.Millisecond, Max: 10 * time.Second}

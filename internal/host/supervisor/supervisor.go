@@ -37,7 +37,7 @@ type Spec struct {
 type Supervisor struct {
 	Executable string
 	LogDir     string
-	Board      *health.Board
+	Conditions *health.Conditions
 	Log        *slog.Logger
 
 	mu       sync.Mutex

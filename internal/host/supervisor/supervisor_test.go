@@ -14,7 +14,7 @@ import (
 
 func shell(t *testing.T) *Supervisor {
 	t.Helper()
-	s := &Supervisor{Executable: "/bin/sh", LogDir: t.TempDir(), Board: &health.Board{}, Log: slog.New(slog.DiscardHandler)}
+	s := &Supervisor{Executable: "/bin/sh", LogDir: t.TempDir(), Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
 	t.Cleanup(s.Stop)
 	return s
 }
@@ -29,7 +29,7 @@ func TestFailureIsShownAndRetried(t *testing.T) {
 	if err := observe.Until(t.Context(), func() bool { return child.State.Get().Starts >= 3 }, &child.State); err != nil {
 		t.Fatal(err)
 	}
-	if c := s.Board.Conditions(); len(c) != 1 || !strings.Contains(c[0].Message, "exit status 3") || !strings.Contains(c[0].Message, "| my last words") {
+	if c := s.Conditions.List(); len(c) != 1 || !strings.Contains(c[0].Message, "exit status 3") || !strings.Contains(c[0].Message, "| my last words") {
 		t.Fatalf("got %+v", c)
 	}
 }

@@ -44,7 +44,7 @@ func ParseAuth(text string) (a Auth, err error) {
 	control, err := url.Parse(a.ControlURL)
 	switch extra := strings.ToLower(given["extraargs"]); {
 	case !strings.EqualFold(given["name"], "tailscale"):
-		return a, errors.New("its name is not tailscale; for another VPN, give that one's card as node-iface: " + form)
+		return a, errors.New("its name is not tailscale; for another VPN, give that one's interface as node-iface: " + form)
 	case strings.ContainsAny(a.JoinKey, " \t\n"):
 		return a, errors.New("joinKey has a space or a line break in it: " + form)
 	case a.ControlURL != "" && (err != nil || control.Host == "" || control.Scheme != "https" && control.Scheme != "http"):

@@ -55,7 +55,7 @@ func Installed() error {
 // LoggedIn reports whether the machine is on a tailnet.
 func LoggedIn(ctx context.Context) bool {
 	// With no tunnel there is no tailscaled of any use, and the command would wait two seconds for one.
-	if cards, err := net.Interfaces(); err == nil && !slices.ContainsFunc(cards, func(c net.Interface) bool { return c.Flags&net.FlagPointToPoint != 0 }) {
+	if ifaces, err := net.Interfaces(); err == nil && !slices.ContainsFunc(ifaces, func(c net.Interface) bool { return c.Flags&net.FlagPointToPoint != 0 }) {
 		return false
 	}
 	s, err := readStatus(ctx)
@@ -92,7 +92,7 @@ func (t *Tailscale) Addresses(ctx context.Context) ([]netip.Addr, error) {
 	case s.BackendState != "Running" || len(s.TailscaleIPs) == 0:
 		return nil, fmt.Errorf("waiting for Tailscale, whose state is %s", s.BackendState)
 	case !s.TUN:
-		return nil, fault.Errorf("tailscaled has no network card, so pod traffic cannot enter the VPN").Remedy("start it without --tun=userspace-networking")
+		return nil, fault.Errorf("tailscaled has no network interface, so pod traffic cannot enter the VPN").Remedy("start it without --tun=userspace-networking")
 	}
 	return s.TailscaleIPs, nil
 }

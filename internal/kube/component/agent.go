@@ -32,7 +32,7 @@ func (n Node) Corefile() string { return n.DataDir.Agent("Corefile") }
 // AgentFiles returns what the kubelet and kube-proxy read besides bundles, by path.
 func (n Node) AgentFiles(trust cluster.Trust) map[string][]byte {
 	files := map[string][]byte{
-		n.DataDir.Agent("client-ca.crt"): trust.ClientAuthority.PEM(),
+		n.DataDir.Agent("client-ca.crt"): trust.ClientCA.PEM(),
 		n.DataDir.Agent("kubelet.json"):  encode(overlaid(n.kubeletConfig(), n.KubeletOverlay)),
 	}
 	if len(n.ProxyOverlay) > 0 {

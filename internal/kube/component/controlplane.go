@@ -30,7 +30,7 @@ func (n Node) ServerKubeconfig(user string) string { return n.DataDir.Server(use
 
 // ControlPlaneBundles returns the control plane's certificates.
 func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string) []credentials.Bundle {
-	a := r.Authorities
+	a := r.CAs
 	client := func(name string, groups ...string) pki.Leaf {
 		return pki.Leaf{Name: name, Groups: groups, Client: true}
 	}
@@ -52,7 +52,7 @@ func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string) []credent
 
 // ControlPlaneFiles returns what the control plane reads besides its bundles, by path.
 func (n Node) ControlPlaneFiles(r cluster.Record) map[string][]byte {
-	a := r.Authorities
+	a := r.CAs
 	return map[string][]byte{
 		n.tls("serving-ca.crt"):      a.Serving.Certificate.PEM(),
 		n.tls("serving-ca.key"):      a.Serving.KeyPEM(),
@@ -153,11 +153,11 @@ func (n Node) ControllerManagerArgs(elect bool) []string {
 	f["service-account-private-key-file"] = n.tls("service-account.key")
 	f["root-ca-file"] = n.tls("serving-ca.crt")
 	f["flex-volume-plugin-dir"] = n.DataDir.Server("flex-volumes")
-	for signer, authority := range map[string]string{
+	for signer, ca := range map[string]string{
 		"kube-apiserver-client": "client-ca", "kubelet-client": "client-ca", "kubelet-serving": "serving-ca", "legacy-unknown": "serving-ca",
 	} {
-		f["cluster-signing-"+signer+"-cert-file"] = n.tls(authority + ".crt")
-		f["cluster-signing-"+signer+"-key-file"] = n.tls(authority + ".key")
+		f["cluster-signing-"+signer+"-cert-file"] = n.tls(ca + ".crt")
+		f["cluster-signing-"+signer+"-key-file"] = n.tls(ca + ".key")
 	}
 	return f.with(n.ControllerArgs)
 }

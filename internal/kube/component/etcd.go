@@ -21,7 +21,7 @@ func EtcdEndpoint(dir datadir.Dir) string {
 // EtcdBundle is the certificate with which etcd serves and calls its peers. etcd checks it against the
 // caller's address, which through a relay is 127.0.0.1.
 func (n Node) EtcdBundle(r cluster.Record) credentials.Bundle {
-	return credentials.Local(n.tls("etcd-peer.pem"), r.Authorities.Etcd, pki.Leaf{
+	return credentials.Local(n.tls("etcd-peer.pem"), r.CAs.Etcd, pki.Leaf{
 		Name: n.Member.Name, Client: true,
 		Hosts: []string{n.Member.EtcdPeer().Addr().String(), wellknown.Loopback.String()},
 	})
@@ -29,14 +29,14 @@ func (n Node) EtcdBundle(r cluster.Record) credentials.Bundle {
 
 // EtcdFiles returns what etcd reads besides its bundle, by path.
 func (n Node) EtcdFiles(r cluster.Record) map[string][]byte {
-	return map[string][]byte{n.tls("etcd-ca.crt"): r.Authorities.Etcd.Certificate.PEM()}
+	return map[string][]byte{n.tls("etcd-ca.crt"): r.CAs.Etcd.Certificate.PEM()}
 }
 
 // EtcdStart is how etcd is to begin if it has no data. With data, it goes on from that.
 type EtcdStart struct {
 	// Token sets this cluster's member IDs apart from those of others, whose peer URLs are the same.
 	Token string
-	// Others are the peer URLs of the other members. With none, etcd founds a cluster.
+	// Others are the peer URLs of the other members. With none, etcd creates a cluster.
 	Others []string
 	// Alone makes etcd drop every other member from the data that it has.
 	Alone bool

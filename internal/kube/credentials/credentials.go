@@ -19,16 +19,16 @@ type Issuer func(context.Context, pki.Leaf, *ecdsa.PublicKey) ([]byte, error)
 
 // Bundle is one file with a certificate and its key, so that no reader can meet the two out of step.
 type Bundle struct {
-	Path      string
-	Leaf      pki.Leaf
-	Authority pki.Certificate
-	Issue     Issuer
+	Path  string
+	Leaf  pki.Leaf
+	CA    pki.Certificate
+	Issue Issuer
 }
 
 // Local returns a bundle that is issued on the spot.
-func Local(path string, authority pki.Authority, leaf pki.Leaf) Bundle {
-	return Bundle{path, leaf, authority.Certificate, func(_ context.Context, leaf pki.Leaf, key *ecdsa.PublicKey) ([]byte, error) {
-		return issue(authority, leaf, key)
+func Local(path string, ca pki.CA, leaf pki.Leaf) Bundle {
+	return Bundle{path, leaf, ca.Certificate, func(_ context.Context, leaf pki.Leaf, key *ecdsa.PublicKey) ([]byte, error) {
+		return issue(ca, leaf, key)
 	}}
 }
 
@@ -43,16 +43,16 @@ func lifetime() time.Duration {
 // CheckEvery is how often certificates should be looked at. It is short because clocks jump and machines sleep.
 func CheckEvery() time.Duration { return min(lifetime()/24, 30*time.Second) }
 
-func issue(authority pki.Authority, leaf pki.Leaf, key *ecdsa.PublicKey) ([]byte, error) {
+func issue(ca pki.CA, leaf pki.Leaf, key *ecdsa.PublicKey) ([]byte, error) {
 	leaf.Lifetime = lifetime()
-	return authority.Issue(leaf, key, clock.Plausible())
+	return ca.Issue(leaf, key, clock.Plausible())
 }
 
 // Standing judges the file as it is.
 func (b Bundle) Standing() pki.Standing {
 	text, _ := os.ReadFile(b.Path)
 	b.Leaf.Lifetime = lifetime()
-	return b.Leaf.Judge(text, b.Authority, clock.Plausible())
+	return b.Leaf.Judge(text, b.CA, clock.Plausible())
 }
 
 // Ensure replaces each file that is not current.

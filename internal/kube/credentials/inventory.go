@@ -32,7 +32,7 @@ func (h Held) Problem() string {
 	return ""
 }
 
-// Inventory returns the certificates in a data directory. Its authorities, which never expire, are not listed.
+// Inventory returns the certificates in a data directory. Its CAs, which never expire, are not listed.
 func Inventory(dir datadir.Dir) []Held {
 	all := []Held{}
 	for _, folder := range []string{dir.Server("tls"), dir.Agent()} {

@@ -19,8 +19,8 @@ type Kubeconfig struct {
 	// Name is that of its cluster, user and context, if not "default".
 	Name string
 	// Server is host:port.
-	Server    string
-	Authority pki.Certificate
+	Server string
+	CA     pki.Certificate
 	// Bundle is the path of the client's certificate and key.
 	Bundle string
 	// Portable puts the bundle in the file. Otherwise it is referred to, and clients follow its renewals.
@@ -45,7 +45,7 @@ func (k Kubeconfig) Text() ([]byte, error) {
 	if plain, _ := yaml.Marshal(name); string(bytes.TrimSpace(plain)) != name {
 		name = fmt.Sprintf("%q", name)
 	}
-	return fmt.Appendf(nil, kubeconfig, name, k.Server, encode(k.Authority.PEM()), user), nil
+	return fmt.Appendf(nil, kubeconfig, name, k.Server, encode(k.CA.PEM()), user), nil
 }
 
 // Write writes the kubeconfig.

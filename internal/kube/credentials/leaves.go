@@ -35,7 +35,7 @@ const (
 )
 
 // Leaf returns what a node's certificate of this kind claims.
-func (k Kind) Leaf(node addrbook.Page) (leaf pki.Leaf, known bool) {
+func (k Kind) Leaf(node addrbook.Entry) (leaf pki.Leaf, known bool) {
 	own := cluster.Group(node.ID())
 	switch k {
 	case KubeletClient:
@@ -48,17 +48,17 @@ func (k Kind) Leaf(node addrbook.Page) (leaf pki.Leaf, known bool) {
 	return leaf, false
 }
 
-func hosts(node addrbook.Page) []string {
+func hosts(node addrbook.Entry) []string {
 	return slices.Concat([]string{node.Name}, cluster.Strings(node.External), cluster.Strings(node.Chosen()))
 }
 
 // APIHosts returns every name and address of the API. Each server has them all, since a load balancer, or
 // a server whose own API is down, may pass a connection to any other.
-func APIHosts(settings cluster.Settings, roster cluster.Roster, pages []addrbook.Page) []string {
+func APIHosts(settings cluster.Settings, roster cluster.Roster, entries []addrbook.Entry) []string {
 	all := append(roster.APINames(settings), ProbeName, "::1", wellknown.Loopback.String(), settings.Primary().NodeLocal().String(), settings.APIService().String())
-	for _, page := range pages {
-		if page.IsServer() {
-			all = slices.Concat(all, hosts(page), cluster.Strings(page.Addresses))
+	for _, entry := range entries {
+		if entry.IsServer() {
+			all = slices.Concat(all, hosts(entry), cluster.Strings(entry.Addresses))
 		}
 	}
 	return all
@@ -72,7 +72,7 @@ func WithoutHosts(leaf pki.Leaf, hosts []string) pki.Leaf {
 
 // LastingAddress returns the host:port by which another machine should call a server, and whether that will
 // survive a move.
-func LastingAddress(server addrbook.Page, tlsNames []string) (target string, lasts bool) {
+func LastingAddress(server addrbook.Entry, tlsNames []string) (target string, lasts bool) {
 	at := func(host string) string {
 		for _, seed := range server.Seeds { // a load balancer may have a port of its own
 			if name, _, _ := net.SplitHostPort(seed); name == host {

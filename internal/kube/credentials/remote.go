@@ -18,14 +18,14 @@ import (
 type request struct {
 	Kind Kind   `json:"kind"`
 	Key  []byte `json:"key"`
-	// Card may be newer than the server's book.
-	Card addrbook.Signed `json:"card"`
+	// NodeInfo may be newer than the server's book.
+	NodeInfo addrbook.Signed `json:"card"`
 }
 
 const issueMethod wire.Method[request, []byte] = "certificate"
 
-// Authority returns the authority of this kind.
-func (k Kind) Authority(a cluster.Authorities) pki.Authority {
+// CA returns the CA of this kind.
+func (k Kind) CA(a cluster.CAs) pki.CA {
 	if k == KubeletServing {
 		return a.Serving
 	}
@@ -35,17 +35,17 @@ func (k Kind) Authority(a cluster.Authorities) pki.Authority {
 // Serve issues nodes their certificates over links. It needs no datastore, and no unexpired certificate.
 func Serve(m *mesh.Mesh, record cluster.Record, apiHosts func() []string) {
 	wire.Handle(&m.Calls, issueMethod, func(_ context.Context, l *link.Link, r request) ([]byte, error) {
-		page, err := r.Card.Open(m.Book.Authority())
-		if err != nil || page.ID() != l.Peer.ID() || m.Book.Bars(page.Claim) {
+		entry, err := r.NodeInfo.Open(m.Book.CA())
+		if err != nil || entry.ID() != l.Peer.ID() || m.Book.Bars(entry.Claim) {
 			return nil, errors.New("a member may ask only for its own certificates")
 		}
-		leaf, known := r.Kind.Leaf(page)
+		leaf, known := r.Kind.Leaf(entry)
 		parsed, _ := x509.ParsePKIXPublicKey(r.Key)
 		key, ok := parsed.(*ecdsa.PublicKey)
 		if !known || !ok {
 			return nil, errors.New("no such certificate is issued")
 		}
-		return issue(r.Kind.Authority(record.Authorities), WithoutHosts(leaf, apiHosts()), key)
+		return issue(r.Kind.CA(record.CAs), WithoutHosts(leaf, apiHosts()), key)
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 
 // Peer is another member: what it says of itself, and what this node has seen of it.
 type Peer struct {
-	Page
+	Entry
 	Notes
 }
 
@@ -26,36 +26,36 @@ type Notes struct {
 	Worked netip.AddrPort `json:"worked,omitzero"`
 	// Knows is the address that this node had when they were last linked.
 	Knows netip.Addr `json:"knows,omitzero"`
-	// Met is the start that it was in at the last handshake. Unlike its card, no gossip can replace this.
+	// Met is the start that it was in at the last handshake. Unlike its node info, no gossip can replace this.
 	Met identity.Boot `json:"met,omitzero"`
 }
 
-// Book holds this node's own card, and the newest of every other member.
+// Book holds this node's own node info, and the newest of every other member.
 type Book struct {
 	observe.Signal
 	self       identity.Self
 	membership cluster.Membership
 
 	mu      sync.Mutex
-	own     Page
+	own     Entry
 	peers   map[identity.ID]Peer
 	removed map[identity.ID]bool
 	epoch   uint64
-	// edition counts the cards that were entered, and entered holds the count at each member's last.
+	// edition counts the node infos that were entered, and entered holds the count at each member's last.
 	edition uint64
 	entered map[identity.ID]uint64
-	// digest sums up the cards, and is nil once they have changed. Every link asks for it.
+	// digest sums up the node infos, and is nil once they have changed. Every link asks for it.
 	digest []byte
 }
 
 // Stored is a book as it is kept on disk.
 type Stored struct {
-	Cards   []Signed              `json:"cards"`
-	Notes   map[identity.ID]Notes `json:"notes"`
-	Removed []identity.ID         `json:"removed,omitempty"`
+	NodeInfos []Signed              `json:"cards"`
+	Notes     map[identity.ID]Notes `json:"notes"`
+	Removed   []identity.ID         `json:"removed,omitempty"`
 }
 
-// New returns a book with what is valid of stored. Its own card is the stored one, if any, until Publish.
+// New returns a book with what is valid of stored. Its own node info is the stored one, if any, until Publish.
 func New(self identity.Self, membership cluster.Membership, stored Stored) (*Book, error) {
 	claim, err := membership.Open(self.Key.ID())
 	if err != nil {
@@ -64,12 +64,12 @@ func New(self identity.Self, membership cluster.Membership, stored Stored) (*Boo
 	b := &Book{self: self, membership: membership, epoch: claim.Epoch, peers: map[identity.ID]Peer{}, removed: map[identity.ID]bool{}}
 	b.entered = map[identity.ID]uint64{}
 	b.Remove(stored.Removed)
-	for _, signed := range stored.Cards {
-		if page, err := signed.Open(b.Authority()); err == nil && page.ID() == claim.ID() {
-			b.own = page
+	for _, signed := range stored.NodeInfos {
+		if entry, err := signed.Open(b.CA()); err == nil && entry.ID() == claim.ID() {
+			b.own = entry
 		} else if err == nil {
-			b.Add(page)
-			b.Note(page.ID(), func(n *Notes) { *n = stored.Notes[page.ID()] })
+			b.Add(entry)
+			b.Note(entry.ID(), func(n *Notes) { *n = stored.Notes[entry.ID()] })
 		}
 	}
 	b.own.Claim = claim
@@ -78,9 +78,9 @@ func New(self identity.Self, membership cluster.Membership, stored Stored) (*Boo
 
 // Former returns the addresses of the servers in stored that are barred, as after a restore.
 func (b *Book) Former(stored Stored) (addrs []netip.Addr) {
-	for _, signed := range stored.Cards {
-		if page, err := signed.Open(b.Authority()); err == nil && page.IsServer() && page.ID() != b.Own().ID() && b.Bars(page.Claim) {
-			addrs = append(addrs, page.Addresses...)
+	for _, signed := range stored.NodeInfos {
+		if entry, err := signed.Open(b.CA()); err == nil && entry.IsServer() && entry.ID() != b.Own().ID() && b.Bars(entry.Claim) {
+			addrs = append(addrs, entry.Addresses...)
 		}
 	}
 	return addrs
@@ -88,63 +88,63 @@ func (b *Book) Former(stored Stored) (addrs []netip.Addr) {
 
 // Stored returns the book for keeping.
 func (b *Book) Stored() Stored {
-	s := Stored{Cards: []Signed{b.Own().Signed}, Notes: map[identity.ID]Notes{}, Removed: b.Removed()}
+	s := Stored{NodeInfos: []Signed{b.Own().Signed}, Notes: map[identity.ID]Notes{}, Removed: b.Removed()}
 	for _, p := range b.Peers() {
-		s.Cards, s.Notes[p.ID()] = append(s.Cards, p.Signed), p.Notes
+		s.NodeInfos, s.Notes[p.ID()] = append(s.NodeInfos, p.Signed), p.Notes
 	}
 	return s
 }
 
-// Authority is that of the book's cluster.
-func (b *Book) Authority() pki.Certificate { return b.membership.Trust.Authority }
+// CA is that of the book's cluster.
+func (b *Book) CA() pki.Certificate { return b.membership.Trust.CA }
 
-// Own returns this node's page.
-func (b *Book) Own() Page {
+// Own returns this node's entry.
+func (b *Book) Own() Entry {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.own
 }
 
-// Publish makes card this node's own, unless it says nothing new.
-func (b *Book) Publish(card Card) error {
+// Publish makes node info this node's own, unless it says nothing new.
+func (b *Book) Publish(info NodeInfo) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	card.Boot, card.Serial = b.self.Lineage.Current(), b.own.Serial
-	if reflect.DeepEqual(card, b.own.Card) {
+	info.Boot, info.Serial = b.self.Lineage.Current(), b.own.Serial
+	if reflect.DeepEqual(info, b.own.NodeInfo) {
 		return nil
 	}
 	// Counting from the number of starts keeps serials rising even if the book was lost.
-	return b.publish(card, max(b.own.Serial, card.Boot.Count<<32))
+	return b.publish(info, max(b.own.Serial, info.Boot.Count<<32))
 }
 
-func (b *Book) publish(card Card, after uint64) error {
-	card.Serial = after + 1
-	signed, err := sign(card, b.membership.Statement, b.self.Key)
+func (b *Book) publish(info NodeInfo, after uint64) error {
+	info.Serial = after + 1
+	signed, err := sign(info, b.membership.MembershipCert, b.self.Key)
 	if err != nil {
 		return err
 	}
-	b.own.Card, b.own.Signed = card, signed
+	b.own.NodeInfo, b.own.Signed = info, signed
 	b.enter(b.own.ID())
 	b.Notify()
 	return nil
 }
 
-// Add takes a page if it is news.
-func (b *Book) Add(page Page) {
+// Add takes an entry if it is news.
+func (b *Book) Add(entry Entry) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	id := page.ID()
+	id := entry.ID()
 	known, ok := b.peers[id]
 	switch {
-	case id == b.own.ID() && page.Serial > b.own.Serial:
+	case id == b.own.ID() && entry.Serial > b.own.Serial:
 		// A copy of this disk has spoken. Outbid it, or peers would keep its addresses.
-		_ = b.publish(b.own.Card, page.Serial)
-	case id == b.own.ID(), b.bars(page.Claim), ok && page.Serial <= known.Serial:
+		_ = b.publish(b.own.NodeInfo, entry.Serial)
+	case id == b.own.ID(), b.bars(entry.Claim), ok && entry.Serial <= known.Serial:
 	default:
-		b.peers[id] = Peer{page, known.Notes}
+		b.peers[id] = Peer{entry, known.Notes}
 		b.enter(id)
-		if page.IsServer() {
-			b.epoch = max(b.epoch, page.Epoch)
+		if entry.IsServer() {
+			b.epoch = max(b.epoch, entry.Epoch)
 		}
 		b.purge()
 	}
@@ -221,11 +221,11 @@ func (b *Book) Peers() []Peer {
 	})
 }
 
-// Pages returns every member's page, this node's first.
-func (b *Book) Pages() []Page {
-	pages := []Page{b.Own()}
+// Entries returns every member's entry, this node's first.
+func (b *Book) Entries() []Entry {
+	entries := []Entry{b.Own()}
 	for _, p := range b.Peers() {
-		pages = append(pages, p.Page)
+		entries = append(entries, p.Entry)
 	}
-	return pages
+	return entries
 }

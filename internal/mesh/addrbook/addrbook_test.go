@@ -20,15 +20,15 @@ func open(t testing.TB, n clustertest.Node, stored Stored) *Book {
 	return b
 }
 
-func at(t testing.TB, b *Book, address string) Page {
+func at(t testing.TB, b *Book, address string) Entry {
 	t.Helper()
-	if err := b.Publish(Card{Address: netip.MustParseAddr(address)}); err != nil {
+	if err := b.Publish(NodeInfo{Address: netip.MustParseAddr(address)}); err != nil {
 		t.Fatal(err)
 	}
 	return b.Own()
 }
 
-func TestNewestCardWins(t *testing.T) {
+func TestNewestNodeInfoWins(t *testing.T) {
 	c := clustertest.New(t)
 	server, agent := c.Add("server", cluster.Server), c.Add("agent", cluster.Agent)
 	ours, theirs := open(t, server, Stored{}), open(t, agent, Stored{})
@@ -69,14 +69,14 @@ func TestNewEpochFencesOldServers(t *testing.T) {
 
 func FuzzOpen(f *testing.F) {
 	c := clustertest.New(f)
-	page := at(f, open(f, c.Add("agent", cluster.Agent), Stored{}), "10.0.0.1")
-	text, _ := json.Marshal(page.Signed)
+	entry := at(f, open(f, c.Add("agent", cluster.Agent), Stored{}), "10.0.0.1")
+	text, _ := json.Marshal(entry.Signed)
 	f.Add(text)
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var signed Signed
 		_ = json.Unmarshal(text, &signed)
-		if _, err := signed.Open(c.Trust().Authority); err == nil && !bytes.Equal(signed.Card, page.Signed.Card) {
-			t.Fatal("a card that the node did not sign passes")
+		if _, err := signed.Open(c.Trust().CA); err == nil && !bytes.Equal(signed.NodeInfo, entry.Signed.NodeInfo) {
+			t.Fatal("node info that the node did not sign passes")
 		}
 	})
 }
@@ -85,7 +85,7 @@ func TestNoAddressInDisguise(t *testing.T) {
 	c := clustertest.New(t)
 	b := open(t, c.Add("agent", cluster.Agent), Stored{})
 	for _, address := range []string{"::ffff:10.43.0.1", "::1%x"} {
-		if _, err := at(t, b, address).Signed.Open(b.Authority()); err == nil {
+		if _, err := at(t, b, address).Signed.Open(b.CA()); err == nil {
 			t.Errorf("%s passes", address)
 		}
 	}

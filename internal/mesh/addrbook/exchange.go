@@ -15,9 +15,9 @@ import (
 type Offer struct {
 	// Digest sums up the sender's book. It is in the first message alone.
 	Digest []byte `json:"digest,omitempty"`
-	// Has is the serial of each card that the sender holds. It follows if the two digests differ.
-	Has   map[identity.ID]uint64 `json:"has,omitempty"`
-	Cards []Signed               `json:"cards,omitempty"`
+	// Has is the serial of each node info that the sender holds. It follows if the two digests differ.
+	Has       map[identity.ID]uint64 `json:"has,omitempty"`
+	NodeInfos []Signed               `json:"cards,omitempty"`
 }
 
 // Exchange keeps a peer's book and this one alike, for as long as a link lasts. Two books that are alike already
@@ -30,12 +30,12 @@ type Exchange struct {
 	digest []byte
 
 	mu sync.Mutex
-	// owed is what has to be said besides cards.
+	// owed is what has to be said besides node infos.
 	owed  Offer
 	phase phase
 	// edition is how far the peer has been told.
 	edition uint64
-	// shown holds the cards that the peer has shown since the last offer.
+	// shown holds the node infos that the peer has shown since the last offer.
 	shown map[identity.ID]uint64
 }
 
@@ -45,7 +45,7 @@ type phase int
 const (
 	opening   phase = iota // the peer has said nothing
 	comparing              // the digests differ, and its serials are awaited
-	flowing                // it is known which cards it has
+	flowing                // it is known which node infos it has
 )
 
 // Exchange begins one.
@@ -79,13 +79,13 @@ func (x *Exchange) Take(o Offer) {
 	if x.phase == comparing && o.Has != nil {
 		x.phase, x.edition, x.shown = flowing, 0, o.Has
 	}
-	for _, signed := range o.Cards {
-		if page, err := signed.Open(x.book.Authority()); err == nil {
+	for _, signed := range o.NodeInfos {
+		if entry, err := signed.Open(x.book.CA()); err == nil {
 			if x.shown == nil {
 				x.shown = map[identity.ID]uint64{}
 			}
-			x.shown[page.ID()] = max(x.shown[page.ID()], page.Serial)
-			x.book.Add(page)
+			x.shown[entry.ID()] = max(x.shown[entry.ID()], entry.Serial)
+			x.book.Add(entry)
 		}
 	}
 }
@@ -95,7 +95,7 @@ func (x *Exchange) Next() (o Offer) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if o, x.owed = x.owed, (Offer{}); x.phase == flowing {
-		o.Cards, x.edition = x.book.since(x.edition, x.shown)
+		o.NodeInfos, x.edition = x.book.since(x.edition, x.shown)
 		x.shown = nil
 	}
 	return o
@@ -115,8 +115,8 @@ func (b *Book) serials() map[identity.ID]uint64 {
 	return serials
 }
 
-// since returns the cards that were entered after an edition and are newer than those shown, and the present edition.
-func (b *Book) since(edition uint64, shown map[identity.ID]uint64) (cards []Signed, now uint64) {
+// since returns the node infos that were entered after an edition and are newer than those shown, and the present edition.
+func (b *Book) since(edition uint64, shown map[identity.ID]uint64) (infos []Signed, now uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if edition == b.edition {
@@ -127,13 +127,13 @@ func (b *Book) since(edition uint64, shown map[identity.ID]uint64) (cards []Sign
 		if at <= edition {
 			continue
 		}
-		page := b.peers[id].Page // which is zero for one that was removed
+		entry := b.peers[id].Entry // which is zero for one that was removed
 		if id == own {
-			page = b.own
+			entry = b.own
 		}
-		if page.Serial > shown[id] {
-			cards = append(cards, page.Signed)
+		if entry.Serial > shown[id] {
+			infos = append(infos, entry.Signed)
 		}
 	}
-	return cards, b.edition
+	return infos, b.edition
 }

@@ -17,7 +17,7 @@ import (
 type wire struct {
 	ends    [2]*Exchange
 	pending [2][]Offer
-	// carried counts the serials and cards that were sent.
+	// carried counts the serials and node infos that were sent.
 	carried int
 }
 
@@ -25,7 +25,7 @@ func connect(a, b *Book) *wire { return &wire{ends: [2]*Exchange{a.Exchange(), b
 
 func (w *wire) send(from int) {
 	if o := w.ends[from].Next(); !reflect.DeepEqual(o, Offer{}) {
-		w.pending[1-from], w.carried = append(w.pending[1-from], o), w.carried+len(o.Has)+len(o.Cards)
+		w.pending[1-from], w.carried = append(w.pending[1-from], o), w.carried+len(o.Has)+len(o.NodeInfos)
 	}
 }
 
@@ -76,7 +76,7 @@ func TestExchangesLeaveBooksAlike(t *testing.T) {
 		again.settle()
 		at(t, books[0], fmt.Sprint("10.2.0.", round))
 		if again.settle(); again.carried != 1 {
-			t.Fatalf("round %d: books that were alike traded %d items for one new card", round, again.carried)
+			t.Fatalf("round %d: books that were alike traded %d items for new node info", round, again.carried)
 		}
 	}
 }
@@ -85,7 +85,7 @@ func TestTheWholeBookIsSentOnce(t *testing.T) {
 	b := open(t, clustertest.New(t).Add("server", cluster.Server), Stored{})
 	at(t, b, "10.0.0.1")
 	x := b.Exchange()
-	if x.Take(Offer{}); len(x.Next().Cards) != 1 {
+	if x.Take(Offer{}); len(x.Next().NodeInfos) != 1 {
 		t.Error("a peer that opened with no digest was not sent the book")
 	}
 	x.Take(Offer{Digest: []byte("another"), Has: map[identity.ID]uint64{}})

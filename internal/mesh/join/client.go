@@ -19,11 +19,11 @@ type Applicant struct {
 	Name     string
 	Role     cluster.Role
 	Settings cluster.Settings
-	// Pin is the digest of the authority that the token is for, or empty.
+	// Pin is the digest of the CA that the token is for, or empty.
 	Pin string
-	// AuthorityKeys pin the authority as kubeadm does.
-	AuthorityKeys []string
-	TokenKey      token.Key
+	// CAKeyHashes pin the CA as kubeadm does.
+	CAKeyHashes []string
+	TokenKey    token.Key
 	// AgentKey is nil unless a server states an agent token.
 	AgentKey token.Key
 }
@@ -33,17 +33,17 @@ type Result struct {
 	Server identity.ID
 	// Local and Remote are the ends of the connection.
 	Local, Remote netip.AddrPort
-	// Founded means that a member of some cluster answered.
-	Founded bool
-	Welcome *Welcome
-	// Poll is a blank server's, once it has proved the token.
+	// InCluster means that a member of some cluster answered.
+	InCluster bool
+	Welcome   *Welcome
+	// Poll is a new server's, once it has proved the token.
 	Poll *Poll
 }
 
-// errBlank is the answer of a server that has no cluster to offer.
-var errBlank = errors.New("it has no cluster yet")
+// errNoCluster is the answer of a server that has no cluster to offer.
+var errNoCluster = errors.New("it has no cluster yet")
 
-// Ask petitions the server at an address. poll, if any, is shown to a blank one.
+// Ask petitions the server at an address. poll, if any, is shown to a new one.
 func (a Applicant) Ask(ctx context.Context, to netip.AddrPort, poll *Poll) (r Result, err error) {
 	endpoint, err := wire.NewEndpoint(a.Key, ALPN)
 	if err != nil {
@@ -60,28 +60,28 @@ func (a Applicant) Ask(ctx context.Context, to netip.AddrPort, poll *Poll) (r Re
 	if err != nil {
 		return r, err
 	}
-	r = Result{Server: conn.Key.ID(), Local: wire.AddrPort(conn.LocalAddr()), Remote: to, Founded: o.Authority != nil}
+	r = Result{Server: conn.Key.ID(), Local: wire.AddrPort(conn.LocalAddr()), Remote: to, InCluster: o.CA != nil}
 	switch {
 	case r.Server == a.Key.ID():
 		return Result{}, errors.New("that is this node")
-	case r.Founded && poll != nil && poll.Ballot.Won:
-		return r, nil // a founder only calls to tell the blank
-	case r.Founded:
+	case r.InCluster && poll != nil && poll.Ballot.Won:
+		return r, nil // the winner only calls to tell the new servers
+	case r.InCluster:
 		err = a.checkOffer(o, conn.Key)
 	case poll == nil:
-		err = errBlank
+		err = errNoCluster
 	}
 	if err != nil {
 		return r, err
 	}
 	reply, err := a.petition(conn, poll)
 	switch {
-	case err != nil && !r.Founded:
-		// A blank server's word is not final: the cluster that this node is meant for may be yet to come.
+	case err != nil && !r.InCluster:
+		// A new server's word is not final: the cluster that this node is meant for may be yet to come.
 		return r, errors.New(cluster.AsRefusal(err).Detail)
 	case err != nil:
 		return r, err
-	case !r.Founded:
+	case !r.InCluster:
 		r.Poll = reply.Poll
 		return r, nil
 	}
@@ -96,13 +96,13 @@ func (a Applicant) checkOffer(o offer, key identity.PublicKey) error {
 	if o.Protocol != protocol {
 		return cluster.Refuse(cluster.Protocol, "it speaks version %d of the join protocol, and this rove speaks %d", o.Protocol, protocol)
 	}
-	if digest := o.Authority.Digest(); a.Pin != "" && a.Pin != digest {
+	if digest := o.CA.Digest(); a.Pin != "" && a.Pin != digest {
 		return cluster.Refuse(cluster.OtherCluster, "it is a server of another cluster, %s; the token is for cluster %s", cluster.IDOf(digest), cluster.IDOf(a.Pin))
 	}
-	if err := cluster.CheckKey(*o.Authority, a.AuthorityKeys); err != nil {
+	if err := cluster.CheckKey(*o.CA, a.CAKeyHashes); err != nil {
 		return err
 	}
-	if claim, err := o.Statement.Open(*o.Authority); err != nil || !claim.IsServer() || !slices.Equal(claim.Key, key) {
+	if claim, err := o.MembershipCert.Open(*o.CA); err != nil || !claim.IsServer() || !slices.Equal(claim.Key, key) {
 		return errors.New("it is not a server of the cluster that it names")
 	}
 	return nil
@@ -132,7 +132,7 @@ func (a Applicant) petition(conn *wire.Conn, poll *Poll) (reply answer, err erro
 }
 
 func (a Applicant) checkWelcome(w *Welcome, o offer) error {
-	if w == nil || w.Membership.Trust.Authority.Digest() != o.Authority.Digest() {
+	if w == nil || w.Membership.Trust.CA.Digest() != o.CA.Digest() {
 		return errors.New("it is not for the cluster that was offered")
 	}
 	if _, err := w.Membership.Open(a.Key.ID()); err != nil || a.Role != cluster.Server {

@@ -20,9 +20,11 @@ type host struct {
 	own clustertest.Node
 }
 
-func (h host) Membership() cluster.Membership                    { return h.own.Membership }
-func (h host) Record() cluster.Record                            { return h.Cluster.Record }
-func (h host) Tickets(context.Context) ([]cluster.Ticket, error) { return h.Roster.Tickets, nil }
+func (h host) Membership() cluster.Membership { return h.own.Membership }
+func (h host) Record() cluster.Record         { return h.Cluster.Record }
+func (h host) JoinTokens(context.Context) ([]cluster.JoinToken, error) {
+	return h.Roster.JoinTokens, nil
+}
 
 func (h host) Admit(context.Context, cluster.Applicant) (Welcome, error) {
 	return Welcome{Membership: h.own.Membership}, nil
@@ -59,7 +61,7 @@ func newGate(t *testing.T) (host, func(net.Conn)) {
 
 func TestWhichTokenAdmitsWhom(t *testing.T) {
 	h, serve := newGate(t)
-	h.Roster.Tickets = []cluster.Ticket{{Key: token.Derive("live")}, {Key: token.Derive("old"), Expires: time.Unix(1, 0)}}
+	h.Roster.JoinTokens = []cluster.JoinToken{{Key: token.Derive("live")}, {Key: token.Derive("old"), Expires: time.Unix(1, 0)}}
 	for _, row := range []struct {
 		secret string
 		role   cluster.Role
@@ -120,7 +122,7 @@ func TestNoElectionBesideACluster(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if v.began = v.began.Add(-foundAfter); sawCluster {
+		if v.began = v.began.Add(-createAfter); sawCluster {
 			v.abstain()
 		}
 		_, _, _ = v.step()

@@ -1,7 +1,7 @@
 // Package join admits a node that knows a token. The token never crosses the wire: each side proves
 // that it knows it, bound to this one TLS connection, so a proof is worthless anywhere else.
 //
-//	server: offer     which cluster this is, or that it is blank
+//	server: offer     which cluster this is, or that it has none
 //	node:   petition  its proof, name and role
 //	server: answer    its own proof, and a welcome or a refusal
 package join
@@ -21,9 +21,9 @@ const protocol = 1
 
 type offer struct {
 	Protocol int `json:"protocol"`
-	// Authority and Statement are absent from a blank server's offer.
-	Authority *pki.Certificate  `json:"authority,omitempty"`
-	Statement cluster.Statement `json:"statement"`
+	// CA and MembershipCert are absent from a new server's offer.
+	CA             *pki.Certificate       `json:"authority,omitempty"`
+	MembershipCert cluster.MembershipCert `json:"statement"`
 }
 
 // petition holds no secret: the server has not proved itself yet.
@@ -39,7 +39,7 @@ type petition struct {
 	Poll *Poll `json:"poll,omitempty"`
 }
 
-// Poll is a blank server's part in an election.
+// Poll is a new server's part in an election.
 type Poll struct {
 	Expect int             `json:"expect"`
 	Ballot election.Ballot `json:"ballot"`

@@ -15,16 +15,16 @@ import (
 	"rove/internal/mesh/wire"
 )
 
-// foundAfter is how long a server looks for a cluster before it founds one, or votes for a founder.
-const foundAfter = 3 * time.Second
+// createAfter is how long a server looks for a cluster before it creates one, or votes for the first server.
+const createAfter = 3 * time.Second
 
-// Search is a blank node's hunt for its cluster.
+// Search is a new node's hunt for its cluster.
 type Search struct {
 	Applicant
 	// Targets returns the host:port pairs to ask.
 	Targets func() []string
-	// MayFound lets the search give up if no cluster answers.
-	MayFound bool
+	// MayCreate lets the search give up if no cluster answers.
+	MayCreate bool
 	// Voter, if any, takes part in an election meanwhile.
 	Voter *Voter
 	// Waiting is told why each round came to nothing.
@@ -32,7 +32,7 @@ type Search struct {
 }
 
 // Run asks until a server welcomes the node or refuses it for good. A result with no welcome means that
-// this node is to found the cluster.
+// this node is to create the cluster.
 func (s Search) Run(ctx context.Context) (Result, error) {
 	sawCluster := false
 	for began := time.Now(); ; {
@@ -43,7 +43,7 @@ func (s Search) Run(ctx context.Context) (Result, error) {
 			if err != nil || own.Ballot.Won {
 				return Result{}, err
 			}
-			poll, why = &own, fmt.Sprintf("waiting for a cluster, or for %d blank servers to elect a founder (%d present)", own.Expect, present)
+			poll, why = &own, fmt.Sprintf("waiting for a cluster, or for %d new servers to elect the first (%d present)", own.Expect, present)
 		}
 
 		var reasons []string
@@ -53,18 +53,18 @@ func (s Search) Run(ctx context.Context) (Result, error) {
 			if a.Welcome != nil {
 				return a.Result, nil
 			}
-			sawCluster = sawCluster || a.Founded
+			sawCluster = sawCluster || a.InCluster
 			if refusal, ok := errors.AsType[*cluster.Refusal](a.err); ok && refusal.Reason != cluster.Busy {
 				refused = fmt.Errorf("cannot join through %s: %w", a.target, refusal)
 			} else if a.err != nil {
-				hope = hope || a.Founded
+				hope = hope || a.InCluster
 				reasons = append(reasons, fmt.Sprintf("%s: %s", a.target, brief(a.err)))
 			}
 		}
 		switch {
 		case refused != nil && !hope:
 			return Result{}, refused
-		case s.MayFound && !sawCluster && time.Since(began) > foundAfter && ctx.Err() == nil:
+		case s.MayCreate && !sawCluster && time.Since(began) > createAfter && ctx.Err() == nil:
 			return Result{}, nil
 		}
 		slices.Sort(reasons)
@@ -75,7 +75,7 @@ func (s Search) Run(ctx context.Context) (Result, error) {
 	}
 }
 
-// Announce is for an elected founder: it keeps calling on the blank servers, which so learn where it is
+// Announce is for an elected first server: it keeps calling on the new servers, which so learn where it is
 // even if it has moved, until done.
 func (s Search) Announce(ctx context.Context, done func() bool) {
 	for !done() && observe.Sleep(ctx, time.Second) {
@@ -102,7 +102,7 @@ func (s Search) round(ctx context.Context, poll *Poll) (attempts []attempt) {
 	var wg sync.WaitGroup
 	var mu sync.Mutex
 	record := func(a attempt) {
-		if a.Founded && s.Voter != nil {
+		if a.InCluster && s.Voter != nil {
 			s.Voter.abstain()
 		}
 		if a.Poll != nil {

@@ -24,12 +24,12 @@ const admitTimeout = 7 * time.Second
 type Host interface {
 	Membership() cluster.Membership
 	Record() cluster.Record
-	// Tickets returns the current ones: a ticket made on another server a moment ago has to work.
-	Tickets(context.Context) ([]cluster.Ticket, error)
+	// JoinTokens returns the current ones: a join token made on another server a moment ago has to work.
+	JoinTokens(context.Context) ([]cluster.JoinToken, error)
 	Admit(context.Context, cluster.Applicant) (Welcome, error)
 }
 
-// Gate answers petitions at a server. Until Open, it answers as a blank one.
+// Gate answers petitions at a server. Until Open, it answers as a new one.
 type Gate struct {
 	endpoint wire.Endpoint
 	log      *slog.Logger
@@ -41,7 +41,7 @@ type Gate struct {
 	voter *Voter
 }
 
-// NewGate returns the gate of a blank server.
+// NewGate returns the gate of a new server.
 func NewGate(key identity.Key, log *slog.Logger) (*Gate, error) {
 	endpoint, err := wire.NewEndpoint(key, ALPN)
 	return &Gate{endpoint: endpoint, log: log, guesses: rate.NewLimiter(50, 100)}, err
@@ -74,7 +74,7 @@ func (g *Gate) Serve(ctx context.Context, raw net.Conn, _ func()) {
 	o := offer{Protocol: protocol}
 	if host != nil {
 		m := host.Membership()
-		o.Authority, o.Statement = &m.Trust.Authority, m.Statement
+		o.CA, o.MembershipCert = &m.Trust.CA, m.MembershipCert
 	}
 	if wire.Send(conn, o) != nil {
 		return
@@ -141,15 +141,15 @@ func provedKey(ctx context.Context, host Host, t transcript, p petition) (token.
 	if key := token.Derive(record.AgentSecret); proves(key) {
 		return forAgent(key)
 	}
-	tickets, err := host.Tickets(ctx)
+	joinTokens, err := host.JoinTokens(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, ticket := range tickets {
-		if proves(ticket.Key) && ticket.Expired(clock.Now()) {
-			return nil, cluster.Refuse(cluster.ExpiredToken, "the token expired at %s", ticket.Expires.Format(time.RFC3339))
-		} else if proves(ticket.Key) {
-			return forAgent(ticket.Key)
+	for _, joinToken := range joinTokens {
+		if proves(joinToken.Key) && joinToken.Expired(clock.Now()) {
+			return nil, cluster.Refuse(cluster.ExpiredToken, "the token expired at %s", joinToken.Expires.Format(time.RFC3339))
+		} else if proves(joinToken.Key) {
+			return forAgent(joinToken.Key)
 		}
 	}
 	return nil, cluster.Refuse(cluster.WrongToken, "the token is wrong for cluster %s", record.ID())
@@ -157,10 +157,10 @@ func provedKey(ctx context.Context, host Host, t transcript, p petition) (token.
 
 func exchange(voter *Voter, t transcript, p petition, from netip.Addr) (answer, error) {
 	if voter == nil || p.Poll == nil || p.Role != cluster.Server {
-		return answer{}, errBlank
+		return answer{}, errNoCluster
 	}
 	if !voter.key.Proved(p.Proof, t.parts(fromNode)...) {
-		return answer{}, cluster.Refuse(cluster.Busy, "it is blank, and has another token")
+		return answer{}, cluster.Refuse(cluster.Busy, "it has no cluster yet, and has another token")
 	}
 	poll, err := voter.hear(t.node.ID(), *p.Poll, netip.AddrPortFrom(from, p.Poll.Port))
 	return answer{Proof: voter.key.Prove(t.parts(fromServer)...), Poll: &poll}, err

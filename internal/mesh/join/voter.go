@@ -19,7 +19,7 @@ import (
 // hearsayLife is how long a server that has gone quiet still counts as present.
 const hearsayLife = 10 * time.Second
 
-// Voter takes a blank server through an election, keeping its ballot on disk.
+// Voter takes a new server through an election, keeping its ballot on disk.
 type Voter struct {
 	self identity.ID
 	key  token.Key
@@ -43,7 +43,7 @@ type hearsay struct {
 func NewVoter(self identity.ID, key token.Key, path string, expect int, port uint16) (*Voter, error) {
 	ballot, err := fsutil.Load[election.Ballot](path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fault.Errorf("this server's vote for a founder: %w", err).Remedy("run rove reset --identity on each blank server")
+		return nil, fault.Errorf("this server's vote for the first server: %w", err).Remedy("run rove reset --identity on each new server")
 	}
 	return &Voter{self: self, key: key, path: path, own: Poll{expect, ballot, port}, heard: map[identity.ID]hearsay{}, began: time.Now()}, nil
 }
@@ -63,7 +63,7 @@ func (v *Voter) hear(id identity.ID, poll Poll, addr netip.AddrPort) (Poll, erro
 	return poll, err
 }
 
-// step returns this server's poll, once it is on disk, and how many blank servers are present.
+// step returns this server's poll, once it is on disk, and how many new servers are present.
 func (v *Voter) step() (own Poll, present int, err error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -73,7 +73,7 @@ func (v *Voter) step() (own Poll, present int, err error) {
 			ballots[id] = h.ballot
 		}
 	}
-	if v.sawCluster || time.Since(v.began) < foundAfter {
+	if v.sawCluster || time.Since(v.began) < createAfter {
 		return v.own, len(ballots) + 1, nil
 	}
 	if next := v.own.Ballot.Step(v.self, v.own.Expect, ballots); next != v.own.Ballot {

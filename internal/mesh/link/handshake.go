@@ -38,7 +38,7 @@ const (
 type hello struct {
 	Protocol int              `json:"protocol"`
 	Cluster  cluster.ID       `json:"cluster"`
-	Card     addrbook.Signed  `json:"card"`
+	NodeInfo addrbook.Signed  `json:"card"`
 	Lineage  identity.Lineage `json:"lineage"`
 	Uptime   time.Duration    `json:"uptime"`
 	Purpose  Purpose          `json:"purpose,omitempty"`
@@ -47,7 +47,7 @@ type hello struct {
 
 // Peer is the member at the other end, as it was at the handshake.
 type Peer struct {
-	addrbook.Page
+	addrbook.Entry
 	Lineage identity.Lineage
 	Uptime  time.Duration
 }
@@ -85,7 +85,7 @@ func NewEndpoint(self identity.Self, b *addrbook.Book, judge func(Peer, Purpose)
 // Uptime is how long this node has been taking links.
 func (e *Endpoint) Uptime() time.Duration { return time.Since(e.began) }
 
-func (e *Endpoint) cluster() cluster.ID { return cluster.IDOf(e.book.Authority().Digest()) }
+func (e *Endpoint) cluster() cluster.ID { return cluster.IDOf(e.book.CA().Digest()) }
 
 func (e *Endpoint) hello(purpose Purpose, refusal *cluster.Refusal) hello {
 	return hello{protocol, e.cluster(), e.book.Own().Signed, e.lineage, e.Uptime(), purpose, refusal}
@@ -158,13 +158,13 @@ func (e *Endpoint) verify(h hello, key identity.PublicKey) (Peer, *cluster.Refus
 	if h.Protocol != protocol {
 		return Peer{}, cluster.Refuse(cluster.Protocol, "it speaks version %d of the link protocol, and this rove speaks %d", h.Protocol, protocol)
 	}
-	page, err := h.Card.Open(e.book.Authority())
-	if err != nil || !slices.Equal(page.Key, key) || page.Boot != h.Lineage.Current() {
+	entry, err := h.NodeInfo.Open(e.book.CA())
+	if err != nil || !slices.Equal(entry.Key, key) || entry.Boot != h.Lineage.Current() {
 		return Peer{}, cluster.Refuse(cluster.Protocol, "it has no proof of membership")
 	}
-	peer := Peer{page, h.Lineage, h.Uptime}
-	if e.book.Bars(page.Claim) {
-		return peer, page.Barred()
+	peer := Peer{entry, h.Lineage, h.Uptime}
+	if e.book.Bars(entry.Claim) {
+		return peer, entry.Barred()
 	}
 	return peer, nil
 }

@@ -34,8 +34,8 @@ type Call struct {
 	ServerName string
 }
 
-// Front sorts connections. Those that nothing handles yet are closed. The zero value is ready for use.
-type Front struct {
+// Mux sorts connections. Those that nothing handles yet are closed. The zero value is ready for use.
+type Mux struct {
 	mu        sync.Mutex
 	protocols map[string]Handler
 	api       func(context.Context, Call)
@@ -44,7 +44,7 @@ type Front struct {
 }
 
 // Handle gives h the connections that ask for this ALPN name.
-func (f *Front) Handle(protocol string, h Handler) {
+func (f *Mux) Handle(protocol string, h Handler) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.protocols == nil {
@@ -54,14 +54,14 @@ func (f *Front) Handle(protocol string, h Handler) {
 }
 
 // HandleAPI gives serve all other connections.
-func (f *Front) HandleAPI(serve func(context.Context, Call)) {
+func (f *Mux) HandleAPI(serve func(context.Context, Call)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.api = serve
 }
 
 // Serve takes connections from a TCP listener until ctx ends.
-func (f *Front) Serve(ctx context.Context, l net.Listener) {
+func (f *Mux) Serve(ctx context.Context, l net.Listener) {
 	wire.Serve(ctx, l, func(conn net.Conn) {
 		settled, ok := f.admit(wire.AddrPort(conn.RemoteAddr()).Addr())
 		if !ok {
@@ -90,7 +90,7 @@ func (f *Front) Serve(ctx context.Context, l net.Listener) {
 	})
 }
 
-func (f *Front) admit(source netip.Addr) (release func(), ok bool) {
+func (f *Mux) admit(source netip.Addr) (release func(), ok bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.total >= maxPending || f.pending[source] >= maxPendingPerSource {

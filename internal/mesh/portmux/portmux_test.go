@@ -27,7 +27,7 @@ func TestPeek(t *testing.T) {
 }
 
 func TestOneSourceCannotTakeEveryHandshake(t *testing.T) {
-	var f Front
+	var f Mux
 	noisy, quiet := netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2")
 	var release func()
 	for range maxPendingPerSource {

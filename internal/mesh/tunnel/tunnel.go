@@ -28,7 +28,7 @@ const dialMethod wire.Method[string, wire.None] = "tunnel"
 // Offer lets servers reach this node and its pods, and nothing else, through it.
 func Offer(m *mesh.Mesh) {
 	wire.HandleStream(&m.Calls, dialMethod, func(ctx context.Context, l *link.Link, target string) (wire.None, func(net.Conn), error) {
-		if len(owners(target, []addrbook.Page{m.Book.Own()})) == 0 || !l.Peer.IsServer() {
+		if len(owners(target, []addrbook.Entry{m.Book.Own()})) == 0 || !l.Peer.IsServer() {
 			return wire.None{}, nil, errors.New("the tunnel leads only from a server to this node and its pods")
 		}
 		conn, err := dialHere(ctx, m.Book.Own(), target)
@@ -57,7 +57,7 @@ func Connect(ctx context.Context, m *mesh.Mesh, client net.Conn, direct bool) {
 func dial(ctx context.Context, m *mesh.Mesh, target string, direct bool) (life context.Context, conn net.Conn, err error) {
 	limit, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	nodes := owners(target, m.Book.Pages())
+	nodes := owners(target, m.Book.Entries())
 	if _, err := netip.ParseAddrPort(target); err == nil && direct {
 		nodes = nil
 	}
@@ -78,7 +78,7 @@ func dial(ctx context.Context, m *mesh.Mesh, target string, direct bool) (life c
 }
 
 // dialHere takes the node's name, and the node-local address, for loopback: a server with no pods has only that.
-func dialHere(ctx context.Context, own addrbook.Page, target string) (net.Conn, error) {
+func dialHere(ctx context.Context, own addrbook.Entry, target string) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: dialTimeout}
 	if host, port, _ := net.SplitHostPort(target); host == own.Name || host == wellknown.NodeLocal.String() || host == wellknown.NodeLocal6.String() {
 		conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(wellknown.Loopback.String(), port))
@@ -91,14 +91,14 @@ func dialHere(ctx context.Context, own addrbook.Page, target string) (net.Conn, 
 }
 
 // owners returns the nodes that host:port may be on: by name, by a pod's address, or by their own.
-func owners(target string, pages []addrbook.Page) (found []addrbook.Page) {
+func owners(target string, entries []addrbook.Entry) (found []addrbook.Entry) {
 	host, _, _ := net.SplitHostPort(target)
 	addr, _ := netip.ParseAddr(host)
-	for _, p := range pages {
+	for _, p := range entries {
 		switch {
 		case p.Node == nil:
 		case p.Name == host || p.Hosts(addr):
-			return []addrbook.Page{p} // the roster gave these, so they outrank what a node says of itself
+			return []addrbook.Entry{p} // the roster gave these, so they outrank what a node says of itself
 		case slices.Contains(p.Chosen(), addr) && !wellknown.IsNodeLocal(addr):
 			found = append(found, p)
 		}

@@ -23,7 +23,7 @@ const (
 )
 
 // Endpoint speaks one protocol over TLS, as a node. Certificates only carry keys here: whether a key is
-// welcome is for the protocol to decide, so no clock or authority is involved.
+// welcome is for the protocol to decide, so no clock or CA is involved.
 type Endpoint struct{ config *tls.Config }
 
 // NewEndpoint returns an endpoint for the protocol with this ALPN name.

@@ -161,7 +161,7 @@ type Rotation struct {
 type SnapshotRequest struct {
 	// Settings replace the server's own.
 	Settings []config.Flag `json:"settings"`
-	// File is where to save, if not on the shelves, or the name to delete.
+	// File is where to save, if not in the snapshot stores, or the name to delete.
 	File string `json:"file"`
 }
 

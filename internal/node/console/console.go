@@ -75,7 +75,7 @@ func (c *Console) Show(now time.Time, conditions []health.Condition) {
 			continue
 		}
 		if _, shown := standing[t]; !shown && !slices.ContainsFunc(conditions, func(c health.Condition) bool { return t == topic{c.Code, c.Subject} }) {
-			fmt.Fprintln(c.out, " ✓ Over:", strings.TrimSpace(string(t.code)+" "+t.subject))
+			fmt.Fprintln(c.out, " ✓ Resolved:", strings.TrimSpace(string(t.code)+" "+t.subject))
 		} else if !shown {
 			standing[t] = s // hidden behind its cause for now
 		}

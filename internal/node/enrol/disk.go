@@ -37,7 +37,7 @@ func Check(c config.Config) error {
 	case c.ClusterReset && !fsutil.Exists(dir.Record()):
 		return fault.Usagef("%s is not a server's data directory, so there is no cluster to reset", dir).Remedy("check --data-dir")
 	case !Joined(dir):
-		return checkBlank(c)
+		return checkNew(c)
 	}
 	return CheckJoined(c)
 }
@@ -48,14 +48,14 @@ func CheckJoined(c config.Config) error {
 	if err != nil {
 		return nil //nolint:nilerr // a server makes it again, and an agent says what is wrong when it needs it
 	}
-	claim, err := membership.Statement.Open(membership.Trust.Authority)
+	claim, err := membership.MembershipCert.Open(membership.Trust.CA)
 	if err != nil {
 		return nil //nolint:nilerr // likewise
 	}
 	return checkJoined(c, claim.Member, membership.Trust)
 }
 
-func checkBlank(c config.Config) error {
+func checkNew(c config.Config) error {
 	store, _ := c.Datastore()
 	switch t, err := readToken(c.Token); {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
@@ -71,19 +71,19 @@ func checkBlank(c config.Config) error {
 		return fault.Usagef("servers that share a datastore need a token: it is the key to what they keep there").
 			Remedy("give each the same --token or --token-file")
 	case t.Pin != "" && !c.DatastoreEndpoint.IsSet() && (len(c.Servers) == 0 || c.BootstrapExpect > 0):
-		return fault.Usagef("the token belongs to cluster %s, so no other can be founded with it", cluster.IDOf(t.Pin)).
-			Remedy("to join that cluster, give --server alone; to found one, give a secret of your own or none")
+		return fault.Usagef("the token belongs to cluster %s, so no other can be created with it", cluster.IDOf(t.Pin)).
+			Remedy("to join that cluster, give --server alone; to create one, give a secret of your own or none")
 	}
 	return nil
 }
 
 func checkJoined(c config.Config, member cluster.Member, trust cluster.Trust) error {
 	// A node that has joined needs no token, so one that cannot be read is no fault.
-	if t, err := readToken(c.Token); err == nil && t.Pin != "" && t.Pin != trust.Authority.Digest() {
+	if t, err := readToken(c.Token); err == nil && t.Pin != "" && t.Pin != trust.CA.Digest() {
 		return fault.Errorf("%s belongs to another cluster, %s; the token is for cluster %s", c.DataDir, trust.ID(), cluster.IDOf(t.Pin)).
 			Remedy("check --token and --data-dir; %s", leave)
 	}
-	if err := cluster.CheckKey(trust.Authority, c.AuthorityKeys); err != nil {
+	if err := cluster.CheckKey(trust.CA, c.CAKeyHashes); err != nil {
 		return err
 	}
 	if member.Role != c.Role {
@@ -115,7 +115,7 @@ func readToken(secret config.Secret) (token.Token, error) {
 	return t, nil
 }
 
-// ResetIdentity makes the disk a blank node's. Images stay. A server's keys and data are not deleted but
+// ResetIdentity makes the disk a new node's. Images stay. A server's keys and data are not deleted but
 // moved, to the folder that it returns.
 func ResetIdentity(dir datadir.Dir) (kept string, err error) {
 	if !fsutil.Exists(dir.Node()) {

@@ -22,7 +22,7 @@ import (
 	"rove/internal/store/datastore"
 )
 
-// Enrolment is what a blank node needs in order to join or found.
+// Enrolment is what a new node needs in order to join or create a cluster.
 type Enrolment struct {
 	Config config.Config
 	// Stated is what the node says of the cluster-wide settings.
@@ -30,25 +30,25 @@ type Enrolment struct {
 	Key    identity.Key
 	// Gate is nil on an agent.
 	Gate *join.Gate
-	// Found runs a founder against the datastore.
-	Found func(context.Context, datastore.Founder) (founded bool, err error)
+	// Bootstrap runs a bootstrapper against the datastore.
+	Bootstrap func(context.Context, datastore.Bootstrapper) (created bool, err error)
 	// Hints returns further places to look for a server.
-	Hints   func() []string
-	Board   *health.Board
-	Console *console.Console
+	Hints      func() []string
+	Conditions *health.Conditions
+	Console    *console.Console
 }
 
 // Outcome is how a node became a member.
 type Outcome struct {
 	// Result is zero unless it joined through a server.
 	join.Result
-	// Announce is set for an elected founder. See join.Search.Announce.
+	// Announce is set for an elected first server. See join.Search.Announce.
 	Announce func(ctx context.Context, done func() bool)
 }
 
 // Run returns once the disk belongs to a cluster.
 func (e Enrolment) Run(ctx context.Context) (o Outcome, err error) {
-	defer e.Board.Clear(health.Joining, "")
+	defer e.Conditions.Clear(health.Joining, "")
 	c := e.Config
 	name, err := Name(c, e.Key.ID())
 	if err != nil {
@@ -76,7 +76,7 @@ func (e Enrolment) Run(ctx context.Context) (o Outcome, err error) {
 	return o, e.found(ctx, name, t, agentToken)
 }
 
-// Name returns the name that a blank node asks for.
+// Name returns the name that a new node asks for.
 func Name(c config.Config, id identity.ID) (string, error) {
 	name := c.NodeName
 	if name == "" {
@@ -118,7 +118,7 @@ func (e Enrolment) awaitTokens(ctx context.Context) (own, agents token.Token, er
 		if !errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
-		e.Board.Raise(health.Joining, "", fmt.Sprintf("waiting for a token's file: %v", err))
+		e.Conditions.Raise(health.Joining, "", fmt.Sprintf("waiting for a token's file: %v", err))
 		return err
 	})
 	for _, t := range []token.Token{own, agents} {
@@ -132,16 +132,16 @@ func (e Enrolment) awaitTokens(ctx context.Context) (own, agents token.Token, er
 func (e Enrolment) search(name string, t, agentToken token.Token) (s join.Search, err error) {
 	c := e.Config
 	s = join.Search{
-		Applicant: join.Applicant{Key: e.Key, Name: name, Role: c.Role, Settings: e.Stated, Pin: t.Pin, AuthorityKeys: c.AuthorityKeys, TokenKey: token.Derive(t.Secret)},
+		Applicant: join.Applicant{Key: e.Key, Name: name, Role: c.Role, Settings: e.Stated, Pin: t.Pin, CAKeyHashes: c.CAKeyHashes, TokenKey: token.Derive(t.Secret)},
 		Targets:   func() []string { return append(c.SeedTargets(), e.Hints()...) },
-		MayFound:  c.ClusterInit && t.Pin == "",
-		Waiting:   func(why string) { e.Board.Raise(health.Joining, "", why) },
+		MayCreate: c.ClusterInit && t.Pin == "",
+		Waiting:   func(why string) { e.Conditions.Raise(health.Joining, "", why) },
 	}
 	if agentToken.Secret != "" {
 		s.AgentKey = token.Derive(agentToken.Secret)
 	}
-	if s.MayFound {
-		e.Console.Warn("With --cluster-init, each blank server that finds no cluster founds its own; --bootstrap-expect is safer")
+	if s.MayCreate {
+		e.Console.Warn("With --cluster-init, each new server that finds no cluster creates its own; --bootstrap-expect is safer")
 	}
 	if c.BootstrapExpect > 0 {
 		if s.Voter, err = join.NewVoter(e.Key.ID(), s.TokenKey, c.DataDir.Ballot(), c.BootstrapExpect, c.APIPort); err == nil {
@@ -155,7 +155,7 @@ func (e Enrolment) accept(w join.Welcome, name, through string) (err error) {
 	dir := e.Config.DataDir
 	if !e.Config.IsServer() {
 		err = fsutil.Save(dir.Membership(), w.Membership)
-	} else if err = fsutil.Remove(dir.Etcd()); err == nil { // what an unfinished founding left
+	} else if err = fsutil.Remove(dir.Etcd()); err == nil { // what an unfinished bootstrap left
 		err = datastore.Commit(dir, *w.Record, *w.Roster, e.Key.ID())
 	}
 	if err == nil {
@@ -166,8 +166,8 @@ func (e Enrolment) accept(w join.Welcome, name, through string) (err error) {
 
 func (e Enrolment) found(ctx context.Context, name string, t, agentToken token.Token) error {
 	c := e.Config
-	e.Board.Raise(health.Joining, "", "founding a cluster")
-	founded, err := e.Found(ctx, datastore.Founder{
+	e.Conditions.Raise(health.Joining, "", "creating a cluster")
+	created, err := e.Bootstrap(ctx, datastore.Bootstrapper{
 		Dir: c.DataDir, Self: cluster.Applicant{Key: e.Key.PublicKey(), Name: name, Role: c.Role},
 		Stated: e.Stated, Token: t, AgentSecret: agentToken.Secret,
 	})
@@ -175,8 +175,8 @@ func (e Enrolment) found(ctx context.Context, name string, t, agentToken token.T
 		return err
 	}
 	record, err := fsutil.Load[cluster.Record](c.DataDir.Record())
-	if founded {
-		e.Console.Done("Founded cluster %s as the server %s", record.ID(), name)
+	if created {
+		e.Console.Done("Created cluster %s as the server %s", record.ID(), name)
 	} else {
 		e.Console.Done("Joined cluster %s as the server %s, through the datastore", record.ID(), name)
 	}

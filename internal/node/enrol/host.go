@@ -40,10 +40,10 @@ func (h *Host) Membership() cluster.Membership { return h.Own }
 // Record implements join.Host.
 func (h *Host) Record() cluster.Record { return h.Docs.Record.Get() }
 
-// Tickets implements join.Host.
-func (h *Host) Tickets(ctx context.Context) ([]cluster.Ticket, error) {
+// JoinTokens implements join.Host.
+func (h *Host) JoinTokens(ctx context.Context) ([]cluster.JoinToken, error) {
 	roster, err := h.Docs.Roster.Fetch(ctx)
-	return roster.Tickets, err
+	return roster.JoinTokens, err
 }
 
 // Admit implements join.Host.

@@ -43,7 +43,7 @@ func portsOf(c config.Config) []port {
 		ports = append(ports,
 			port{"tcp", public, wellknown.KubeletPort, "the kubelet"},
 			port{"tcp", local, wellknown.KubeletHealthPort, "the kubelet"})
-		if c.Cluster.Switches.On(cluster.KubeProxy) && !fsutil.Exists(c.DataDir.Book()) { // later, its replacement may hold that
+		if c.Cluster.Addons.On(cluster.KubeProxy) && !fsutil.Exists(c.DataDir.Book()) { // later, its replacement may hold that
 			ports = append(ports, port{"tcp", "", wellknown.ProxyHealthPort, "kube-proxy"})
 		}
 		// rove's own device holds this one while rove is stopped.

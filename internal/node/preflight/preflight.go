@@ -84,8 +84,8 @@ func Overlaps(settings cluster.Settings, network nodeip.Snapshot) map[string]str
 	return messages
 }
 
-// CheckFounding returns why no cluster should be founded here with these settings.
-func CheckFounding(c config.Config, network nodeip.Snapshot) error {
+// CheckNewCluster returns why no cluster should be founded here with these settings.
+func CheckNewCluster(c config.Config, network nodeip.Snapshot) error {
 	settings := c.Cluster.WithDefaults()
 	if pinned := c.Demand(settings).Ranges; len(pinned) > 0 && !settings.Primary().PickRange(pinned).IsValid() && len(settings.PodRanges) == 1 {
 		return fault.Usagef("node-ip has no %s address, and the cluster would have no other family", settings.Primary()).
@@ -96,7 +96,7 @@ func CheckFounding(c config.Config, network nodeip.Snapshot) error {
 	}
 	var faults []error
 	for setting, message := range Overlaps(settings, network) {
-		faults = append(faults, fault.Usagef("%s", message).Remedy("choose a free range with --%s; it cannot change after founding", setting))
+		faults = append(faults, fault.Usagef("%s", message).Remedy("choose a free range with --%s; it cannot change once the cluster exists", setting))
 	}
 	return errors.Join(faults...)
 }

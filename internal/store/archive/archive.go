@@ -45,8 +45,8 @@ type Header struct {
 type Manifest struct {
 	Record cluster.Record `json:"record"`
 	Roster cluster.Roster `json:"roster"`
-	// Cards let a restored server call on the agents where they last were.
-	Cards []addrbook.Signed `json:"cards"`
+	// NodeInfos let a restored server call on the agents where they last were.
+	NodeInfos []addrbook.Signed `json:"cards"`
 }
 
 // Entry is one key.

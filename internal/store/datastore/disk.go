@@ -15,7 +15,7 @@ import (
 	"rove/internal/cluster/token"
 )
 
-// Commit makes a blank server a member. Writing the record is the one step that does so.
+// Commit makes a new server a member. Writing the record is the one step that does so.
 func Commit(dir datadir.Dir, record cluster.Record, roster cluster.Roster, self identity.ID) error {
 	if err := fsutil.Save(dir.Roster(), roster); err != nil {
 		return err
@@ -23,7 +23,7 @@ func Commit(dir datadir.Dir, record cluster.Record, roster cluster.Roster, self 
 	if err := fsutil.Save(dir.Record(), record); err != nil {
 		return err
 	}
-	failpoint.Reach("founding/committed")
+	failpoint.Reach("bootstrap/committed")
 	_, err := Load(dir, self)
 	return err
 }
@@ -63,7 +63,7 @@ func Load(dir datadir.Dir, self identity.ID) (d Disk, err error) {
 	if d.Membership, err = d.Record.Membership(entry.Member); err != nil {
 		return d, err
 	}
-	if kept, _ := fsutil.Load[cluster.Membership](dir.Membership()); bytes.Equal(kept.Statement.Claim, d.Membership.Statement.Claim) {
+	if kept, _ := fsutil.Load[cluster.Membership](dir.Membership()); bytes.Equal(kept.MembershipCert.Claim, d.Membership.MembershipCert.Claim) {
 		if _, err := kept.Open(self); err == nil {
 			d.Membership = kept // as good as the new one, whose signature differs only by chance
 		}

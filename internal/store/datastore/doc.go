@@ -16,14 +16,14 @@ import (
 )
 
 const (
-	ownPrefix = "/rove/"
-	recordKey = ownPrefix + "record"
-	rosterKey = ownPrefix + "roster"
-	cardsKey  = ownPrefix + "cards"
+	ownPrefix    = "/rove/"
+	recordKey    = ownPrefix + "record"
+	rosterKey    = ownPrefix + "roster"
+	nodeInfosKey = ownPrefix + "cards"
 )
 
 // ErrEmpty is a datastore without the cluster that this disk belongs to.
-var ErrEmpty = errors.New("this server belongs to a cluster, but the datastore is empty; rove will not found another over it: check datastore-endpoint, or restore a snapshot")
+var ErrEmpty = errors.New("this server belongs to a cluster, but the datastore is empty; rove will not create another over it: check datastore-endpoint, or restore a snapshot")
 
 // Doc is one sealed value in the datastore. Its Value is the newest version seen, which starts as the
 // copy on disk, so it is there with no quorum.
@@ -44,22 +44,22 @@ type Doc[T any] struct {
 type Docs struct {
 	Record *Doc[cluster.Record]
 	Roster *Doc[cluster.Roster]
-	// Cards has no copy on disk, and is used only with an external datastore.
-	Cards *Doc[Cards]
+	// NodeInfos has no copy on disk, and is used only with an external datastore.
+	NodeInfos *Doc[NodeInfos]
 }
 
-// Cards holds each server's card.
-type Cards map[identity.ID]addrbook.Signed
+// NodeInfos holds each server's node info.
+type NodeInfos map[identity.ID]addrbook.Signed
 
 // NewDocs starts from the copies on disk.
 func NewDocs(store Store, dir datadir.Dir, record cluster.Record, roster cluster.Roster) Docs {
 	d := Docs{
 		&Doc[cluster.Record]{store: store, key: recordKey, path: dir.Record(), seal: cluster.Record.Seal, open: record.OpenRecord},
 		&Doc[cluster.Roster]{store: store, key: rosterKey, path: dir.Roster(), seal: record.SealRoster, open: record.OpenRoster},
-		&Doc[Cards]{
-			store: store, key: cardsKey, optional: true,
-			seal: func(c Cards) ([]byte, error) { return cluster.Seal(record, "cards", c) },
-			open: func(sealed []byte) (Cards, error) { return cluster.Open[Cards](record, "cards", sealed) },
+		&Doc[NodeInfos]{
+			store: store, key: nodeInfosKey, optional: true,
+			seal: func(c NodeInfos) ([]byte, error) { return cluster.Seal(record, "cards", c) },
+			open: func(sealed []byte) (NodeInfos, error) { return cluster.Open[NodeInfos](record, "cards", sealed) },
 		},
 	}
 	d.Record.Set(record)

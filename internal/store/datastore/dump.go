@@ -136,7 +136,7 @@ func (c Client) Load(ctx context.Context, entries archive.Entries) error {
 // Occupant returns the cluster that a datastore holds, and its epoch. The ID is empty if it holds none, and
 // the error ErrForeign if it holds Kubernetes objects all the same.
 func Occupant(ctx context.Context, store Store) (cluster.ID, uint64, error) {
-	// In this order, no founder can come between the two and make its objects look like a stranger's.
+	// In this order, no first server can come between the two and make its objects look like a stranger's.
 	_, objects, err := store.Get(ctx, "/registry/namespaces/default")
 	if err != nil {
 		return "", 0, err

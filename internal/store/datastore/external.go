@@ -24,9 +24,9 @@ type External struct {
 	Endpoint dsn.Endpoint
 	// Answers reports whether the datastore did when it was last asked.
 	Answers func() bool
-	// Suggest is given each other server's card as a place to dial. It stays out of the book until a link
+	// Suggest is given each other server's node info as a place to dial. It stays out of the book until a link
 	// has been judged, or a clone could write its start over the original's.
-	Suggest func(addrbook.Page)
+	Suggest func(addrbook.Entry)
 }
 
 // Dismiss removes a member.
@@ -45,13 +45,13 @@ func (x *External) Describe(context.Context) *adminapi.Datastore {
 	return &adminapi.Datastore{Kind: string(x.Endpoint.Kind), Location: x.Endpoint.String(), Quorum: x.Answers(), Members: []adminapi.EtcdMember{}}
 }
 
-// Meet shows that this server is alive, leaves its card in the datastore, and takes the other servers'. They
+// Meet shows that this server is alive, leaves its node info in the datastore, and takes the other servers'. They
 // so find each other wherever they move.
 func (x *External) Meet(ctx context.Context) error {
 	own := x.Book.Own()
-	for _, signed := range x.Docs.Cards.Get() {
-		if page, err := signed.Open(x.Book.Authority()); err == nil && page.ID() != own.ID() {
-			x.Suggest(page)
+	for _, signed := range x.Docs.NodeInfos.Get() {
+		if entry, err := signed.Open(x.Book.CA()); err == nil && entry.ID() != own.ID() {
+			x.Suggest(entry)
 		}
 	}
 	if entry, _ := x.Docs.Roster.Get().ByID(own.ID()); entry.Challenged {
@@ -61,15 +61,15 @@ func (x *External) Meet(ctx context.Context) error {
 			return err
 		}
 	}
-	if slices.Equal(x.Docs.Cards.Get()[own.ID()].Card, own.Signed.Card) {
+	if slices.Equal(x.Docs.NodeInfos.Get()[own.ID()].NodeInfo, own.Signed.NodeInfo) {
 		return nil
 	}
-	_, err := x.Docs.Cards.Update(ctx, func(old Cards) (Cards, error) {
-		cards, removed := Cards{}, x.Book.Removed()
-		maps.Copy(cards, old)
-		cards[own.ID()] = own.Signed
-		maps.DeleteFunc(cards, func(id identity.ID, _ addrbook.Signed) bool { return slices.Contains(removed, id) })
-		return cards, nil
+	_, err := x.Docs.NodeInfos.Update(ctx, func(old NodeInfos) (NodeInfos, error) {
+		infos, removed := NodeInfos{}, x.Book.Removed()
+		maps.Copy(infos, old)
+		infos[own.ID()] = own.Signed
+		maps.DeleteFunc(infos, func(id identity.ID, _ addrbook.Signed) bool { return slices.Contains(removed, id) })
+		return infos, nil
 	})
 	return err
 }

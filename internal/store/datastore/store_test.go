@@ -30,7 +30,7 @@ func TestAwaitEndsThoughItsWatchDoesNot(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		began := time.Now()
-		Client{Client: &clientv3.Client{KV: stuck{}, Watcher: stuck{}}}.Await(ctx, cardsKey, 0)
+		Client{Client: &clientv3.Client{KV: stuck{}, Watcher: stuck{}}}.Await(ctx, nodeInfosKey, 0)
 		if took := time.Since(began); took != time.Second {
 			t.Errorf("it returned after %s, and its context ended after 1s", took)
 		}

@@ -32,7 +32,7 @@ func (k *Keeper) maintain(ctx context.Context) error {
 	if len(status.Errors) > 0 {
 		return k.relieve(ctx, status)
 	}
-	k.Board.Clear(health.DatastoreFull, "")
+	k.Conditions.Clear(health.DatastoreFull, "")
 	if waste := status.DbSize - status.DbSizeInUse; waste > worthFreeing && waste > status.DbSizeInUse && k.myTurn(time.Now()) {
 		return k.defragment(ctx)
 	}
@@ -57,7 +57,7 @@ func (k *Keeper) relieve(ctx context.Context, status *clientv3.StatusResponse) e
 	if err != nil || !slices.ContainsFunc(alarms.Alarms, func(a *pb.AlarmMember) bool { return a.Alarm == pb.AlarmType_NOSPACE }) {
 		return err
 	}
-	k.Board.Raise(health.DatastoreFull, "", fmt.Sprintf("etcd has reached its limit of %d MiB, and takes only reads and deletions", status.DbSizeQuota>>20))
+	k.Conditions.Raise(health.DatastoreFull, "", fmt.Sprintf("etcd has reached its limit of %d MiB, and takes only reads and deletions", status.DbSizeQuota>>20))
 	if revision := status.Header.Revision; revision != k.tidied {
 		if _, err := k.Client.Compact(ctx, revision, clientv3.WithCompactPhysical()); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
 			return err

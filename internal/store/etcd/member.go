@@ -40,9 +40,9 @@ type Keeper struct {
 	Docs   datastore.Docs
 	Mesh   *mesh.Mesh
 	// Process is set once it has been started with Prepare.
-	Process *supervisor.Child
-	Board   *health.Board
-	Log     *slog.Logger
+	Process    *supervisor.Child
+	Conditions *health.Conditions
+	Log        *slog.Logger
 
 	reconciler membership.Reconciler
 	// tidied is the revision at which a full database was last shrunk.
@@ -63,12 +63,12 @@ func (k *Keeper) Run(ctx context.Context) {
 	wire.Handle(&k.Mesh.Calls, pulseMethod, func(ctx context.Context, _ *link.Link, _ wire.None) (pulse, error) {
 		return k.pulse(ctx), nil
 	})
-	go observe.Loop{Every: 5 * time.Second, Step: k.maintain, Report: k.Board.Reporter(health.Reconcile, "etcd upkeep")}.Run(ctx)
+	go observe.Loop{Every: 5 * time.Second, Step: k.maintain, Report: k.Conditions.Reporter(health.Reconcile, "etcd upkeep")}.Run(ctx)
 	go observe.Loop{
 		Inputs: []observe.Source{k.Docs.Roster, k.Mesh}, Every: 2 * time.Second,
-		Step: k.reconcile, Report: k.Board.Reporter(health.Reconcile, "etcd membership"),
+		Step: k.reconcile, Report: k.Conditions.Reporter(health.Reconcile, "etcd membership"),
 	}.Run(ctx)
-	go observe.Loop{Every: time.Second, Step: k.watchSeat, Report: k.Board.Reporter(health.Reconcile, "etcd seat")}.Run(ctx)
+	go observe.Loop{Every: time.Second, Step: k.watchSeat, Report: k.Conditions.Reporter(health.Reconcile, "etcd seat")}.Run(ctx)
 	k.relay(ctx)
 }
 

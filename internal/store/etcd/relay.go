@@ -22,7 +22,7 @@ func (k *Keeper) relay(ctx context.Context) {
 	listening := map[identity.ID]context.CancelFunc{}
 	observe.Loop{
 		Inputs: []observe.Source{k.Mesh.Book},
-		Report: k.Board.Reporter(health.Reconcile, "etcd relays"),
+		Report: k.Conditions.Reporter(health.Reconcile, "etcd relays"),
 		Step: func(ctx context.Context) (failed error) {
 			for id, stop := range listening {
 				if _, member := k.Mesh.Book.Peer(id); !member {

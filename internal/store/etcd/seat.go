@@ -35,7 +35,7 @@ func learnerOf(dir datadir.Dir) uint64 {
 
 // Prepare returns etcd's arguments. A server with no data first waits until it is added as a learner.
 func (k *Keeper) Prepare(ctx context.Context) (args []string, err error) {
-	report := k.Board.Reporter(health.Joining, component.Etcd)
+	report := k.Conditions.Reporter(health.Joining, component.Etcd)
 	defer report(nil)
 	err = observe.Poll(ctx, func(ctx context.Context) error {
 		start, err := k.start(ctx)
@@ -74,7 +74,7 @@ func (k *Keeper) start(ctx context.Context) (start component.EtcdStart, err erro
 	case self.Learner:
 		return start, fsutil.Save(dir.EtcdSeat(), seat{self.ID})
 	case !others:
-		return start, fmt.Errorf("this server belongs to a cluster, but its datastore, %s, is empty; rove will not found another over it: put that folder back, give its datastore-endpoint, or restore a snapshot", dir.Etcd())
+		return start, fmt.Errorf("this server belongs to a cluster, but its datastore, %s, is empty; rove will not create another over it: put that folder back, give its datastore-endpoint, or restore a snapshot", dir.Etcd())
 	case self.ID != 0:
 		return start, fmt.Errorf("this server votes in etcd, but its data, %s, is gone: stop rove, run rove reset --identity, and join again", dir.Etcd())
 	case askErr != nil:

@@ -19,8 +19,8 @@ import (
 type pulse struct {
 	// Steady means that its process has stayed up for a while.
 	Steady bool `json:"steady"`
-	// Blank means that it has no data, and so may be added.
-	Blank bool `json:"blank"`
+	// Empty means that it has no data, and so may be added.
+	Empty bool `json:"blank"`
 	// Member is zero unless etcd answers, and Leader unless it knows of one.
 	Member uint64 `json:"member,omitempty"`
 	Leader uint64 `json:"leader,omitempty"`
@@ -36,7 +36,7 @@ func (k *Keeper) running() bool { return k.Process.State.Get().Phase == supervis
 
 func (k *Keeper) pulse(ctx context.Context) pulse {
 	if !k.running() {
-		return pulse{Blank: !HasData(k.Node.DataDir)}
+		return pulse{Empty: !HasData(k.Node.DataDir)}
 	}
 	p := pulse{Steady: k.Process.Steady()}
 	if status, err := k.status(ctx); err == nil {
@@ -70,7 +70,7 @@ func (k *Keeper) reachable(ctx context.Context, server cluster.Entry, members []
 	}
 	switch i := slices.IndexFunc(members, func(m membership.Member) bool { return m.URL == server.EtcdPeerURL() }); {
 	case i < 0:
-		return p.Blank
+		return p.Empty
 	case members[i].Learner:
 		return p.Member == members[i].ID || p.Steady // it answers nothing while it takes a snapshot
 	default:

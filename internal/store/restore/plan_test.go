@@ -26,7 +26,7 @@ func TestPlan(t *testing.T) {
 		t.Errorf("got %+v", m.Roster)
 	}
 
-	// On blank machines, the later of two restores of one snapshot wins.
+	// On new machines, the later of two restores of one snapshot wins.
 	noon := time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
 	first, firstBase, _ := plan(h, snapshot, past{}, self, noon)
 	second, secondBase, _ := plan(h, snapshot, past{}, self, noon.Add(time.Minute))

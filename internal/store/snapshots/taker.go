@@ -24,11 +24,11 @@ import (
 
 // Taker takes a server's snapshots.
 type Taker struct {
-	Config config.Config
-	Node   string
-	Store  datastore.Client
-	Record cluster.Record
-	Cards  func() []addrbook.Signed
+	Config    config.Config
+	Node      string
+	Store     datastore.Client
+	Record    cluster.Record
+	NodeInfos func() []addrbook.Signed
 	// Kubernetes is the version that wrote the data, if not this one.
 	Kubernetes string
 }
@@ -43,7 +43,7 @@ func (t Taker) Write(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	manifest.Cards = t.Cards()
+	manifest.NodeInfos = t.NodeInfos()
 	header := archive.Header{
 		Created: time.Now().UTC().Truncate(time.Second), Node: t.Node, Revision: revision,
 		Kubernetes: cmp.Or(t.Kubernetes, version.Kubernetes), Compressed: t.Config.Snapshots.Compress,
@@ -54,25 +54,25 @@ func (t Taker) Write(ctx context.Context, path string) error {
 	return fsutil.Copy(path, r, fsutil.Private)
 }
 
-// Save puts a snapshot on the shelves, and returns where it is. That is not empty if only S3 failed.
+// Save puts a snapshot in the snapshot stores, and returns where it is. That is not empty if only S3 failed.
 func (t Taker) Save(ctx context.Context) (locations []string, err error) {
-	shelves, shelvesErr := NewShelves(t.Config)
+	stores, storesErr := NewStores(t.Config)
 	var name string
-	for at := time.Now().Unix(); name == "" || fsutil.Exists(shelves.folder.path(name)); at++ {
+	for at := time.Now().Unix(); name == "" || fsutil.Exists(stores.folder.path(name)); at++ {
 		name = fmt.Sprintf("%s-%d.snapshot", t.series(), at)
 	}
-	path := shelves.folder.path(name)
-	t.sweep(shelves.folder)
+	path := stores.folder.path(name)
+	t.sweep(stores.folder)
 	if err := t.Write(ctx, path); err != nil {
 		return nil, err
 	}
-	if shelves.bucket == nil {
-		return []string{path}, shelvesErr
+	if stores.bucket == nil {
+		return []string{path}, storesErr
 	}
-	if err := shelves.bucket.put(ctx, name, path); err != nil {
+	if err := stores.bucket.put(ctx, name, path); err != nil {
 		return []string{path}, fmt.Errorf("%s is saved, but was not copied to %w", path, err)
 	}
-	return []string{path, shelves.bucket.location(name)}, nil
+	return []string{path, stores.bucket.location(name)}, nil
 }
 
 // sweep deletes what a crash in the middle of a snapshot left behind.
@@ -89,11 +89,11 @@ func (t Taker) series() string { return t.Config.Snapshots.Name + "-" + t.Node }
 
 // Prune deletes this node's oldest snapshots of the configured name, or of every name.
 func (t Taker) Prune(ctx context.Context, everyName bool) ([]string, error) {
-	shelves, err := NewShelves(t.Config)
+	stores, err := NewStores(t.Config)
 	if err != nil {
 		return nil, err
 	}
-	return shelves.remove(ctx, func(s shelf, found []adminapi.Snapshot) []adminapi.Snapshot {
+	return stores.remove(ctx, func(s store, found []adminapi.Snapshot) []adminapi.Snapshot {
 		keep := t.Config.Snapshots.Retention
 		if _, remote := s.(*bucket); remote && t.Config.S3.Retention != nil {
 			keep = *t.Config.S3.Retention

@@ -91,8 +91,8 @@ func (mySQL) whole(ctx context.Context, db *sql.DB) (bool, error) {
 // replace fills a second table. A rollback would not put the counter of IDs back, and kine would then set
 // about filling the gap.
 func (mySQL) replace(ctx context.Context, db *sql.DB, fill func(*sql.Tx, string) (int64, error)) error {
-	for _, statement := range []string{"DROP TABLE IF EXISTS kine_restored, kine_replaced", "CREATE TABLE kine_restored LIKE kine"} {
-		if _, err := db.ExecContext(ctx, statement); err != nil {
+	for _, cert := range []string{"DROP TABLE IF EXISTS kine_restored, kine_replaced", "CREATE TABLE kine_restored LIKE kine"} {
+		if _, err := db.ExecContext(ctx, cert); err != nil {
 			return err
 		}
 	}

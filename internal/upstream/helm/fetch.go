@@ -17,8 +17,8 @@ import (
 
 // fetch downloads a chart from a repository or a registry, and returns its path.
 func fetch(s helmchart.Source, settings *cli.EnvSettings) (string, error) {
-	const authorityFile, credentialsFile = ".authority.pem", ".docker.json"
-	if err := errors.Join(os.WriteFile(authorityFile, []byte(s.Authority), 0o600), os.WriteFile(credentialsFile, []byte(cmp.Or(s.DockerConfig, "{}")), 0o600)); err != nil {
+	const caFile, credentialsFile = ".ca.pem", ".docker.json"
+	if err := errors.Join(os.WriteFile(caFile, []byte(s.CA), 0o600), os.WriteFile(credentialsFile, []byte(cmp.Or(s.DockerConfig, "{}")), 0o600)); err != nil {
 		return "", err
 	}
 	finder := action.NewInstall(action.NewConfiguration())
@@ -27,9 +27,9 @@ func fetch(s helmchart.Source, settings *cli.EnvSettings) (string, error) {
 		PlainHTTP: s.PlainHTTP, InsecureSkipTLSVerify: s.SkipVerify, PassCredentialsAll: s.PassCredentials,
 	}
 	trust := &tls.Config{InsecureSkipVerify: s.SkipVerify}
-	if s.Authority != "" {
-		finder.CaFile, trust.RootCAs = authorityFile, x509.NewCertPool()
-		trust.RootCAs.AppendCertsFromPEM([]byte(s.Authority))
+	if s.CA != "" {
+		finder.CaFile, trust.RootCAs = caFile, x509.NewCertPool()
+		trust.RootCAs.AppendCertsFromPEM([]byte(s.CA))
 	}
 	options := []registry.ClientOption{
 		registry.ClientOptCredentialsFile(credentialsFile), registry.ClientOptBasicAuth(s.Username, s.Password), registry.ClientOptWriter(os.Stderr),

@@ -30,4 +30,4 @@ spec:
   groupPriorityMinimum: 100
   versionPriority: 100
   service: {namespace: kube-system, name: metrics-server}
-  caBundle: $AUTHORITY
+  caBundle: $CA

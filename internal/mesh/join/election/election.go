@@ -1,4 +1,4 @@
-// Package election picks one founder among blank servers. It only decides: the caller carries ballots
+// Package election picks the first server among new ones. It only decides: the caller carries ballots
 // between servers, and makes each durable before showing it to anyone.
 //
 // A vote is for one round of one candidate, and only that candidate's moving on to a later round releases
@@ -27,7 +27,7 @@ type Ballot struct {
 	Won bool `json:"won,omitempty"`
 }
 
-// Step returns self's next ballot, given the ballots lately heard from other blank servers, which may be
+// Step returns self's next ballot, given the ballots lately heard from other new servers, which may be
 // out of date.
 func (b Ballot) Step(self identity.ID, expect int, heard map[identity.ID]Ballot) Ballot {
 	if b.Won {

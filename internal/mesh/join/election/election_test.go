@@ -68,7 +68,7 @@ func TestTranscripts(t *testing.T) {
 				text = fmt.Sprintf("round %d, votes for %s/%d", b.Round, b.Vote.For, b.Vote.Round)
 			}
 			if b.Won {
-				text += ", founds"
+				text += ", creates the cluster"
 			}
 			return text
 		}

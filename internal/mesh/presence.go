@@ -10,31 +10,31 @@ import (
 	"rove/internal/mesh/addrbook"
 )
 
-// Roll says which members are linked to a server. Every link is told of each change, so it names only those that
+// Presence says which members are linked to a server. Every link is told of each change, so it names only those that
 // are not: books are alike, and the list is empty while all is well, however large the cluster.
-type Roll struct {
+type Presence struct {
 	Absent []identity.ID `json:"absent,omitempty"`
 }
 
-func rollOf(members []addrbook.Peer, linked map[identity.ID]bool) *Roll {
-	roll := &Roll{}
+func presenceOf(members []addrbook.Peer, linked map[identity.ID]bool) *Presence {
+	presence := &Presence{}
 	for _, p := range members {
 		if id := p.ID(); !linked[id] {
-			roll.Absent = append(roll.Absent, id)
+			presence.Absent = append(presence.Absent, id)
 		}
 	}
-	return roll
+	return presence
 }
 
-// answered reports whether a member of the book was there. Nobody was at a roll that has not been called.
-func (r *Roll) answered(id identity.ID) bool { return r != nil && !slices.Contains(r.Absent, id) }
+// answered reports whether a member of the book was there. Nobody is, until a server has said.
+func (r *Presence) answered(id identity.ID) bool { return r != nil && !slices.Contains(r.Absent, id) }
 
 // gatherFor is how long changes gather, for each link that has to be told of them.
 const gatherFor = time.Millisecond
 
-func (m *Mesh) callRoll(ctx context.Context) error {
+func (m *Mesh) updatePresence(ctx context.Context) error {
 	s := m.situation()
-	m.roll.Set(rollOf(s.peers, s.linked))
+	m.presence.Set(presenceOf(s.peers, s.linked))
 	observe.Sleep(ctx, time.Duration(len(s.linked))*gatherFor)
 	return nil
 }
@@ -42,5 +42,5 @@ func (m *Mesh) callRoll(ctx context.Context) error {
 // Seen reports whether a member is linked to this node, or to a server that is.
 func (m *Mesh) Seen(id identity.ID) bool {
 	_, known := m.Book.Peer(id)
-	return slices.ContainsFunc(m.Links(), func(l Linked) bool { return l.ID == id || known && l.Roll.answered(id) })
+	return slices.ContainsFunc(m.Links(), func(l Linked) bool { return l.ID == id || known && l.Presence.answered(id) })
 }

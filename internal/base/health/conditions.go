@@ -27,22 +27,22 @@ type key struct {
 	subject string
 }
 
-// Board holds a node's standing conditions. The zero value is ready for use.
-type Board struct {
+// Conditions holds a node's standing conditions. The zero value is ready for use.
+type Conditions struct {
 	observe.Signal
 	mu       sync.Mutex
 	standing map[key]Condition
 }
 
 // Raise puts a condition up, or rewords it.
-func (b *Board) Raise(code Code, subject, message string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.raise(code, subject, message)
+func (cs *Conditions) Raise(code Code, subject, message string) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.raise(code, subject, message)
 }
 
-func (b *Board) raise(code Code, subject, message string) {
-	c, stands := b.standing[key{code, subject}]
+func (cs *Conditions) raise(code Code, subject, message string) {
+	c, stands := cs.standing[key{code, subject}]
 	if stands && c.Message == message {
 		return
 	}
@@ -50,54 +50,54 @@ func (b *Board) raise(code Code, subject, message string) {
 		c = New(code, subject, message)
 	}
 	c.Message = message
-	if b.standing == nil {
-		b.standing = map[key]Condition{}
+	if cs.standing == nil {
+		cs.standing = map[key]Condition{}
 	}
-	b.standing[key{code, subject}] = c
-	b.Notify()
+	cs.standing[key{code, subject}] = c
+	cs.Notify()
 }
 
 // Clear takes a condition down.
-func (b *Board) Clear(code Code, subject string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if _, stands := b.standing[key{code, subject}]; stands {
-		delete(b.standing, key{code, subject})
-		b.Notify()
+func (cs *Conditions) Clear(code Code, subject string) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if _, stands := cs.standing[key{code, subject}]; stands {
+		delete(cs.standing, key{code, subject})
+		cs.Notify()
 	}
 }
 
 // Replace makes messages, by subject, the only conditions of this code.
-func (b *Board) Replace(code Code, messages map[string]string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for k := range b.standing {
+func (cs *Conditions) Replace(code Code, messages map[string]string) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for k := range cs.standing {
 		if _, keep := messages[k.subject]; k.code == code && !keep {
-			delete(b.standing, k)
-			b.Notify()
+			delete(cs.standing, k)
+			cs.Notify()
 		}
 	}
 	for subject, message := range messages {
-		b.raise(code, subject, message)
+		cs.raise(code, subject, message)
 	}
 }
 
 // Reporter returns a function that raises the condition for an error and clears it for nil.
-func (b *Board) Reporter(code Code, subject string) func(error) {
+func (cs *Conditions) Reporter(code Code, subject string) func(error) {
 	return func(err error) {
 		if err == nil {
-			b.Clear(code, subject)
+			cs.Clear(code, subject)
 			return
 		}
-		b.Raise(code, subject, err.Error())
+		cs.Raise(code, subject, err.Error())
 	}
 }
 
-// Conditions returns all that stand, symptoms included.
-func (b *Board) Conditions() []Condition {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.SortedFunc(maps.Values(b.standing), func(x, y Condition) int {
+// List returns all that stand, symptoms included.
+func (cs *Conditions) List() []Condition {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return slices.SortedFunc(maps.Values(cs.standing), func(x, y Condition) int {
 		return cmp.Or(cmp.Compare(x.Code, y.Code), cmp.Compare(x.Subject, y.Subject))
 	})
 }

@@ -20,22 +20,22 @@ import (
 	"rove/internal/store/archive"
 )
 
-// shelf is a place where snapshots are kept.
-type shelf interface {
+// store is a place where snapshots are kept.
+type store interface {
 	// list gives only names, locations and sizes.
 	list(context.Context) ([]adminapi.Snapshot, error)
 	open(ctx context.Context, name string) (io.ReadCloser, error)
 	remove(ctx context.Context, name string) error
 }
 
-// Shelves are the places that the settings name.
-type Shelves struct {
+// Stores are the places that the settings name.
+type Stores struct {
 	folder folder
 	bucket *bucket // nil without etcd-s3
 }
 
-// NewShelves returns the shelves of these settings. It touches none.
-func NewShelves(c config.Config) (s Shelves, err error) {
+// NewStores returns the snapshot stores of these settings. It touches none.
+func NewStores(c config.Config) (s Stores, err error) {
 	s.folder = folder(cmp.Or(c.Snapshots.Dir, c.DataDir.Snapshots()))
 	if c.S3.Enabled {
 		s.bucket, err = newBucket(c.S3)
@@ -43,27 +43,27 @@ func NewShelves(c config.Config) (s Shelves, err error) {
 	return s, err
 }
 
-func (s Shelves) all() []shelf {
+func (s Stores) all() []store {
 	if s.bucket == nil {
-		return []shelf{s.folder}
+		return []store{s.folder}
 	}
-	return []shelf{s.folder, s.bucket}
+	return []store{s.folder, s.bucket}
 }
 
 // fileName is SERIES-SECONDS.snapshot, where the series is a name and a node's.
 var fileName = regexp.MustCompile(`^([^.].*)-(\d+)\.snapshot$`)
 
 // List describes every snapshot, the oldest first.
-func (s Shelves) List(ctx context.Context) ([]adminapi.Snapshot, error) {
+func (s Stores) List(ctx context.Context) ([]adminapi.Snapshot, error) {
 	all := []adminapi.Snapshot{}
-	for _, shelf := range s.all() {
-		found, err := shelf.list(ctx)
+	for _, store := range s.all() {
+		found, err := store.list(ctx)
 		if err != nil {
 			return nil, err
 		}
 		for _, snapshot := range found {
 			// One whose header does not read is listed all the same, with no time.
-			if file, err := shelf.open(ctx, snapshot.Name); err == nil {
+			if file, err := store.open(ctx, snapshot.Name); err == nil {
 				h, _ := archive.ReadHeader(file)
 				snapshot.Created, snapshot.Cluster, snapshot.Token = h.Created, h.Cluster, h.Token
 				file.Close()
@@ -75,15 +75,15 @@ func (s Shelves) List(ctx context.Context) ([]adminapi.Snapshot, error) {
 	return all, nil
 }
 
-// Find returns a way to open the snapshot that a path, or a name on a shelf, stands for.
-func (s Shelves) Find(name string) func(context.Context) (io.ReadCloser, error) {
+// Find returns a way to open the snapshot that a path, or a name in a store, stands for.
+func (s Stores) Find(name string) func(context.Context) (io.ReadCloser, error) {
 	return func(ctx context.Context) (io.ReadCloser, error) {
 		file, err := os.Open(name)
 		if !errors.Is(err, fs.ErrNotExist) {
 			return file, err
 		}
-		for _, shelf := range s.all() {
-			if file, err := shelf.open(ctx, name); !errors.Is(err, fs.ErrNotExist) {
+		for _, store := range s.all() {
+			if file, err := store.open(ctx, name); !errors.Is(err, fs.ErrNotExist) {
 				return file, err
 			}
 		}
@@ -91,13 +91,13 @@ func (s Shelves) Find(name string) func(context.Context) (io.ReadCloser, error) 
 	}
 }
 
-// remove deletes the snapshots that doomed picks from each shelf's, and returns where they were.
-func (s Shelves) remove(ctx context.Context, doomed func(shelf, []adminapi.Snapshot) []adminapi.Snapshot) (removed []string, err error) {
-	for _, shelf := range s.all() {
-		found, listErr := shelf.list(ctx)
+// remove deletes the snapshots that doomed picks from each store's, and returns where they were.
+func (s Stores) remove(ctx context.Context, doomed func(store, []adminapi.Snapshot) []adminapi.Snapshot) (removed []string, err error) {
+	for _, store := range s.all() {
+		found, listErr := store.list(ctx)
 		err = errors.Join(err, listErr)
-		for _, snapshot := range doomed(shelf, found) {
-			removeErr := shelf.remove(ctx, snapshot.Name)
+		for _, snapshot := range doomed(store, found) {
+			removeErr := store.remove(ctx, snapshot.Name)
 			if err = errors.Join(err, removeErr); removeErr == nil {
 				removed = append(removed, snapshot.Location)
 			}
@@ -106,9 +106,9 @@ func (s Shelves) remove(ctx context.Context, doomed func(shelf, []adminapi.Snaps
 	return removed, err
 }
 
-// Delete deletes a snapshot from every shelf.
-func (s Shelves) Delete(ctx context.Context, name string) ([]string, error) {
-	removed, err := s.remove(ctx, func(_ shelf, found []adminapi.Snapshot) []adminapi.Snapshot {
+// Delete deletes a snapshot from every store.
+func (s Stores) Delete(ctx context.Context, name string) ([]string, error) {
+	removed, err := s.remove(ctx, func(_ store, found []adminapi.Snapshot) []adminapi.Snapshot {
 		return slices.DeleteFunc(found, func(s adminapi.Snapshot) bool { return s.Name != name })
 	})
 	if err == nil && len(removed) == 0 {
@@ -159,8 +159,8 @@ func (f folder) remove(_ context.Context, name string) error { return fsutil.Rem
 // Newest returns when the newest snapshot on a server's own disk was taken, or zero.
 func Newest(ctx context.Context, c config.Config) (newest time.Time) {
 	c.S3.Enabled = false
-	shelves, _ := NewShelves(c)
-	found, _ := shelves.List(ctx)
+	stores, _ := NewStores(c)
+	found, _ := stores.List(ctx)
 	for _, s := range found {
 		if s.Created.After(newest) {
 			newest = s.Created

@@ -14,11 +14,11 @@ import (
 	"rove/test/stage"
 )
 
-func TestKilledWhileFounding(t *testing.T) {
+func TestKilledWhileCreatingACluster(t *testing.T) {
 	for _, step := range []string{"proposed", "etcd-started", "inserted", "read-back", "enrolled", "committed"} {
 		t.Run(step, func(t *testing.T) {
 			n := stage.NewNode(lab.New(t), "solo", "10.1.0.10")
-			n.Env = []string{failpoint.Variable + "=founding/" + step}
+			n.Env = []string{failpoint.Variable + "=bootstrap/" + step}
 			same(t, "the exit status", n.Start("server").Process.Wait(), -1)
 			handedOut, _ := os.ReadFile(n.Disk(stage.DataDir + "/server/token"))
 
@@ -26,9 +26,9 @@ func TestKilledWhileFounding(t *testing.T) {
 			n.Start().Ready().Apply(deployment)
 			deploymentWorks(n)
 			has(t, n.Token(), strings.TrimSpace(string(handedOut)))
-			// The token pins the authority that pods trust, and the datastore's record is the disk's.
-			authority := n.Kubectl("get", "configmap", "kube-root-ca.crt", "-o", `jsonpath={.data.ca\.crt}`) + "\n"
-			has(t, n.Token(), fmt.Sprintf("K10%x::", sha256.Sum256([]byte(authority))))
+			// The token pins the CA that pods trust, and the datastore's record is the disk's.
+			ca := n.Kubectl("get", "configmap", "kube-root-ca.crt", "-o", `jsonpath={.data.ca\.crt}`) + "\n"
+			has(t, n.Token(), fmt.Sprintf("K10%x::", sha256.Sum256([]byte(ca))))
 			n.Voters("solo")
 		})
 	}

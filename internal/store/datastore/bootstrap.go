@@ -15,22 +15,22 @@ import (
 	"rove/internal/cluster/token"
 )
 
-// Founder is a blank server that can reach a datastore. However many race, all end in one cluster.
-type Founder struct {
+// Bootstrapper is a new server that can reach a datastore. However many race, all end in one cluster.
+type Bootstrapper struct {
 	Dir    datadir.Dir
 	Self   cluster.Applicant
 	Stated cluster.Settings
 	// Token and AgentSecret are generated if they are empty.
 	Token       token.Token
 	AgentSecret string
-	// Check, if set, may forbid founding. It has no say in joining.
+	// Check, if set, may forbid creating a cluster. It has no say in joining.
 	Check func() error
 }
 
 // Propose returns the record that this server offers. It is on disk, with its token, before the datastore
 // sees it: a record whose token was lost in a crash could never be opened. An earlier proposal is kept if
 // it still suits; nothing was issued from one that does not.
-func (f Founder) Propose() (cluster.Record, error) {
+func (f Bootstrapper) Propose() (cluster.Record, error) {
 	record, err := fsutil.Load[cluster.Record](f.Dir.PendingRecord())
 	if err != nil || record.Validate() != nil || f.agrees(record) != nil || f.Token.Secret != "" && f.Token.Secret != record.ServerSecret {
 		if record, err = cluster.NewRecord(f.Stated, f.Token.Secret, f.AgentSecret); err != nil {
@@ -40,14 +40,14 @@ func (f Founder) Propose() (cluster.Record, error) {
 			return record, err
 		}
 	}
-	failpoint.Reach("founding/proposed")
+	failpoint.Reach("bootstrap/proposed")
 	if f.Token.Secret != "" {
 		return record, nil // it may lose the race, and a script must not pick up a token that pins it
 	}
 	return record, WriteTokens(f.Dir, record)
 }
 
-func (f Founder) agrees(record cluster.Record) error {
+func (f Bootstrapper) agrees(record cluster.Record) error {
 	if f.AgentSecret != "" && f.AgentSecret != record.AgentSecret {
 		return cluster.ErrAgentTokenDiffers
 	}
@@ -56,7 +56,7 @@ func (f Founder) agrees(record cluster.Record) error {
 
 // Run inserts a record if the datastore has none, and commits to whichever is there afterwards, with this
 // server enrolled in it. Every step can be repeated, so after a crash or an error it is simply called again.
-func (f Founder) Run(ctx context.Context, store Store) (founded bool, err error) {
+func (f Bootstrapper) Run(ctx context.Context, store Store) (created bool, err error) {
 	if err := f.insert(ctx, store); err != nil {
 		return false, err
 	}
@@ -73,22 +73,22 @@ func (f Founder) Run(ctx context.Context, store Store) (founded bool, err error)
 	if err != nil {
 		return false, err
 	}
-	failpoint.Reach("founding/read-back")
+	failpoint.Reach("bootstrap/read-back")
 
 	roster, err := f.enrol(ctx, NewDocs(store, f.Dir, winner, cluster.Roster{}).Roster, winner.Settings)
 	if err != nil {
 		return false, err
 	}
-	failpoint.Reach("founding/enrolled")
+	failpoint.Reach("bootstrap/enrolled")
 	return winner.ID() == proposal.ID(), Commit(f.Dir, winner, roster, f.Self.Key.ID())
 }
 
-func (f Founder) insert(ctx context.Context, store Store) error {
+func (f Bootstrapper) insert(ctx context.Context, store Store) error {
 	if occupant, _, err := Occupant(ctx, store); err != nil || occupant != "" {
 		return err
 	}
 	if f.Token.Pin != "" {
-		return fmt.Errorf("the datastore is empty, and the token is for cluster %s, so this server will not found another", cluster.IDOf(f.Token.Pin))
+		return fmt.Errorf("the datastore is empty, and the token is for cluster %s, so this server will not create another", cluster.IDOf(f.Token.Pin))
 	}
 	if f.Check != nil {
 		if err := f.Check(); err != nil {
@@ -103,7 +103,7 @@ func (f Founder) insert(ctx context.Context, store Store) error {
 	if err == nil {
 		_, err = store.Swap(ctx, recordKey, sealed, 0)
 	}
-	failpoint.Reach("founding/inserted")
+	failpoint.Reach("bootstrap/inserted")
 	return err
 }
 
@@ -111,7 +111,7 @@ func (f Founder) insert(ctx context.Context, store Store) error {
 const challengeTime = 20 * time.Second
 
 // enrol adds this server to the roster. A wiped server so takes its old name back, even if it was the only one.
-func (f Founder) enrol(ctx context.Context, doc *Doc[cluster.Roster], settings cluster.Settings) (cluster.Roster, error) {
+func (f Bootstrapper) enrol(ctx context.Context, doc *Doc[cluster.Roster], settings cluster.Settings) (cluster.Roster, error) {
 	doc.optional = true
 	roster, taken := doc.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Admit(f.Self, settings) })
 	holder, _ := roster.ByName(f.Self.Name)

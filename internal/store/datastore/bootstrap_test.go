@@ -48,7 +48,7 @@ func (u *unreliable) Swap(_ context.Context, key string, value []byte, revision 
 
 func (*unreliable) Await(context.Context, string, int64) {}
 
-func TestRacingFoundersEndInOneCluster(t *testing.T) {
+func TestRacingServersEndInOneCluster(t *testing.T) {
 	store := &unreliable{random: rand.New(rand.NewPCG(1, 0)), values: map[string][]byte{}, revisions: map[string]int64{}}
 	names := []string{"a", "b", "c", "d"}
 	disks, errs := make([]Disk, len(names)), make([]error, len(names))
@@ -57,7 +57,7 @@ func TestRacingFoundersEndInOneCluster(t *testing.T) {
 		dir, self := datadir.Dir(t.TempDir()), cluster.Applicant{Key: identity.NewKey().PublicKey(), Name: name, Role: cluster.Server}
 		wg.Go(func() {
 			for errs[i] = errDown; errors.Is(errs[i], errDown); {
-				_, errs[i] = Founder{Dir: dir, Self: self, Token: token.Token{Secret: "the token"}}.Run(t.Context(), store)
+				_, errs[i] = Bootstrapper{Dir: dir, Self: self, Token: token.Token{Secret: "the token"}}.Run(t.Context(), store)
 			}
 			if errs[i] == nil {
 				disks[i], errs[i] = Load(dir, self.Key.ID())

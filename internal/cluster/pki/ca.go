@@ -24,7 +24,7 @@ var (
 	forever = time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
 )
 
-// Certificate is an authority's certificate. It is PEM in JSON.
+// Certificate is a CA's certificate. It is PEM in JSON.
 type Certificate struct{ x509 *x509.Certificate }
 
 // IsZero reports whether there is no certificate.
@@ -44,12 +44,12 @@ func (c Certificate) Digest() string {
 	return hex.EncodeToString(sum[:])
 }
 
-// KeyHash is the digest of the authority's public key, as kubeadm pins it.
+// KeyHash is the digest of the CA's public key, as kubeadm pins it.
 func (c Certificate) KeyHash() string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(c.x509.RawSubjectPublicKeyInfo))
 }
 
-// Verify reports whether the authority signed message for this purpose.
+// Verify reports whether the CA signed message for this purpose.
 func (c Certificate) Verify(purpose string, message, signature []byte) bool {
 	if c.IsZero() {
 		return false
@@ -67,17 +67,17 @@ func (c *Certificate) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// Authority is a certificate authority with its key.
-type Authority struct {
+// CA is a certificate authority with its key.
+type CA struct {
 	Certificate Certificate
 	key         *ecdsa.PrivateKey
 }
 
-// NewAuthority makes an authority that never expires.
-func NewAuthority(name string) (Authority, error) {
+// NewCA makes a CA that never expires.
+func NewCA(name string) (CA, error) {
 	key, err := NewKey()
 	if err != nil {
-		return Authority{}, err
+		return CA{}, err
 	}
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: name},
@@ -89,36 +89,36 @@ func NewAuthority(name string) (Authority, error) {
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
-		return Authority{}, err
+		return CA{}, err
 	}
 	parsed, err := x509.ParseCertificate(der)
-	return Authority{Certificate{parsed}, key}, err
+	return CA{Certificate{parsed}, key}, err
 }
 
-// IsZero reports whether there is no authority.
-func (a Authority) IsZero() bool { return a.key == nil }
+// IsZero reports whether there is no CA.
+func (a CA) IsZero() bool { return a.key == nil }
 
 // KeyPEM encodes the private key.
-func (a Authority) KeyPEM() []byte { return EncodeKey(a.key) }
+func (a CA) KeyPEM() []byte { return EncodeKey(a.key) }
 
 // SignFor signs message so that the signature is good for no other purpose, nor as a certificate's.
-func (a Authority) SignFor(purpose string, message []byte) ([]byte, error) {
+func (a CA) SignFor(purpose string, message []byte) ([]byte, error) {
 	return ecdsa.SignASN1(rand.Reader, a.key, digest(purpose, message))
 }
 
 // MarshalJSON implements json.Marshaler.
-func (a Authority) MarshalJSON() ([]byte, error) {
+func (a CA) MarshalJSON() ([]byte, error) {
 	return json.Marshal(string(a.Certificate.PEM()) + string(a.KeyPEM()))
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
-func (a *Authority) UnmarshalJSON(data []byte) error {
+func (a *CA) UnmarshalJSON(data []byte) error {
 	var bundle string
 	if err := json.Unmarshal(data, &bundle); err != nil {
 		return err
 	}
 	certificate, key, err := parseBundle([]byte(bundle))
-	*a = Authority{Certificate{certificate}, key}
+	*a = CA{Certificate{certificate}, key}
 	return err
 }
 

@@ -18,9 +18,9 @@ import (
 	"rove/internal/host/nodeip"
 )
 
-// Card is what a node says of itself.
-type Card struct {
-	// Serial orders a node's cards.
+// NodeInfo is what a node says of itself.
+type NodeInfo struct {
+	// Serial orders a node's node infos.
 	Serial uint64        `json:"serial"`
 	Boot   identity.Boot `json:"boot"`
 	Build  version.Build `json:"build,omitzero"`
@@ -43,78 +43,78 @@ type Card struct {
 
 	// Listening are the ports that the host's other programs need, which no LoadBalancer may take.
 	Listening []wellknown.Port `json:"listening,omitempty"`
-	// Switches are the cluster's, as a server has them.
-	Switches cluster.Switches `json:"switches,omitzero"`
+	// Addons are the cluster's, as a server has them.
+	Addons cluster.Addons `json:"switches,omitzero"`
 	// Node is nil for a server that runs no pods.
 	Node *cluster.NodeSpec `json:"node,omitempty"`
 }
 
-// Bounds on a card, so that no member can keep the others busy dialling.
+// Bounds on node info, so that no member can keep the others busy dialling.
 const (
-	MaxAddresses = 16
-	MaxSeeds     = 32
-	MaxListening = 128
-	maxCardBytes = 32 << 10
+	MaxAddresses     = 16
+	MaxSeeds         = 32
+	MaxListening     = 128
+	maxNodeInfoBytes = 32 << 10
 )
 
-// Signed is a card as it travels.
+// Signed is node info as it travels.
 type Signed struct {
-	Statement cluster.Statement `json:"statement"`
-	Card      []byte            `json:"card"`
-	Signature []byte            `json:"signature"`
+	MembershipCert cluster.MembershipCert `json:"statement"`
+	NodeInfo       []byte                 `json:"card"`
+	Signature      []byte                 `json:"signature"`
 }
 
-// Page is an opened card.
-type Page struct {
+// Entry is node info whose signatures were checked.
+type Entry struct {
 	cluster.Claim
-	Card
+	NodeInfo
 	Signed Signed
 }
 
-const cardPurpose = "card v1"
+const nodeInfoPurpose = "card v1"
 
-func sign(card Card, statement cluster.Statement, key identity.Key) (Signed, error) {
-	text, err := json.Marshal(card)
-	return Signed{Statement: statement, Card: text, Signature: key.SignFor(cardPurpose, text)}, err
+func sign(info NodeInfo, cert cluster.MembershipCert, key identity.Key) (Signed, error) {
+	text, err := json.Marshal(info)
+	return Signed{MembershipCert: cert, NodeInfo: text, Signature: key.SignFor(nodeInfoPurpose, text)}, err
 }
 
-// Open returns what the card says, if a member of authority's cluster said it.
-func (s Signed) Open(authority pki.Certificate) (Page, error) {
-	claim, err := s.Statement.Open(authority)
+// Open returns what the node info says, if a member of ca's cluster said it.
+func (s Signed) Open(ca pki.Certificate) (Entry, error) {
+	claim, err := s.MembershipCert.Open(ca)
 	if err != nil {
-		return Page{}, err
+		return Entry{}, err
 	}
-	if !claim.Key.Verify(cardPurpose, s.Card, s.Signature) {
-		return Page{}, errors.New("the card is not signed by its node")
+	if !claim.Key.Verify(nodeInfoPurpose, s.NodeInfo, s.Signature) {
+		return Entry{}, errors.New("the node info is not signed by its node")
 	}
-	page := Page{Claim: claim, Signed: s}
-	if err := json.Unmarshal(s.Card, &page.Card); err != nil {
-		return Page{}, err
+	entry := Entry{Claim: claim, Signed: s}
+	if err := json.Unmarshal(s.NodeInfo, &entry.NodeInfo); err != nil {
+		return Entry{}, err
 	}
-	if len(s.Card) > maxCardBytes || len(page.Addresses) > MaxAddresses || len(page.External) > MaxAddresses || len(page.Seeds) > MaxSeeds {
-		return Page{}, errors.New("the card is too large")
+	if len(s.NodeInfo) > maxNodeInfoBytes || len(entry.Addresses) > MaxAddresses || len(entry.External) > MaxAddresses || len(entry.Seeds) > MaxSeeds {
+		return Entry{}, errors.New("the node info is too large")
 	}
 	// A certificate would turn ::ffff:10.43.0.1 into 10.43.0.1, after it had passed for another address.
-	if slices.ContainsFunc(slices.Concat(page.Addresses, page.External, page.Chosen()), func(a netip.Addr) bool { return a.Is4In6() || a.Zone() != "" }) {
-		return Page{}, errors.New("the card has an address in disguise")
+	if slices.ContainsFunc(slices.Concat(entry.Addresses, entry.External, entry.Chosen()), func(a netip.Addr) bool { return a.Is4In6() || a.Zone() != "" }) {
+		return Entry{}, errors.New("the node info has an address in disguise")
 	}
-	return page, nil
+	return entry, nil
 }
 
 // Chosen returns the node's address in each family, the primary one first.
-func (c Card) Chosen() []netip.Addr { return nodeip.Valid(c.Address, c.Second) }
+func (c NodeInfo) Chosen() []netip.Addr { return nodeip.Valid(c.Address, c.Second) }
 
 // Shortest reports whether no other way to the node could be shorter than through addr.
-func (c Card) Shortest(addr netip.Addr) bool {
+func (c NodeInfo) Shortest(addr netip.Addr) bool {
 	overVPN := func(a netip.Addr) bool { return c.OnVPN && slices.Contains(c.Chosen(), a) }
 	return !overVPN(addr) || !slices.ContainsFunc(c.Addresses, func(a netip.Addr) bool { return !overVPN(a) })
 }
 
 // Answers reports whether at is the server's own, rather than a load balancer's or a virtual address.
-func (c Card) Answers(at netip.AddrPort) bool { return slices.Contains(c.Direct(), at.String()) }
+func (c NodeInfo) Answers(at netip.AddrPort) bool { return slices.Contains(c.Direct(), at.String()) }
 
 // Direct returns a server's own addresses with its port.
-func (c Card) Direct() (targets []string) {
+func (c NodeInfo) Direct() (targets []string) {
 	if c.AdvertisedPort != 0 && len(c.Addresses) > 0 {
 		targets = append(targets, netip.AddrPortFrom(c.Addresses[0], c.AdvertisedPort).String())
 	}
@@ -125,7 +125,7 @@ func (c Card) Direct() (targets []string) {
 }
 
 // Named returns the host:port pairs by which a server may be found in DNS.
-func (p Page) Named() (targets []string) {
+func (p Entry) Named() (targets []string) {
 	for _, name := range slices.Compact([]string{p.HostName, p.Name}) {
 		if name != "" {
 			targets = append(targets, net.JoinHostPort(name, strconv.Itoa(int(p.Port))))

@@ -1,0 +1,54 @@
+package cluster
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Addon is a service that rove provides unless it is switched off. The names are k3s's.
+type Addon string
+
+// The built-in services.
+const (
+	CoreDNS        Addon = "coredns"
+	ServiceLB      Addon = "servicelb"
+	Traefik        Addon = "traefik"
+	LocalStorage   Addon = "local-storage"
+	MetricsServer  Addon = "metrics-server"
+	Runtimes       Addon = "runtimes"
+	NetworkPolicy  Addon = "network-policy"
+	HelmController Addon = "helm-controller"
+	KubeProxy      Addon = "kube-proxy"
+)
+
+// Addons say which built-in services are off. In what a server states, one with no entry is left as it is.
+type Addons struct {
+	Off map[Addon]bool `json:"off,omitempty"`
+	// Revision rises with each change, so that a node can tell which server's word is the newer.
+	Revision uint64 `json:"revision,omitempty"`
+}
+
+// On reports whether rove provides the service.
+func (s Addons) On(b Addon) bool { return !s.Off[b] }
+
+// With returns the add-ons as a server that states these leaves them.
+func (s Addons) With(stated Addons) Addons {
+	if s.conflicts(stated) == nil {
+		return s
+	}
+	next := Addons{Off: map[Addon]bool{}, Revision: s.Revision + 1}
+	maps.Copy(next.Off, s.Off)
+	maps.Copy(next.Off, stated.Off)
+	return next
+}
+
+func (s Addons) conflicts(stated Addons) (conflicts []string) {
+	word := map[bool]string{true: "disabled", false: "enabled"}
+	for _, b := range slices.Sorted(maps.Keys(stated.Off)) {
+		if stated.Off[b] != s.Off[b] {
+			conflicts = append(conflicts, fmt.Sprintf("%s is %s here, but %s in the cluster", b, word[stated.Off[b]], word[s.Off[b]]))
+		}
+	}
+	return conflicts
+}
