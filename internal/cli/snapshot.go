@@ -119,7 +119,7 @@ func snapshotListCommand() *cobra.Command {
 	return cmd
 }
 
-func listUnaided(cmd *cobra.Command, r adminapi.SnapshotRequest) ([]adminapi.Snapshot, error) {
+func listUnaided(cmd *cobra.Command, r adminapi.SnapshotRequest) ([]snapshots.Info, error) {
 	c, err := settingsOf(cmd).With(r.Settings)
 	if err != nil {
 		return nil, err

@@ -13,6 +13,7 @@ import (
 	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/console"
+	"rove/internal/store/datastore"
 )
 
 // statusTimeout is far above what a node takes to answer, unless it is frozen.
@@ -100,7 +101,7 @@ func printStatus(out io.Writer, s adminapi.Status) error {
 	return nil
 }
 
-func describeDatastore(d adminapi.Datastore) string {
+func describeDatastore(d datastore.Status) string {
 	switch {
 	case d.Location != "" && d.Quorum:
 		return d.Location
@@ -118,7 +119,7 @@ func describeDatastore(d adminapi.Datastore) string {
 	return fmt.Sprintf("%s, led by %s; tolerates %d failures", d.Kind, d.Leader, d.Tolerates)
 }
 
-func memberRows(d adminapi.Datastore) [][]string {
+func memberRows(d datastore.Status) [][]string {
 	rows := [][]string{{"MEMBER", "ID", "STATE"}}
 	for _, m := range d.Members {
 		state := string(m.State)

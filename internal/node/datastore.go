@@ -15,7 +15,6 @@ import (
 	"rove/internal/cluster/identity"
 	"rove/internal/config/dsn"
 	"rove/internal/mesh/addrbook"
-	"rove/internal/node/adminapi"
 	"rove/internal/node/enrol"
 	"rove/internal/store/datastore"
 	"rove/internal/store/etcd"
@@ -26,7 +25,7 @@ import (
 type keeper interface {
 	// Dismiss starts the removal of a member.
 	Dismiss(context.Context, identity.ID) error
-	Describe(context.Context) *adminapi.Datastore
+	Describe(context.Context) *datastore.Status
 }
 
 func (p *controlPlane) startDatastore() error {

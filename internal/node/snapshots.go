@@ -47,7 +47,7 @@ func (p *controlPlane) deleteSnapshot(ctx context.Context, r adminapi.SnapshotRe
 	return stores.Delete(ctx, r.File)
 }
 
-func (p *controlPlane) listSnapshots(ctx context.Context, r adminapi.SnapshotRequest) ([]adminapi.Snapshot, error) {
+func (p *controlPlane) listSnapshots(ctx context.Context, r adminapi.SnapshotRequest) ([]snapshots.Info, error) {
 	stores, err := p.stores(r)
 	if err != nil {
 		return nil, err

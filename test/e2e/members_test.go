@@ -16,6 +16,7 @@ import (
 	"rove/internal/base/failpoint"
 	"rove/internal/base/health"
 	"rove/internal/node/adminapi"
+	"rove/internal/store/datastore"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -143,7 +144,7 @@ func TestRemoveAndReset(t *testing.T) {
 	l.Eventually("the learner's log", func() error { return errorOf(os.Stat(s3.Disk(stage.DataDir + "/server/etcd/member/wal"))) })
 	s3.Crash()
 	s1.Until("to drop the learner", func(s adminapi.Status) bool {
-		return s.Datastore != nil && s.Datastore.Members[2].State == adminapi.Queued
+		return s.Datastore != nil && s.Datastore.Members[2].State == datastore.Queued
 	})
 	s3.PowerOn("lan", s3.Address)
 	allReady(servers)

@@ -20,6 +20,7 @@ import (
 	"rove/internal/base/health"
 	"rove/internal/config/dsn"
 	"rove/internal/node/adminapi"
+	"rove/internal/store/snapshots"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -194,7 +195,7 @@ func TestRestoreInPlace(t *testing.T) {
 	second.Start().Ready()
 }
 
-func snapshotsOf(n *stage.Node, args ...string) (found []adminapi.Snapshot) {
+func snapshotsOf(n *stage.Node, args ...string) (found []snapshots.Info) {
 	n.Helper()
 	n.Must(json.Unmarshal([]byte(n.Run(append([]string{"rove", "snapshot", "list", "-o", "json"}, args...)...)), &found))
 	return found
@@ -255,7 +256,7 @@ func TestScheduleS3AndRotation(t *testing.T) {
 	}
 
 	fresh := stage.NewNode(l, "fresh", "10.1.0.30")
-	if !slices.ContainsFunc(snapshotsOf(fresh, inS3...), func(s adminapi.Snapshot) bool { return s.Name == found[0].Name }) {
+	if !slices.ContainsFunc(snapshotsOf(fresh, inS3...), func(s snapshots.Info) bool { return s.Name == found[0].Name }) {
 		t.Fatal("a new machine does not see the snapshot")
 	}
 	reset := append([]string{"server", "--cluster-reset", "--cluster-reset-restore-path", found[0].Name}, inS3...)

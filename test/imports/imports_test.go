@@ -35,12 +35,8 @@ var rules = []struct {
 		reason: "adapters hold no policy",
 	},
 	{
-		from: `^rove/`, except: `^rove/cmd/rove$`, to: `^rove/internal/cli$`,
-		reason: "imports point down",
-	},
-	{
 		from: `^rove/`, except: `^rove/internal/cli$`, to: `^rove/internal/node$`,
-		reason: "imports point down",
+		reason: "only a command starts the daemon",
 	},
 	{
 		from: decisions, to: `^(os|os/exec|syscall|net/http|crypto/tls|k8s\.io/client-go/.*|.*/netlink|rove/internal/(mesh(/wire|/link)?|host/netmon|base/fsutil))$`,

@@ -26,6 +26,7 @@ import (
 	"rove/internal/base/health"
 	"rove/internal/host/cri"
 	"rove/internal/node/adminapi"
+	"rove/internal/store/datastore"
 	"rove/test/lab"
 )
 
@@ -199,7 +200,7 @@ func (n *Node) Voters(names ...string) (ids map[string]string) {
 			return false
 		}
 		for _, m := range s.Datastore.Members {
-			if m.State == adminapi.Voter && m.Reachable && slices.Contains(names, m.Name) {
+			if m.State == datastore.Voter && m.Reachable && slices.Contains(names, m.Name) {
 				ids[m.Name] = m.ID
 			}
 		}

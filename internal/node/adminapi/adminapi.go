@@ -12,6 +12,8 @@ import (
 	"rove/internal/host/nodeip"
 	"rove/internal/host/supervisor"
 	"rove/internal/mesh/wire"
+	"rove/internal/store/datastore"
+	"rove/internal/store/snapshots"
 )
 
 // The calls.
@@ -41,7 +43,7 @@ const (
 	PruneSnapshots wire.Method[SnapshotRequest, []string] = "prune-snapshots"
 	DeleteSnapshot wire.Method[SnapshotRequest, []string] = "delete-snapshot"
 
-	ListSnapshots wire.Method[SnapshotRequest, []Snapshot] = "list-snapshots"
+	ListSnapshots wire.Method[SnapshotRequest, []snapshots.Info] = "list-snapshots"
 )
 
 // Status is what "rove status -o json" prints. Fields are only ever added.
@@ -57,7 +59,7 @@ type Status struct {
 	// SecondAddress is the one in the other family of a dual-stack node.
 	SecondAddress netip.Addr         `json:"secondAddress,omitzero"`
 	Peers         []Peer             `json:"peers"`
-	Datastore     *Datastore         `json:"datastore,omitempty"`
+	Datastore     *datastore.Status  `json:"datastore,omitempty"`
 	Components    []supervisor.State `json:"components"`
 	Conditions    []health.Condition `json:"conditions"`
 }
@@ -88,37 +90,6 @@ const (
 	// Seen is an agent that a server is linked to. Agents have no links with each other.
 	Seen PeerState = "seen"
 	Lost PeerState = "lost"
-)
-
-// Datastore describes the datastore.
-type Datastore struct {
-	Kind string `json:"kind"`
-	// Location is set for an external one, of which Quorum says only whether it answers.
-	Location string `json:"location,omitempty"`
-	Quorum   bool   `json:"quorum"`
-	Leader   string `json:"leader,omitempty"`
-	// Tolerates is how many more servers can fail.
-	Tolerates int          `json:"tolerates"`
-	Members   []EtcdMember `json:"members"`
-}
-
-// EtcdMember is a server's place in etcd.
-type EtcdMember struct {
-	Name      string      `json:"name"`
-	ID        string      `json:"id,omitempty"`
-	State     MemberState `json:"state"`
-	Reachable bool        `json:"reachable"`
-}
-
-// MemberState is how far a server has come in etcd.
-type MemberState string
-
-// The states of a member, in order.
-const (
-	Queued  MemberState = "queued"
-	Learner MemberState = "learner"
-	Voter   MemberState = "voter"
-	Leaving MemberState = "leaving"
 )
 
 // Kubeconfig is an administrator's, for another machine.
@@ -163,16 +134,4 @@ type SnapshotRequest struct {
 	Settings []config.Flag `json:"settings"`
 	// File is where to save, if not in the snapshot stores, or the name to delete.
 	File string `json:"file"`
-}
-
-// Snapshot describes a snapshot.
-type Snapshot struct {
-	Name     string     `json:"name"`
-	Location string     `json:"location"`
-	Size     int64      `json:"size"`
-	Created  time.Time  `json:"created,omitzero"`
-	Cluster  cluster.ID `json:"cluster,omitempty"`
-	// Token is the fingerprint of the server token that it needs.
-	Token        string `json:"token,omitempty"`
-	CurrentToken bool   `json:"currentToken"`
 }

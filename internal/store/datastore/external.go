@@ -11,7 +11,6 @@ import (
 	"rove/internal/cluster/identity"
 	"rove/internal/config/dsn"
 	"rove/internal/mesh/addrbook"
-	"rove/internal/node/adminapi"
 )
 
 // ErrNeeded is a server that the cluster cannot do without.
@@ -41,8 +40,8 @@ func (x *External) Dismiss(ctx context.Context, id identity.ID) error {
 }
 
 // Describe describes the datastore. How many failures that can take is its own affair.
-func (x *External) Describe(context.Context) *adminapi.Datastore {
-	return &adminapi.Datastore{Kind: string(x.Endpoint.Kind), Location: x.Endpoint.String(), Quorum: x.Answers(), Members: []adminapi.EtcdMember{}}
+func (x *External) Describe(context.Context) *Status {
+	return &Status{Kind: string(x.Endpoint.Kind), Location: x.Endpoint.String(), Quorum: x.Answers(), Members: []EtcdMember{}}
 }
 
 // Meet shows that this server is alive, leaves its node info in the datastore, and takes the other servers'. They

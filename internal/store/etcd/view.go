@@ -11,7 +11,7 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/host/supervisor"
 	"rove/internal/mesh/wire"
-	"rove/internal/node/adminapi"
+	"rove/internal/store/datastore"
 	"rove/internal/store/etcd/membership"
 )
 
@@ -79,7 +79,7 @@ func (k *Keeper) reachable(ctx context.Context, server cluster.Entry, members []
 }
 
 // Describe returns etcd as this server sees it, with or without quorum, or nil if it does not answer.
-func (k *Keeper) Describe(ctx context.Context) *adminapi.Datastore {
+func (k *Keeper) Describe(ctx context.Context) *datastore.Status {
 	own := k.pulse(ctx)
 	if own.Member == 0 {
 		return nil
@@ -89,20 +89,20 @@ func (k *Keeper) Describe(ctx context.Context) *adminapi.Datastore {
 		return nil
 	}
 	v := k.view(ctx, members, k.Docs.Roster.Get())
-	d := &adminapi.Datastore{Kind: "etcd", Quorum: own.Leader != 0 && v.Tolerance() >= 0, Tolerates: max(0, v.Tolerance())}
+	d := &datastore.Status{Kind: "etcd", Quorum: own.Leader != 0 && v.Tolerance() >= 0, Tolerates: max(0, v.Tolerance())}
 	for _, s := range v.Servers {
-		described := adminapi.EtcdMember{Name: s.Name, State: adminapi.Queued, Reachable: s.Reachable}
+		described := datastore.EtcdMember{Name: s.Name, State: datastore.Queued, Reachable: s.Reachable}
 		if i := slices.IndexFunc(members, func(m membership.Member) bool { return m.URL == s.URL }); i >= 0 {
-			described.ID, described.State = fmt.Sprintf("%x", members[i].ID), adminapi.Voter
+			described.ID, described.State = fmt.Sprintf("%x", members[i].ID), datastore.Voter
 			if members[i].Learner {
-				described.State = adminapi.Learner
+				described.State = datastore.Learner
 			}
 			if members[i].ID == own.Leader {
 				d.Leader = s.Name
 			}
 		}
 		if s.Leaving {
-			described.State = adminapi.Leaving
+			described.State = datastore.Leaving
 		}
 		d.Members = append(d.Members, described)
 	}

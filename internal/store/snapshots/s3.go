@@ -17,7 +17,6 @@ import (
 
 	"rove/internal/base/fault"
 	"rove/internal/config"
-	"rove/internal/node/adminapi"
 )
 
 type bucket struct {
@@ -82,7 +81,7 @@ func (b *bucket) put(ctx context.Context, name, file string) error {
 	return b.explain(err)
 }
 
-func (b *bucket) list(ctx context.Context) (found []adminapi.Snapshot, err error) {
+func (b *bucket) list(ctx context.Context) (found []Info, err error) {
 	ctx, cancel := context.WithTimeout(ctx, b.timeout)
 	defer cancel()
 	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.key("")}) {
@@ -90,7 +89,7 @@ func (b *bucket) list(ctx context.Context) (found []adminapi.Snapshot, err error
 			return nil, b.explain(object.Err)
 		}
 		if name := strings.TrimPrefix(object.Key, b.key("")); fileName.MatchString(name) {
-			found = append(found, adminapi.Snapshot{Name: name, Location: b.location(name), Size: object.Size})
+			found = append(found, Info{Name: name, Location: b.location(name), Size: object.Size})
 		}
 	}
 	return found, nil

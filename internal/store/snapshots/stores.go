@@ -16,14 +16,13 @@ import (
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
 	"rove/internal/config"
-	"rove/internal/node/adminapi"
 	"rove/internal/store/archive"
 )
 
 // store is a place where snapshots are kept.
 type store interface {
 	// list gives only names, locations and sizes.
-	list(context.Context) ([]adminapi.Snapshot, error)
+	list(context.Context) ([]Info, error)
 	open(ctx context.Context, name string) (io.ReadCloser, error)
 	remove(ctx context.Context, name string) error
 }
@@ -54,8 +53,8 @@ func (s Stores) all() []store {
 var fileName = regexp.MustCompile(`^([^.].*)-(\d+)\.snapshot$`)
 
 // List describes every snapshot, the oldest first.
-func (s Stores) List(ctx context.Context) ([]adminapi.Snapshot, error) {
-	all := []adminapi.Snapshot{}
+func (s Stores) List(ctx context.Context) ([]Info, error) {
+	all := []Info{}
 	for _, store := range s.all() {
 		found, err := store.list(ctx)
 		if err != nil {
@@ -71,7 +70,7 @@ func (s Stores) List(ctx context.Context) ([]adminapi.Snapshot, error) {
 			all = append(all, snapshot)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b adminapi.Snapshot) int { return a.Created.Compare(b.Created) })
+	slices.SortStableFunc(all, func(a, b Info) int { return a.Created.Compare(b.Created) })
 	return all, nil
 }
 
@@ -92,7 +91,7 @@ func (s Stores) Find(name string) func(context.Context) (io.ReadCloser, error) {
 }
 
 // remove deletes the snapshots that doomed picks from each store's, and returns where they were.
-func (s Stores) remove(ctx context.Context, doomed func(store, []adminapi.Snapshot) []adminapi.Snapshot) (removed []string, err error) {
+func (s Stores) remove(ctx context.Context, doomed func(store, []Info) []Info) (removed []string, err error) {
 	for _, store := range s.all() {
 		found, listErr := store.list(ctx)
 		err = errors.Join(err, listErr)
@@ -108,8 +107,8 @@ func (s Stores) remove(ctx context.Context, doomed func(store, []adminapi.Snapsh
 
 // Delete deletes a snapshot from every store.
 func (s Stores) Delete(ctx context.Context, name string) ([]string, error) {
-	removed, err := s.remove(ctx, func(_ store, found []adminapi.Snapshot) []adminapi.Snapshot {
-		return slices.DeleteFunc(found, func(s adminapi.Snapshot) bool { return s.Name != name })
+	removed, err := s.remove(ctx, func(_ store, found []Info) []Info {
+		return slices.DeleteFunc(found, func(s Info) bool { return s.Name != name })
 	})
 	if err == nil && len(removed) == 0 {
 		err = fault.Errorf("there is no snapshot %s", name).Remedy("rove snapshot list shows them")
@@ -118,9 +117,9 @@ func (s Stores) Delete(ctx context.Context, name string) ([]string, error) {
 }
 
 // surplus returns all but the newest keep of each series that is wanted. A keep of zero keeps all.
-func surplus(found []adminapi.Snapshot, wanted func(series string) bool, keep int) (doomed []adminapi.Snapshot) {
-	seconds := func(s adminapi.Snapshot) string { return fileName.FindStringSubmatch(s.Name)[2] }
-	slices.SortFunc(found, func(a, b adminapi.Snapshot) int {
+func surplus(found []Info, wanted func(series string) bool, keep int) (doomed []Info) {
+	seconds := func(s Info) string { return fileName.FindStringSubmatch(s.Name)[2] }
+	slices.SortFunc(found, func(a, b Info) int {
 		return cmp.Or(cmp.Compare(len(seconds(b)), len(seconds(a))), cmp.Compare(seconds(b), seconds(a)))
 	})
 	seen := map[string]int{}
@@ -137,14 +136,14 @@ type folder string
 
 func (f folder) path(name string) string { return filepath.Join(string(f), name) }
 
-func (f folder) list(context.Context) (found []adminapi.Snapshot, err error) {
+func (f folder) list(context.Context) (found []Info, err error) {
 	entries, err := os.ReadDir(string(f))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && fileName.MatchString(entry.Name()) {
-			found = append(found, adminapi.Snapshot{Name: entry.Name(), Location: f.path(entry.Name()), Size: info.Size()})
+			found = append(found, Info{Name: entry.Name(), Location: f.path(entry.Name()), Size: info.Size()})
 		}
 	}
 	return found, err

@@ -17,7 +17,6 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/mesh/addrbook"
-	"rove/internal/node/adminapi"
 	"rove/internal/store/archive"
 	"rove/internal/store/datastore"
 )
@@ -93,7 +92,7 @@ func (t Taker) Prune(ctx context.Context, everyName bool) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stores.remove(ctx, func(s store, found []adminapi.Snapshot) []adminapi.Snapshot {
+	return stores.remove(ctx, func(s store, found []Info) []Info {
 		keep := t.Config.Snapshots.Retention
 		if _, remote := s.(*bucket); remote && t.Config.S3.Retention != nil {
 			keep = *t.Config.S3.Retention
