@@ -126,9 +126,9 @@ func TestApplication(t *testing.T) {
 	agent.Ready()
 	same(t, "what a cluster with no Ingress runs", server.Kubectl("get", "deployments,pods", "--all-namespaces", "-o", "name"), "")
 
-	server.Write(manifestsDir+"shop.yaml", fmt.Sprintf(shopYAML, "chartContent: "+base64.StdEncoding.EncodeToString([]byte(packed(l)))))
+	const stock = "/read?path=/data/stock"
 	reached := func(path, want string) {
-		t.Helper()
+		l.Helper()
 		for _, n := range []*stage.Node{server, agent} {
 			client.Eventually("the LoadBalancer on "+n.Name, says(want, fetch(client, "http://"+n.Address+":8000"+path)))
 			client.Eventually("the Ingress on "+n.Name, says(want, throughIngress(server, client, n.Address, path)))
@@ -136,36 +136,48 @@ func TestApplication(t *testing.T) {
 		server.Eventually("the Ingress's addresses", says("["+agent.Address+" "+server.Address+"]",
 			listed(server, "ingress", "-n", "shop", "shop", "-o", "jsonpath={.status.loadBalancer.ingress[*].ip}")))
 	}
-	reached("/", "from-the-chart")
-	client.Eventually("UDP", says("from-the-chart", askUDP(client, server.Address+":8000")))
-	l.Must(errorOf(client.Fetch("http://" + agent.Address + ":8000/write?path=/data/stock&text=seventeen")))
-	const stock = "/read?path=/data/stock"
-	same(t, "the volume's folder", agent.Run("sh", "-c", "cat "+stage.DataDir+"/storage/pvc-*_shop_data-shop-0/stock"), "seventeen")
 
-	agent.Crash()
-	agent.PowerOn("lan", "10.1.0.20").Ready()
-	reached(stock, "seventeen")
-	stage.Moves{server: "10.1.0.11", agent: "10.1.0.21"}.Running()
-	reached(stock, "seventeen")
-	has(t, fetched(server, "http://127.0.0.1:6446/metrics"), "rove_moves_total 1", `rove_link_up{peer="agent"} 1`, `rove_certificate_expiry_seconds{name="api"}`)
+	step(l, "a chart is installed", func(t *testing.T) {
+		server.Write(manifestsDir+"shop.yaml", fmt.Sprintf(shopYAML, "chartContent: "+base64.StdEncoding.EncodeToString([]byte(packed(l)))))
+		reached("/", "from-the-chart")
+		client.Eventually("UDP", says("from-the-chart", askUDP(client, server.Address+":8000")))
+		l.Must(errorOf(client.Fetch("http://" + agent.Address + ":8000/write?path=/data/stock&text=seventeen")))
+		same(t, "the volume's folder", agent.Run("sh", "-c", "cat "+stage.DataDir+"/storage/pvc-*_shop_data-shop-0/stock"), "seventeen")
+	})
 
-	// The upgrade comes from a repository, and a HelmChartConfig then has the last word.
-	client.Write("/var/tmp/repo/shop.tgz", packed(l))
-	client.Write("/var/tmp/repo/index.yaml", "apiVersion: v1\nentries: {shop: [{apiVersion: v2, name: shop, version: 1.0.0, urls: [shop.tgz]}]}")
-	server.Write(manifestsDir+"shop.yaml", fmt.Sprintf(shopYAML, "chart: shop\n  repo: http://10.1.0.99\n  valuesContent: 'greeting: upgraded'"))
-	server.Reports(health.Chart, "10.1.0.99")
-	client.Host.Start("busybox", "httpd", "-f", "-h", "/var/tmp/repo")
-	reached("/", "upgraded")
-	server.Apply("{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: shop, namespace: kube-system}, spec: {values: {greeting: configured}}}")
-	reached("/", "configured")
-	reached(stock, "seventeen")
+	step(l, "a power cut", func(*testing.T) {
+		agent.Crash()
+		agent.PowerOn("lan", "10.1.0.20").Ready()
+		reached(stock, "seventeen")
+	})
 
-	server.Run("rm", manifestsDir+"shop.yaml")
-	server.Kubectl("delete", "helmchart", "-n", "kube-system", "shop")
-	gone(server, "statefulsets,services,ingresses,secrets,pods", "-n", "shop")
-	server.Kubectl("delete", "pvc", "-n", "shop", "--all")
-	gone(server, "pv")
-	same(t, "volumes' folders", agent.Run("ls", stage.DataDir+"/storage"), "")
+	step(l, "a move", func(t *testing.T) {
+		stage.Moves{server: "10.1.0.11", agent: "10.1.0.21"}.Running()
+		reached(stock, "seventeen")
+		has(t, fetched(server, "http://127.0.0.1:6446/metrics"), "rove_moves_total 1", `rove_link_up{peer="agent"} 1`, `rove_certificate_expiry_seconds{name="api"}`)
+	})
+
+	step(l, "an upgrade", func(*testing.T) {
+		// The upgrade comes from a repository, and a HelmChartConfig then has the last word.
+		client.Write("/var/tmp/repo/shop.tgz", packed(l))
+		client.Write("/var/tmp/repo/index.yaml", "apiVersion: v1\nentries: {shop: [{apiVersion: v2, name: shop, version: 1.0.0, urls: [shop.tgz]}]}")
+		server.Write(manifestsDir+"shop.yaml", fmt.Sprintf(shopYAML, "chart: shop\n  repo: http://10.1.0.99\n  valuesContent: 'greeting: upgraded'"))
+		server.Reports(health.Chart, "10.1.0.99")
+		client.Host.Start("busybox", "httpd", "-f", "-h", "/var/tmp/repo")
+		reached("/", "upgraded")
+		server.Apply("{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: shop, namespace: kube-system}, spec: {values: {greeting: configured}}}")
+		reached("/", "configured")
+		reached(stock, "seventeen")
+	})
+
+	step(l, "the chart is deleted", func(t *testing.T) {
+		server.Run("rm", manifestsDir+"shop.yaml")
+		server.Kubectl("delete", "helmchart", "-n", "kube-system", "shop")
+		gone(server, "statefulsets,services,ingresses,secrets,pods", "-n", "shop")
+		server.Kubectl("delete", "pvc", "-n", "shop", "--all")
+		gone(server, "pv")
+		same(t, "volumes' folders", agent.Run("ls", stage.DataDir+"/storage"), "")
+	})
 }
 
 func fetched(n *stage.Node, url string) string {

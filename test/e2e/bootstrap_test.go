@@ -15,10 +15,10 @@ import (
 )
 
 func TestKilledWhileCreatingACluster(t *testing.T) {
-	for _, step := range []string{"proposed", "etcd-started", "inserted", "read-back", "enrolled", "committed"} {
-		t.Run(step, func(t *testing.T) {
+	for _, point := range []string{"proposed", "etcd-started", "inserted", "read-back", "enrolled", "committed"} {
+		t.Run(point, func(t *testing.T) {
 			n := stage.NewNode(lab.New(t), "solo", "10.1.0.10")
-			n.Env = []string{failpoint.Variable + "=bootstrap/" + step}
+			n.Env = []string{failpoint.Variable + "=bootstrap/" + point}
 			same(t, "the exit status", n.Start("server").Process.Wait(), -1)
 			handedOut, _ := os.ReadFile(n.Disk(stage.DataDir + "/server/token"))
 
@@ -35,32 +35,38 @@ func TestKilledWhileCreatingACluster(t *testing.T) {
 }
 
 func TestChecksBeforeAnyChange(t *testing.T) {
-	n := stage.NewNode(lab.New(t), "solo", "10.42.7.10")
+	l := lab.New(t)
+	n := stage.NewNode(l, "solo", "10.42.7.10")
 	n.Run("rm", "-r", stage.DataDir)
 	fails := func(status int, says string, command ...string) {
-		t.Helper()
-		refused(t, errorOf(n.Try(command...)), fmt.Sprint("exit status ", status), says, "→")
+		l.Helper()
+		refused(l, errorOf(n.Try(command...)), fmt.Sprint("exit status ", status), says, "→")
 		n.Run("sh", "-c", "! ls -d /var/lib/rove || exit; ! ls -d /etc/rove")
 	}
-	fails(2, "cluster-cidr 10.42.0.0/16 overlaps this host's network 10.42.7.0/24", "rove", "server")
-	n.Move("10.1.0.10")
-	fails(1, "needs root", stage.AsNobody("rove", "server")...)
-	fails(1, "nft is not on the PATH", "PATH=/run/lab/bin", "rove", "server")
-	fails(1, "lacks the cgroup controllers", "unshare", "--mount", "sh", "-c", "mount -t tmpfs none /sys/fs/cgroup && rove server")
-	fails(2, "the nearest is node-name", "rove", "server", "--node-nam", "x")
-	fails(2, "an agent needs a server", "rove", "agent")
-	n.Plug("eth1", "second", "10.2.0.10/24")
-	fails(2, "node-iface is eth1", "rove", "server", "--node-ip", "10.1.0.10", "--node-iface", "eth1")
-	squatter := n.Host.Start("probe", "serve", ":10250")
-	n.Eventually("the port to be taken", func() error { return errorOf(n.Fetch("http://127.0.0.1:10250")) })
-	fails(1, "port 10250", "rove", "server")
-	squatter.End(syscall.SIGTERM)
 
-	n.Start("server").Ready()
-	n.Plug("eth2", "third", "10.43.9.10/24")
-	n.Reports(health.RangeOverlap, "service-cidr 10.43.0.0/16 overlaps")
-	n.Stop()
-	n.Start().Ready().Reports(health.RangeOverlap, "10.43.9.0/24")
+	step(l, "a refused start writes nothing", func(*testing.T) {
+		fails(2, "cluster-cidr 10.42.0.0/16 overlaps this host's network 10.42.7.0/24", "rove", "server")
+		n.Move("10.1.0.10")
+		fails(1, "needs root", stage.AsNobody("rove", "server")...)
+		fails(1, "nft is not on the PATH", "PATH=/run/lab/bin", "rove", "server")
+		fails(1, "lacks the cgroup controllers", "unshare", "--mount", "sh", "-c", "mount -t tmpfs none /sys/fs/cgroup && rove server")
+		fails(2, "the nearest is node-name", "rove", "server", "--node-nam", "x")
+		fails(2, "an agent needs a server", "rove", "agent")
+		n.Plug("eth1", "second", "10.2.0.10/24")
+		fails(2, "node-iface is eth1", "rove", "server", "--node-ip", "10.1.0.10", "--node-iface", "eth1")
+		squatter := n.Host.Start("probe", "serve", ":10250")
+		n.Eventually("the port to be taken", func() error { return errorOf(n.Fetch("http://127.0.0.1:10250")) })
+		fails(1, "port 10250", "rove", "server")
+		squatter.End(syscall.SIGTERM)
+	})
+
+	step(l, "a later overlap is only reported", func(*testing.T) {
+		n.Start("server").Ready()
+		n.Plug("eth2", "third", "10.43.9.10/24")
+		n.Reports(health.RangeOverlap, "service-cidr 10.43.0.0/16 overlaps")
+		n.Stop()
+		n.Start().Ready().Reports(health.RangeOverlap, "10.43.9.0/24")
+	})
 }
 
 func TestControlPlaneWithoutRoot(t *testing.T) {

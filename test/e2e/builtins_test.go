@@ -25,31 +25,35 @@ func TestBuiltins(t *testing.T) {
 	client := stage.NewNode(l, "client", "10.1.0.99")
 	server.Apply(autoscaledYAML) // first, since it has the longest to wait
 
-	checkPolicy(t, app)
-	checkLoadBalancers(app, client)
-	checkCustomDNS(app)
-	checkManifests(t, server)
+	step(l, "NetworkPolicy", func(t *testing.T) { checkPolicy(t, app) })
+	step(l, "LoadBalancers", func(*testing.T) { checkLoadBalancers(app, client) })
+	step(l, "custom DNS", func(*testing.T) { checkCustomDNS(app) })
+	step(l, "manifests", func(t *testing.T) { checkManifests(t, server) })
 
-	top := func(what string) func() (string, error) {
-		return func() (string, error) { return server.Try("rove", "kubectl", "top", what) }
-	}
-	server.Eventually("pods' metrics", says(app.Pod(agent), top("pods")))
-	server.Eventually("nodes' metrics", func() error {
-		table, err := top("nodes")()
-		if err == nil && (strings.Contains(table, "unknown") || strings.Count(table, "Mi") != 2) {
-			return fmt.Errorf("%s", table)
+	step(l, "metrics and autoscaling", func(*testing.T) {
+		top := func(what string) func() (string, error) {
+			return func() (string, error) { return server.Try("rove", "kubectl", "top", what) }
 		}
-		return err
+		server.Eventually("pods' metrics", says(app.Pod(agent), top("pods")))
+		server.Eventually("nodes' metrics", func() error {
+			table, err := top("nodes")()
+			if err == nil && (strings.Contains(table, "unknown") || strings.Count(table, "Mi") != 2) {
+				return fmt.Errorf("%s", table)
+			}
+			return err
+		})
+		server.Eventually("the autoscaler", says("[2]", listed(server, "deployment", "busy", "-o", "jsonpath={.spec.replicas}")))
+		server.Kubectl("delete", "deployment", "busy")
 	})
-	server.Eventually("the autoscaler", says("[2]", listed(server, "deployment", "busy", "-o", "jsonpath={.spec.replicas}")))
-	server.Kubectl("delete", "deployment", "busy")
 
-	for _, n := range app.Nodes {
-		has(t, server.Kubectl("get", "--raw", "/api/v1/nodes/"+n.Name+"/proxy/stats/summary"), `"nodeName": "`+n.Name)
-	}
-	same(t, "the host's own names", server.Read("/etc/hosts"), debianHosts)
+	step(l, "the proxy to nodes", func(t *testing.T) {
+		for _, n := range app.Nodes {
+			has(t, server.Kubectl("get", "--raw", "/api/v1/nodes/"+n.Name+"/proxy/stats/summary"), `"nodeName": "`+n.Name)
+		}
+		same(t, "the host's own names", server.Read("/etc/hosts"), debianHosts)
+	})
 
-	checkAddons(t, app)
+	step(l, "add-ons are disabled and enabled", func(t *testing.T) { checkAddons(t, app) })
 }
 
 const autoscaledYAML = `

@@ -126,26 +126,30 @@ func TestFullDisk(t *testing.T) {
 	verify, containers := stage.KeepWriting(n), stage.Steady(app.Nodes)
 	n.Eventually("a write", stage.Writes(n.API()))
 
-	// etcd frees what it had set aside as it fails, so the disk is filled again and again.
-	fill := func() {
-		refused(t, errorOf(n.Try("dd", "if=/dev/zero", "of="+stage.DataDir+"/filler", "oflag=append", "conv=notrunc", "bs=1M", "count=700")), "No space left")
-	}
-	large := &core.ConfigMap{ObjectMeta: meta.ObjectMeta{GenerateName: "large-"}, BinaryData: map[string][]byte{"it": make([]byte, 900<<10)}}
-	n.Eventually("etcd to fail for lack of room", says("if the disk is full, make room", func() (string, error) {
+	step(l, "the disk fills", func(t *testing.T) {
+		// etcd frees what it had set aside as it fails, so the disk is filled again and again.
+		fill := func() {
+			refused(t, errorOf(n.Try("dd", "if=/dev/zero", "of="+stage.DataDir+"/filler", "oflag=append", "conv=notrunc", "bs=1M", "count=700")), "No space left")
+		}
+		large := &core.ConfigMap{ObjectMeta: meta.ObjectMeta{GenerateName: "large-"}, BinaryData: map[string][]byte{"it": make([]byte, 900<<10)}}
+		n.Eventually("etcd to fail for lack of room", says("if the disk is full, make room", func() (string, error) {
+			fill()
+			_, _ = n.API().CoreV1().ConfigMaps("kube-public").Create(context.Background(), large, meta.CreateOptions{})
+			status, err := n.Status()
+			return fmt.Sprint(status.Conditions), err
+		}))
 		fill()
-		_, _ = n.API().CoreV1().ConfigMaps("kube-public").Create(context.Background(), large, meta.CreateOptions{})
-		status, err := n.Status()
-		return fmt.Sprint(status.Conditions), err
-	}))
-	fill()
-	has(t, fmt.Sprint(n.Try("rove", "doctor")), string(doctor.DiskFull))
-	_, _ = n.Try("rove", "certificate", "rotate") // however far that gets, no certificate may be lost
-	n.Run("rove", "certificate", "check")
-	n.Move("10.1.0.11")
+		has(t, fmt.Sprint(n.Try("rove", "doctor")), string(doctor.DiskFull))
+		_, _ = n.Try("rove", "certificate", "rotate") // however far that gets, no certificate may be lost
+		n.Run("rove", "certificate", "check")
+		n.Move("10.1.0.11")
+	})
 
-	n.Run("rm", stage.DataDir+"/filler")
-	n.Ready()
-	app.Recover(n)
-	containers()
-	t.Logf("all %d acknowledged writes are there", verify(n))
+	step(l, "room is made", func(t *testing.T) {
+		n.Run("rm", stage.DataDir+"/filler")
+		n.Ready()
+		app.Recover(n)
+		containers()
+		t.Logf("all %d acknowledged writes are there", verify(n))
+	})
 }

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -41,18 +40,6 @@ func allReady(servers []*stage.Node) {
 		s.Ready()
 	}
 	servers[0].Voters(serverNames...)
-}
-
-// statusSays waits until a node is ready, and its status holds all the parts at once.
-func statusSays(n *stage.Node, parts ...string) {
-	n.Helper()
-	n.Eventually(fmt.Sprintf("%s's status to say %q", n.Name, parts), func() error {
-		text, err := n.Try("rove", "status")
-		if err == nil && slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
-			return errors.New(text)
-		}
-		return err
-	})
 }
 
 // sameMembers notes etcd's members. The function that it returns waits until each server sees just those again.
@@ -132,28 +119,31 @@ func TestThreeServersBehindHAProxy(t *testing.T) {
 		s.Start("server", "--server", "https://api.lab.test:6443", "--token", servers[0].Token())
 	}
 	allReady(servers)
-	statusSays(servers[1], "led by s", "tolerates 1 failure", "voter, leader")
+	l.Eventually("s2's status", says("led by s", outputOf(servers[1], "rove", "status"), "tolerates 1 failure", "voter, leader"))
 
 	client.Write("/var/tmp/kubeconfig", strings.ReplaceAll(servers[0].Read(stage.Kubeconfig), "127.0.0.1", "api.lab.test"))
 	everyCallWorks := func() {
 		for range 12 {
-			has(t, client.Run("kubectl", "--kubeconfig", "/var/tmp/kubeconfig", "get", "nodes"), serverNames...)
+			has(l, client.Run("kubectl", "--kubeconfig", "/var/tmp/kubeconfig", "get", "nodes"), serverNames...)
 		}
 	}
 	everyCallWorks()
 	unchanged := sameMembers(servers)
-	servers[1].Stop()
-	servers[1].Crash()
-	everyCallWorks()
-	statusSays(servers[0], "not highly available", "voter, unreachable")
-	servers[1].PowerOn("lan", "10.1.0.112")
-	d.publish(".backend.test", servers...)
-	everyCallWorks()
-	unchanged()
-	// Its vote counts: with another server gone, there is no quorum without it.
-	servers[0].Freeze()
-	l.Eventually("a write", stage.Writes(servers[1].API()))
-	servers[0].Thaw()
+
+	step(l, "a server comes back at another address", func(*testing.T) {
+		servers[1].Stop()
+		servers[1].Crash()
+		everyCallWorks()
+		l.Eventually("s1's status", says("not highly available", outputOf(servers[0], "rove", "status"), "voter, unreachable"))
+		servers[1].PowerOn("lan", "10.1.0.112")
+		d.publish(".backend.test", servers...)
+		everyCallWorks()
+		unchanged()
+		// Its vote counts: with another server gone, there is no quorum without it.
+		servers[0].Freeze()
+		l.Eventually("a write", stage.Writes(servers[1].API()))
+		servers[0].Thaw()
+	})
 
 	// From here on, every server moves to a subnet of its own, and one way to find each other is left each time.
 	agent := stage.NewNode(l, "agent", "10.1.0.20")
@@ -161,24 +151,31 @@ func TestThreeServersBehindHAProxy(t *testing.T) {
 	agent.Start("agent", "--server", "api.lab.test", "--token", servers[0].Token()).Ready()
 	app := stage.Deploy(append(slices.Clone(servers), agent)...)
 	steady, verify := stage.Steady(app.Nodes, "etcd", "kube-apiserver"), stage.KeepWriting(servers...)
-	heals := func(thread string) {
-		t.Logf("through %s: %+v", thread, app.Recover(servers...))
+	heals := func() {
+		l.Logf("%+v", app.Recover(servers...))
 		unchanged()
 		steady()
 	}
 
-	stage.Moves{servers[0]: "10.2.0.11", servers[1]: "10.3.0.12", servers[2]: "10.4.0.13", agent: "10.5.0.20"}.Running()
-	d.publish(".backend.test", servers...)
-	heals("the load balancer")
+	step(l, "found through the load balancer", func(*testing.T) {
+		stage.Moves{servers[0]: "10.2.0.11", servers[1]: "10.3.0.12", servers[2]: "10.4.0.13", agent: "10.5.0.20"}.Running()
+		d.publish(".backend.test", servers...)
+		heals()
+	})
 
-	haproxy.End(syscall.SIGKILL)
-	stage.Moves{servers[0]: "10.6.0.11", servers[1]: "10.7.0.12", servers[2]: "10.8.0.13", agent: "10.9.0.20"}.Running()
-	d.publish("", servers...)
-	heals("DNS names")
+	step(l, "found through DNS names", func(*testing.T) {
+		haproxy.End(syscall.SIGKILL)
+		stage.Moves{servers[0]: "10.6.0.11", servers[1]: "10.7.0.12", servers[2]: "10.8.0.13", agent: "10.9.0.20"}.Running()
+		d.publish("", servers...)
+		heals()
+	})
 
-	d.dnsmasq.End(syscall.SIGKILL)
-	stage.Moves{servers[0]: "10.2.0.21", servers[1]: "10.3.0.22", servers[2]: "10.4.0.23"}.Running()
-	heals("an agent that stayed put")
+	step(l, "found through an agent that stayed put", func(*testing.T) {
+		d.dnsmasq.End(syscall.SIGKILL)
+		stage.Moves{servers[0]: "10.2.0.21", servers[1]: "10.3.0.22", servers[2]: "10.4.0.23"}.Running()
+		heals()
+	})
+
 	t.Logf("%d acknowledged writes are all there", verify(servers[0]))
 }
 
@@ -204,40 +201,51 @@ func leaderOf(servers []*stage.Node) *stage.Node {
 }
 
 func TestEverythingMoves(t *testing.T) {
-	app, servers := fourNodes(lab.New(t))
+	l := lab.New(t)
+	app, servers := fourNodes(l)
 	agent := app.Nodes[3]
 	unchanged, steady, verify := sameMembers(servers), stage.Steady(app.Nodes, "etcd", "kube-apiserver"), stage.KeepWriting(servers...)
 
-	for _, plan := range []func() stage.Moves{
-		func() stage.Moves { return renumbered(app.Nodes, "10.1.0.30") },
-		func() stage.Moves {
-			return stage.Moves{servers[0]: "10.2.0.11", servers[1]: "10.2.0.12", servers[2]: "10.2.0.13", agent: "10.2.0.20"}
-		},
-	} {
-		plan().Running()
-		t.Logf("%+v", app.Recover(servers...))
+	heals := func() {
+		l.Logf("%+v", app.Recover(servers...))
 		unchanged()
 		steady()
 	}
 
-	stage.Moves{servers[0]: "10.1.0.43", servers[1]: "10.1.0.41", servers[2]: "10.1.0.42", agent: "10.1.0.11"}.SwitchedOff()
-	app.Await()
-	app.Recover(servers...)
-	unchanged()
-	t.Logf("%d acknowledged writes are all there", verify(servers[0]))
+	step(l, "to each other's addresses", func(*testing.T) {
+		renumbered(app.Nodes, "10.1.0.30").Running()
+		heals()
+	})
 
-	failsOver(t, app, servers)
+	step(l, "to another subnet", func(*testing.T) {
+		stage.Moves{servers[0]: "10.2.0.11", servers[1]: "10.2.0.12", servers[2]: "10.2.0.13", agent: "10.2.0.20"}.Running()
+		heals()
+	})
 
-	// After a power cut the agent is first, and the server that it joined through is gone for good.
-	for _, n := range app.Nodes {
-		n.Crash()
-	}
-	agent.PowerOn("lan", agent.Address).Reports(health.NoServer, "waiting for a server")
-	for _, s := range servers[1:] {
-		s.PowerOn("lan", s.Address)
-	}
-	agent.Ready()
-	(&stage.App{Admin: servers[1].Ready(), Nodes: app.Nodes[1:]}).Await()
+	step(l, "while switched off", func(t *testing.T) {
+		stage.Moves{servers[0]: "10.1.0.43", servers[1]: "10.1.0.41", servers[2]: "10.1.0.42", agent: "10.1.0.11"}.SwitchedOff()
+		app.Await()
+		app.Recover(servers...)
+		unchanged()
+		t.Logf("%d acknowledged writes are all there", verify(servers[0]))
+	})
+
+	step(l, "each server fails", func(t *testing.T) {
+		failsOver(t, app, servers)
+	})
+
+	step(l, "the agent boots first", func(*testing.T) {
+		// After a power cut the agent is first, and the server that it joined through is gone for good.
+		for _, n := range app.Nodes {
+			n.Crash()
+		}
+		agent.PowerOn("lan", agent.Address).Reports(health.NoServer, "waiting for a server")
+		for _, s := range servers[1:] {
+			s.PowerOn("lan", s.Address)
+		}
+		agent.Ready()
+		(&stage.App{Admin: servers[1].Ready(), Nodes: app.Nodes[1:]}).Await()
+	})
 }
 
 // outage is a way for a server to fail, and to come back.

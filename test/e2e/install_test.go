@@ -36,32 +36,40 @@ func TestService(t *testing.T) {
 	same(t, "the saved settings' mode", n.Run("stat", "-c%a", "/etc/rove/config.yaml.d/zz-install.yaml"), "600")
 	has(t, n.Run("systemctl", "show", "rove"), "Type=notify", "KillMode=process", "Delegate=yes", "StatusText=Started", "SubState=running")
 
-	running := stage.Steady(app.Nodes, "/usr/local/bin/rove", "kubelet")
-	has(t, n.Run(install...), "installed with these settings already")
-	has(t, n.Run("rove", "install", "server"), "installed with these settings already")
-	n.Run("rove", "uninstall", "--yes", "--data-dir", "/var/tmp/other")
-	running()
+	step(l, "installing again changes nothing", func(t *testing.T) {
+		running := stage.Steady(app.Nodes, "/usr/local/bin/rove", "kubelet")
+		has(t, n.Run(install...), "installed with these settings already")
+		has(t, n.Run("rove", "install", "server"), "installed with these settings already")
+		n.Run("rove", "uninstall", "--yes", "--data-dir", "/var/tmp/other")
+		running()
+	})
 
-	containers := stage.Steady(app.Nodes)
-	n.Run("systemctl", "restart", "rove")
-	n.Ready()
-	app.Await()
-	containers()
+	step(l, "a restart keeps the containers", func(*testing.T) {
+		containers := stage.Steady(app.Nodes)
+		n.Run("systemctl", "restart", "rove")
+		n.Ready()
+		app.Await()
+		containers()
+	})
 
-	// An image is built with an agent's service, and both machines boot.
-	agent := underSystemd(l, "imaged", "10.1.0.20")
-	agent.Write("/etc/rove/token", n.Token())
-	agent.Run("rove", "install", "agent", "--no-start", "--server", "https://10.1.0.11:6443", "--token-file", "/etc/rove/token")
-	same(t, "agents that run", len(agent.PIDs("/usr/local/bin/rove")), 0)
-	agent.UnderSystemd()
-	n.UnderSystemd()
-	n.Connect("lan", "10.1.0.11").Ready()
-	agent.Connect("lan", "10.1.0.20").Ready()
-	app.Await()
+	step(l, "an image boots and joins", func(t *testing.T) {
+		// An image is built with an agent's service, and both machines boot.
+		agent := underSystemd(l, "imaged", "10.1.0.20")
+		agent.Write("/etc/rove/token", n.Token())
+		agent.Run("rove", "install", "agent", "--no-start", "--server", "https://10.1.0.11:6443", "--token-file", "/etc/rove/token")
+		same(t, "agents that run", len(agent.PIDs("/usr/local/bin/rove")), 0)
+		agent.UnderSystemd()
+		n.UnderSystemd()
+		n.Connect("lan", "10.1.0.11").Ready()
+		agent.Connect("lan", "10.1.0.20").Ready()
+		app.Await()
+	})
 
-	n.Run("rove", "uninstall", "--yes", "--purge")
-	same(t, "what is left", n.Run("sh", "-c", "ls -d /usr/local/bin/rove /etc/rove /var/lib/rove /etc/systemd/system/*/rove* /etc/systemd/system/rove* 2>/dev/null; true"), "")
-	same(t, "containers", len(n.PIDs("/probe", "serve"))+len(n.PIDs("/pause")), 0)
+	step(l, "uninstalling leaves nothing", func(t *testing.T) {
+		n.Run("rove", "uninstall", "--yes", "--purge")
+		same(t, "what is left", n.Run("sh", "-c", "ls -d /usr/local/bin/rove /etc/rove /var/lib/rove /etc/systemd/system/*/rove* /etc/systemd/system/rove* 2>/dev/null; true"), "")
+		same(t, "containers", len(n.PIDs("/probe", "serve"))+len(n.PIDs("/pause")), 0)
+	})
 }
 
 // traces lists what rove may change about a host's kernel.
@@ -82,7 +90,7 @@ func TestUninstall(t *testing.T) {
 		before[n] = traces(n)
 	}
 	asBefore := func(n *stage.Node) {
-		t.Helper()
+		l.Helper()
 		n.Eventually(n.Name+" to be as it was", func() error {
 			if now := traces(n); !slices.Equal(now, before[n]) {
 				return errors.New(cmp.Diff(before[n], now))
@@ -120,70 +128,83 @@ spec: {podSelector: {matchLabels: {guarded: "yes"}}, policyTypes: [Egress]}
 	agent.Eventually("the kubelet's sweep", func() error { return errorOf(agent.Try("test", "!", "-e", "/var/lib/kubelet/pods/swept")) })
 	same(t, "the file after the kubelet's sweep", agent.Read("/var/precious/file"), "precious")
 
-	steady := stage.Steady(app.Nodes, "kubelet")
-	has(t, agent.Run("rove", "uninstall", "--dry-run"), "Leave the cluster", "Stop the containers", "These stay", "/storage")
-	refused(t, errorOf(agent.Feed("no\n", "rove", "uninstall")), "nothing was uninstalled")
-	steady()
-	has(t, agent.Run("rove", "uninstall", "--yes"), "/var/lib/kubelet/mine stays")
-	asBefore(agent)
-	same(t, "the file behind the mounts, and the volume", agent.Run("sh", "-c", "cat /var/precious/file "+stage.DataDir+"/storage/*/file"), "preciouskept")
+	step(l, "a dry run and a refusal change nothing", func(t *testing.T) {
+		steady := stage.Steady(app.Nodes, "kubelet")
+		has(t, agent.Run("rove", "uninstall", "--dry-run"), "Leave the cluster", "Stop the containers", "These stay", "/storage")
+		refused(t, errorOf(agent.Feed("no\n", "rove", "uninstall")), "nothing was uninstalled")
+		steady()
+	})
 
-	gone(server, "node/agent")
+	step(l, "an agent", func(t *testing.T) {
+		has(t, agent.Run("rove", "uninstall", "--yes"), "/var/lib/kubelet/mine stays")
+		asBefore(agent)
+		same(t, "the file behind the mounts, and the volume", agent.Run("sh", "-c", "cat /var/precious/file "+stage.DataDir+"/storage/*/file"), "preciouskept")
+		gone(server, "node/agent")
+	})
 
-	// The same machine joins again, and then just vanishes.
-	agent.Start().Ready()
-	stage.Deploy(server, agent)
-	agent.Run("rove", "stop")
-	same(t, "rove's exit status", agent.Process.Wait(), 0)
-	agent.Run("rove", "stop", "--all")
-	same(t, "containers", len(agent.PIDs("/probe", "serve"))+len(agent.PIDs("/pause")), 0)
-	server.Until("to remove the absent agent", func(s adminapi.Status) bool { return len(s.Peers) == 1 })
+	step(l, "the agent joins again and vanishes", func(t *testing.T) {
+		agent.Start().Ready()
+		stage.Deploy(server, agent)
+		agent.Run("rove", "stop")
+		same(t, "rove's exit status", agent.Process.Wait(), 0)
+		agent.Run("rove", "stop", "--all")
+		same(t, "containers", len(agent.PIDs("/probe", "serve"))+len(agent.PIDs("/pause")), 0)
+		server.Until("to remove the absent agent", func(s adminapi.Status) bool { return len(s.Peers) == 1 })
+	})
 
-	second.Stop()
-	refused(t, errorOf(second.Try("rove", "uninstall", "--yes")), "may need this one", "--force")
-	second.Start().Ready().Run("rove", "uninstall", "--yes")
-	asBefore(second)
-	server.Voters("server")
-	gone(server, "node/second")
+	step(l, "a second server", func(t *testing.T) {
+		second.Stop()
+		refused(t, errorOf(second.Try("rove", "uninstall", "--yes")), "may need this one", "--force")
+		second.Start().Ready().Run("rove", "uninstall", "--yes")
+		asBefore(second)
+		server.Voters("server")
+		gone(server, "node/second")
+	})
 
-	server.Run("rove", "snapshot", "save")
-	server.Run("rove", "uninstall", "--yes")
-	asBefore(server)
-	has(t, server.Run("sh", "-c", "cd "+stage.DataDir+"; rove snapshot restore --yes --token-file server/token snapshots/*"), "The snapshot is whole")
+	step(l, "the last server", func(t *testing.T) {
+		server.Run("rove", "snapshot", "save")
+		server.Run("rove", "uninstall", "--yes")
+		asBefore(server)
+		has(t, server.Run("sh", "-c", "cd "+stage.DataDir+"; rove snapshot restore --yes --token-file server/token snapshots/*"), "The snapshot is whole")
+	})
 }
 
 func TestLongPackages(t *testing.T) {
 	l := lab.New(t)
 	checkout := filepath.Dir(lab.Bin())
 	works := func(n *stage.Node, binary string) {
-		t.Helper()
+		l.Helper()
 		// From here on the host has no rove but the installed one, and no checkout.
 		n.Run("sh", "-c", `umount /run/lab/bin && { ! test -e "$0" || mount -t tmpfs none "$0"; }`, checkout)
-		same(t, "the binary", n.Run("sh", "-c", "command -v rove"), binary)
+		same(l, "the binary", n.Run("sh", "-c", "command -v rove"), binary)
 		n.Run("rove", "install", "server")
 		runs(n.Ready(), "first", stage.Image, "")
-		same(t, "the running binary", len(n.PIDs(binary, "server")), 1)
+		same(l, "the running binary", len(n.PIDs(binary, "server")), 1)
 	}
 
-	n := underSystemd(l, "from-deb", "10.1.0.10")
-	// A host has its own /tmp and /var, so it is given copies of what the checkout holds.
-	l.Must(os.CopyFS(n.Disk("/var/tmp/dist"), os.DirFS(filepath.Join(checkout, "dist"))))
-	n.Run("sh", "-c", `cd /var/tmp/dist && sha256sum -c SHA256SUMS && mkdir -p /var/lib/dpkg && dpkg --force-depends -i rove_*_$(dpkg --print-architecture).deb`)
-	has(t, n.Read("/usr/share/doc/rove/THIRD-PARTY-LICENSES.txt"), "k8s.io/kubernetes v1.", "github.com/opencontainers/runc", "libseccomp2")
-	works(n, "/usr/bin/rove")
-	n.Crash()
+	step(l, "from a Debian package", func(t *testing.T) {
+		n := underSystemd(l, "from-deb", "10.1.0.10")
+		// A host has its own /tmp and /var, so it is given copies of what the checkout holds.
+		l.Must(os.CopyFS(n.Disk("/var/tmp/dist"), os.DirFS(filepath.Join(checkout, "dist"))))
+		n.Run("sh", "-c", `cd /var/tmp/dist && sha256sum -c SHA256SUMS && mkdir -p /var/lib/dpkg && dpkg --force-depends -i rove_*_$(dpkg --print-architecture).deb`)
+		has(t, n.Read("/usr/share/doc/rove/THIRD-PARTY-LICENSES.txt"), "k8s.io/kubernetes v1.", "github.com/opencontainers/runc", "libseccomp2")
+		works(n, "/usr/bin/rove")
+		n.Crash()
+	})
 
-	// The host has no network, so it builds from this machine's caches.
-	caches, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE").Output()
-	l.Must(err)
-	cache, modules, _ := strings.Cut(strings.TrimSpace(string(caches)), "\n")
-	n = underSystemd(l, "from-clone", "10.1.0.20")
-	l.Must(os.CopyFS(n.Disk("/var/tmp/rove.git"), os.DirFS(filepath.Join(checkout, ".git"))))
-	build := n.Host.Start("PATH="+os.Getenv("PATH"), "GOCACHE="+cache, "GOMODCACHE="+modules, "GOPROXY=off", "sh", "-c",
-		`git clone -q file:///var/tmp/rove.git /var/tmp/clone && make -C /var/tmp/clone install && rm -r /var/tmp/clone /var/tmp/rove.git`)
-	for deadline := time.Now().Add(30 * time.Minute); !build.Exited() && time.Now().Before(deadline); {
-		time.Sleep(time.Second)
-	}
-	same(t, "the status of make install, which said "+build.Output(), build.Wait(), 0)
-	works(n, "/usr/local/bin/rove")
+	step(l, "from a clone", func(t *testing.T) {
+		// The host has no network, so it builds from this machine's caches.
+		caches, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE").Output()
+		l.Must(err)
+		cache, modules, _ := strings.Cut(strings.TrimSpace(string(caches)), "\n")
+		n := underSystemd(l, "from-clone", "10.1.0.20")
+		l.Must(os.CopyFS(n.Disk("/var/tmp/rove.git"), os.DirFS(filepath.Join(checkout, ".git"))))
+		build := n.Host.Start("PATH="+os.Getenv("PATH"), "GOCACHE="+cache, "GOMODCACHE="+modules, "GOPROXY=off", "sh", "-c",
+			`git clone -q file:///var/tmp/rove.git /var/tmp/clone && make -C /var/tmp/clone install && rm -r /var/tmp/clone /var/tmp/rove.git`)
+		for deadline := time.Now().Add(30 * time.Minute); !build.Exited() && time.Now().Before(deadline); {
+			time.Sleep(time.Second)
+		}
+		same(t, "the status of make install, which said "+build.Output(), build.Wait(), 0)
+		works(n, "/usr/local/bin/rove")
+	})
 }

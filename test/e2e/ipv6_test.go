@@ -83,7 +83,7 @@ func TestDualStack(t *testing.T) {
 	same(t, "families of the pod and the Service", len(app.URLs(agent))+len(services), 4)
 
 	works := func() {
-		t.Helper()
+		l.Helper()
 		for _, n := range app.Nodes {
 			own := router.address(n)
 			n.Eventually("the Node's addresses", says(n.Address+" "+own+" "+n.Name, func() (string, error) {
@@ -95,15 +95,21 @@ func TestDualStack(t *testing.T) {
 			for _, address := range services {
 				reachesAll(app, n, "http://"+net.JoinHostPort(address, "80"))
 			}
-			has(t, n.Run("ip", "-6", "route", "show", "default"), "proto ra")
+			has(l, n.Run("ip", "-6", "route", "show", "default"), "proto ra")
 		}
 		app.Recover(server)
 	}
-	works()
-	steady := stage.Steady(app.Nodes, "etcd", "kube-apiserver")
-	router.renumber("2001:db8:2::")
-	works()
-	steady()
+
+	step(l, "both families work", func(*testing.T) {
+		works()
+	})
+
+	step(l, "the router changes its prefix", func(*testing.T) {
+		steady := stage.Steady(app.Nodes, "etcd", "kube-apiserver")
+		router.renumber("2001:db8:2::")
+		works()
+		steady()
+	})
 }
 
 func TestIPv6Only(t *testing.T) {
@@ -122,13 +128,18 @@ func TestIPv6Only(t *testing.T) {
 	server.Start("server", "--node-ip", server.Address).Fails(2, "node-ip has no IPv4 address", "give cluster-cidr")
 	server.Start("server", "--cluster-cidr", "fd00:42::/56", "--service-cidr", "fd00:43::/112")
 	app := stage.Deploy(server.Ready(), agent.Join("agent", server).Ready())
-	has(t, app.URLs(agent)[0], "[fd00:42:0:1::")
-	reachesAll(app, agent, "http://web")
 
-	steady := stage.Steady(app.Nodes, "etcd", "kube-apiserver")
-	renumber("2001:db8:2::")
-	t.Logf("both moved: %+v", app.Recover(server))
-	steady()
+	step(l, "pods and Services", func(t *testing.T) {
+		has(t, app.URLs(agent)[0], "[fd00:42:0:1::")
+		reachesAll(app, agent, "http://web")
+	})
+
+	step(l, "both nodes move", func(t *testing.T) {
+		steady := stage.Steady(app.Nodes, "etcd", "kube-apiserver")
+		renumber("2001:db8:2::")
+		t.Logf("both moved: %+v", app.Recover(server))
+		steady()
+	})
 }
 
 func TestHostGW(t *testing.T) {
@@ -137,11 +148,19 @@ func TestHostGW(t *testing.T) {
 	server := stage.NewNode(l, "server", "10.1.0.10").Start("server", "--flannel-backend", "host-gw")
 	agent := stage.NewNode(l, "agent", "10.1.0.20").Join("agent", server)
 	app := stage.Deploy(server.Ready(), agent.Ready())
-	has(t, server.Run("ip", "route"), "10.42.1.0/24 via 10.1.0.20")
-	refused(t, errorOf(server.Try("ip", "link", "show", "rove.vxlan")), "does not exist")
 
-	stage.Moves{server: "10.1.0.11", agent: "10.1.0.21"}.Running()
-	app.Recover(server)
-	stage.Moves{agent: "10.2.0.20"}.Running()
-	server.Reports(health.NoRoute, "agent has no IPv4 address on a LAN of this host's")
+	step(l, "routes replace VXLAN", func(t *testing.T) {
+		has(t, server.Run("ip", "route"), "10.42.1.0/24 via 10.1.0.20")
+		refused(t, errorOf(server.Try("ip", "link", "show", "rove.vxlan")), "does not exist")
+	})
+
+	step(l, "a move on the LAN", func(*testing.T) {
+		stage.Moves{server: "10.1.0.11", agent: "10.1.0.21"}.Running()
+		app.Recover(server)
+	})
+
+	step(l, "a move off the LAN", func(*testing.T) {
+		stage.Moves{agent: "10.2.0.20"}.Running()
+		server.Reports(health.NoRoute, "agent has no IPv4 address on a LAN of this host's")
+	})
 }

@@ -78,38 +78,45 @@ func TestAnyOrder(t *testing.T) {
 	asked := proxy.Start("probe", "proxy", ":3128")
 	server.Env = []string{"HTTP_PROXY=http://10.1.0.66:3128", "HTTPS_PROXY=http://10.1.0.66:3128"}
 	agent.Env = server.Env
+	var app *stage.App
 
-	agent.Start("agent", "--server", "https://10.1.0.10:6443", "--token-file", "/etc/token",
-		"--node-label", "zone=shed", "--node-taint", "edge=yes:NoSchedule", "--node-external-ip", "203.0.113.7")
-	agent.Reports(health.Joining, "/etc/token")
-	agent.Write("/etc/token", secret+"\r\n")
-	agent.Reports(health.Joining, "waiting for a server; 10.1.0.10:6443")
-	server.Start("server", "--token", secret).Ready()
-	app := stage.Deploy(server, agent.Ready())
-	has(t, server.Kubectl("describe", "node", "agent"), "zone=shed", "edge=yes:NoSchedule", "203.0.113.7")
+	step(l, "the agent starts before its token and its server", func(t *testing.T) {
+		agent.Start("agent", "--server", "https://10.1.0.10:6443", "--token-file", "/etc/token",
+			"--node-label", "zone=shed", "--node-taint", "edge=yes:NoSchedule", "--node-external-ip", "203.0.113.7")
+		agent.Reports(health.Joining, "/etc/token")
+		agent.Write("/etc/token", secret+"\r\n")
+		agent.Reports(health.Joining, "waiting for a server; 10.1.0.10:6443")
+		server.Start("server", "--token", secret).Ready()
+		app = stage.Deploy(server, agent.Ready())
+		has(t, server.Kubectl("describe", "node", "agent"), "zone=shed", "edge=yes:NoSchedule", "203.0.113.7")
+	})
 
-	same(t, "what cluster traffic asked of the proxy", asked.Output(), "")
-	refused(t, errorOf(agent.Try("rove", "crictl", "pull", "registry.lab.test/absent")), "absent")
-	has(t, asked.Output(), "CONNECT registry.lab.test:443")
+	step(l, "only pulls use the proxy", func(t *testing.T) {
+		same(t, "what cluster traffic asked of the proxy", asked.Output(), "")
+		refused(t, errorOf(agent.Try("rove", "crictl", "pull", "registry.lab.test/absent")), "absent")
+		has(t, asked.Output(), "CONNECT registry.lab.test:443")
+	})
 
-	kubeconfigs := func() string {
-		return agent.Read(stage.DataDir+"/agent/kubelet.kubeconfig") + agent.Read(stage.DataDir+"/agent/network.kubeconfig")
-	}
-	before := kubeconfigs()
-	has(t, before, "server: https://127.0.0.1:6444")
-	agent.Run("rm", "/etc/token")
-	server.Crash()
-	agent.Crash()
-	agent.Boot()
-	agent.Run("hostname", "renamed")
-	agent.Connect("lan", agent.Address).Start().Reports(health.NoServer, "server, last seen at 10.1.0.10")
-	same(t, "kubeconfigs while waiting", kubeconfigs(), before)
+	step(l, "the agent boots first after a power cut", func(t *testing.T) {
+		kubeconfigs := func() string {
+			return agent.Read(stage.DataDir+"/agent/kubelet.kubeconfig") + agent.Read(stage.DataDir+"/agent/network.kubeconfig")
+		}
+		before := kubeconfigs()
+		has(t, before, "server: https://127.0.0.1:6444")
+		agent.Run("rm", "/etc/token")
+		server.Crash()
+		agent.Crash()
+		agent.Boot()
+		agent.Run("hostname", "renamed")
+		agent.Connect("lan", agent.Address).Start().Reports(health.NoServer, "server, last seen at 10.1.0.10")
+		same(t, "kubeconfigs while waiting", kubeconfigs(), before)
 
-	server.PowerOn("lan", server.Address).Ready()
-	agent.Ready()
-	app.Await()
-	same(t, "kubeconfigs afterwards", kubeconfigs(), before)
-	same(t, "Nodes", server.Kubectl("get", "nodes", "-o", "name"), "node/agent\nnode/server")
+		server.PowerOn("lan", server.Address).Ready()
+		agent.Ready()
+		app.Await()
+		same(t, "kubeconfigs afterwards", kubeconfigs(), before)
+		same(t, "Nodes", server.Kubectl("get", "nodes", "-o", "name"), "node/agent\nnode/server")
+	})
 }
 
 func TestAgentBehindNAT(t *testing.T) {
@@ -162,62 +169,72 @@ func TestRefusals(t *testing.T) {
 	before, foreignBefore := rosterOf(server), rosterOf(foreign)
 	late := stage.NewNode(l, "late", "10.1.0.30")
 	agentToken := strings.TrimSpace(server.Read(stage.DataDir + "/server/agent-token"))
-	for _, c := range []struct {
-		role, token string
-		more        []string
-		status      int
-		says        string
-	}{
-		{"agent", "not-the-secret-of-this-cluster", nil, 1, "the token is wrong"},
-		{"agent", deleted.Token, nil, 1, "the token is wrong"},
-		{"agent", agentToken[:40], nil, 2, "the token is cut short"},
-		{"agent", agentToken[:len(agentToken)-3], nil, 2, "the token is cut short"},
-		{"agent", expiring.Token, nil, 1, "the token expired at"},
-		{"server", agentToken, nil, 1, "admits agents only"},
-		{"agent", foreign.Token(), nil, 1, "a server of another cluster"},
-		{"agent", agentToken, []string{"--node-name", "agent"}, 1, "the name agent is taken"},
-		{"agent", agentToken, nil, 1, "no pod range is left"},
-		{"server", secret, []string{"--cluster-domain", "mine.test"}, 1, "cluster-domain is mine.test here, but cluster.local in the cluster"},
-	} {
-		late.Start(append([]string{c.role, "--server", server.Address, "--token", c.token}, c.more...)...).Fails(c.status, c.says, "→")
-		late.Run("sh", "-c", "! test -e /var/lib/rove/node/membership.json && ! test -e /var/lib/rove/bin && ! ip link show rove0")
-	}
 
-	clone := stage.NewNode(l, "clone", "10.1.0.40")
-	cloneDisk(agent, clone)
-	steady := stage.Steady([]*stage.Node{agent}, "kubelet")
-	clone.Start(agent.Args...).Fails(1, "this disk is a clone of agent, which is running at 10.1.0.20", "rove reset --identity")
-	cloneDisk(server, clone)
-	clone.Run("ip", "address", "flush", "dev", "eth0") // its lease comes late
-	clone.Start(server.Args...).Until("to start with no network", func(s adminapi.Status) bool { return s.Address.Interface == "lo" })
-	clone.Move(clone.Address)
-	clone.Fails(1, "this disk is a clone of server")
-	steady()
+	step(l, "joins that are refused", func(*testing.T) {
+		for _, c := range []struct {
+			role, token string
+			more        []string
+			status      int
+			says        string
+		}{
+			{"agent", "not-the-secret-of-this-cluster", nil, 1, "the token is wrong"},
+			{"agent", deleted.Token, nil, 1, "the token is wrong"},
+			{"agent", agentToken[:40], nil, 2, "the token is cut short"},
+			{"agent", agentToken[:len(agentToken)-3], nil, 2, "the token is cut short"},
+			{"agent", expiring.Token, nil, 1, "the token expired at"},
+			{"server", agentToken, nil, 1, "admits agents only"},
+			{"agent", foreign.Token(), nil, 1, "a server of another cluster"},
+			{"agent", agentToken, []string{"--node-name", "agent"}, 1, "the name agent is taken"},
+			{"agent", agentToken, nil, 1, "no pod range is left"},
+			{"server", secret, []string{"--cluster-domain", "mine.test"}, 1, "cluster-domain is mine.test here, but cluster.local in the cluster"},
+		} {
+			late.Start(append([]string{c.role, "--server", server.Address, "--token", c.token}, c.more...)...).Fails(c.status, c.says, "→")
+			late.Run("sh", "-c", "! test -e /var/lib/rove/node/membership.json && ! test -e /var/lib/rove/bin && ! ip link show rove0")
+		}
+	})
 
-	// The agent's disk, pointed at the other cluster, with only that one to be seen.
-	server.Patch("eth0", "")
-	agent.Stop()
-	own, joined := agent.Args, agent.Read(stage.DataDir+"/node/membership.json")
-	agent.Join("agent", foreign).Fails(1, "belongs to another cluster")
-	agent.Start("agent", "--server", foreign.Address, "--token", secret).Reports(health.OtherCluster, "is not this node's")
-	agent.Reports(health.NoServer, "")
-	agent.Stop()
-	same(t, "the agent's membership", agent.Read(stage.DataDir+"/node/membership.json"), joined)
+	step(l, "cloned disks", func(*testing.T) {
+		clone := stage.NewNode(l, "clone", "10.1.0.40")
+		cloneDisk(agent, clone)
+		steady := stage.Steady([]*stage.Node{agent}, "kubelet")
+		clone.Start(agent.Args...).Fails(1, "this disk is a clone of agent, which is running at 10.1.0.20", "rove reset --identity")
+		cloneDisk(server, clone)
+		clone.Run("ip", "address", "flush", "dev", "eth0") // its lease comes late
+		clone.Start(server.Args...).Until("to start with no network", func(s adminapi.Status) bool { return s.Address.Interface == "lo" })
+		clone.Move(clone.Address)
+		clone.Fails(1, "this disk is a clone of server")
+		steady()
+	})
 
-	// The two servers trade addresses.
-	foreign.Move("10.1.0.10")
-	server.MoveTo("lan", "10.1.0.11")
-	status := agent.Start(own...).Until("to find its own server", func(s adminapi.Status) bool { return s.Ready && s.Peers[0].Via.String() == server.Address })
-	same(t, "the agent's peers", len(status.Peers), 1)
-	same(t, "the roster", rosterOf(server), before)
-	same(t, "the other cluster's roster", rosterOf(foreign), foreignBefore)
-	foreign.Crash()
+	own := agent.Args
 
-	removalsFree(t, server, agent, late)
+	step(l, "another cluster", func(t *testing.T) {
+		// The agent's disk, pointed at the other cluster, with only that one to be seen.
+		server.Patch("eth0", "")
+		agent.Stop()
+		joined := agent.Read(stage.DataDir + "/node/membership.json")
+		agent.Join("agent", foreign).Fails(1, "belongs to another cluster")
+		agent.Start("agent", "--server", foreign.Address, "--token", secret).Reports(health.OtherCluster, "is not this node's")
+		agent.Reports(health.NoServer, "")
+		agent.Stop()
+		same(t, "the agent's membership", agent.Read(stage.DataDir+"/node/membership.json"), joined)
+	})
+
+	step(l, "the two servers trade addresses", func(t *testing.T) {
+		foreign.Move("10.1.0.10")
+		server.MoveTo("lan", "10.1.0.11")
+		status := agent.Start(own...).Until("to find its own server", func(s adminapi.Status) bool { return s.Ready && s.Peers[0].Via.String() == server.Address })
+		same(t, "the agent's peers", len(status.Peers), 1)
+		same(t, "the roster", rosterOf(server), before)
+		same(t, "the other cluster's roster", rosterOf(foreign), foreignBefore)
+		foreign.Crash()
+	})
+
+	step(l, "a removal frees the name and the range", func(*testing.T) { removalsFree(server, agent, late) })
+	step(l, "the last server cannot be removed", func(t *testing.T) { lastServerStays(t, server) })
 }
 
-func removalsFree(t *testing.T, server, agent, late *stage.Node) {
-	t.Helper()
+func removalsFree(server, agent, late *stage.Node) {
 	withCertificate := func(name string) func() (string, error) {
 		bundle := stage.DataDir + "/agent/" + name + "-client.pem"
 		return func() (string, error) {
@@ -241,8 +258,9 @@ func removalsFree(t *testing.T, server, agent, late *stage.Node) {
 	agent.Run("rove", "reset", "--identity")
 	agent.Join("agent", server).Ready()
 	stage.Deploy(server, agent)
+}
 
-	// The last server cannot go.
+func lastServerStays(t *testing.T, server *stage.Node) {
 	refused(t, errorOf(server.Try("rove", "node", "remove", "server")), "the last server")
 	server.Kubectl("delete", "node", "server")
 	server.Eventually("the server's Node to be made again", func() error {

@@ -87,38 +87,44 @@ func TestCopiedServerDisks(t *testing.T) {
 	silent := func(n *stage.Node) {
 		log, _ := os.ReadFile(n.Disk(stage.DataDir + "/logs/etcd.log"))
 		if strings.Contains(string(log), "peer became active") {
-			t.Fatalf("%s's etcd reached a peer", n.Name)
+			l.Fatalf("%s's etcd reached a peer", n.Name)
 		}
 	}
 	clone, backup := stage.NewNode(l, "clone", "10.1.0.40"), stage.NewNode(l, "backup", "")
 	cloneDisk(servers[2], clone)
 	cloneDisk(servers[2], backup)
 	unchanged() // frozen for the copies, it may have lost its links, and a clone would then look like a move
-	clone.Start(servers[2].Args...).Fails(1, "this disk is a clone of s3")
-	silent(clone)
-	unchanged()
 
-	// It restarts, and is then put back to before that.
-	servers[2].Stop()
-	servers[2].Start().Ready()
-	unchanged()
-	servers[2].Stop()
-	cloneDisk(backup, servers[2])
-	servers[2].Run("rm", stage.DataDir+"/logs/etcd.log")
-	servers[2].Start().Fails(1, "this disk of s3 was rolled back")
-	silent(servers[2])
-	servers[2].Start().Fails(1, "rolled back")
+	step(l, "a clone", func(*testing.T) {
+		clone.Start(servers[2].Args...).Fails(1, "this disk is a clone of s3")
+		silent(clone)
+		unchanged()
+	})
 
-	// Wiped, it takes its name back.
-	old := servers[0].Kubectl("get", "node", "s3", "-o", "jsonpath={.metadata.uid}")
-	servers[2].Run("rove", "reset", "--identity")
-	servers[2].Start()
-	allReady(servers)
-	if servers[0].Kubectl("get", "node", "s3", "-o", "jsonpath={.metadata.uid}") == old {
-		t.Fatal("the wiped server kept its old Node")
-	}
-	steady()
-	verify(servers[2])
+	step(l, "a disk that was rolled back", func(*testing.T) {
+		// It restarts, and is then put back to before that.
+		servers[2].Stop()
+		servers[2].Start().Ready()
+		unchanged()
+		servers[2].Stop()
+		cloneDisk(backup, servers[2])
+		servers[2].Run("rm", stage.DataDir+"/logs/etcd.log")
+		servers[2].Start().Fails(1, "this disk of s3 was rolled back")
+		silent(servers[2])
+		servers[2].Start().Fails(1, "rolled back")
+	})
+
+	step(l, "a wiped server takes its name back", func(t *testing.T) {
+		old := servers[0].Kubectl("get", "node", "s3", "-o", "jsonpath={.metadata.uid}")
+		servers[2].Run("rove", "reset", "--identity")
+		servers[2].Start()
+		allReady(servers)
+		if servers[0].Kubectl("get", "node", "s3", "-o", "jsonpath={.metadata.uid}") == old {
+			t.Fatal("the wiped server kept its old Node")
+		}
+		steady()
+		verify(servers[2])
+	})
 }
 
 func TestRemoveAndReset(t *testing.T) {
@@ -127,67 +133,80 @@ func TestRemoveAndReset(t *testing.T) {
 	s1, s2, s3 := servers[0], servers[1], servers[2]
 	s1.Start("server").Ready()
 
-	// A learner whose etcd cannot start does not hold up the next for long.
-	stuck := stage.NewNode(l, "stuck", "10.1.0.14").Join("server", s1, "--etcd-arg", "no-such-flag=1")
-	stuck.Reports(health.ComponentFailed, "no-such-flag")
-	s2.Join("server", s1).Ready()
-	s1.Run("rove", "node", "remove", "stuck")
-	stuck.Fails(1, "removed from the cluster")
+	step(l, "a learner that cannot start lets the next go ahead", func(*testing.T) {
+		stuck := stage.NewNode(l, "stuck", "10.1.0.14").Join("server", s1, "--etcd-arg", "no-such-flag=1")
+		stuck.Reports(health.ComponentFailed, "no-such-flag")
+		s2.Join("server", s1).Ready()
+		s1.Run("rove", "node", "remove", "stuck")
+		stuck.Fails(1, "removed from the cluster")
+	})
 
-	// A learner loses power before it has caught up. It comes back with its old data, after it was dropped.
-	steady := stage.Steady(servers[:2], "etcd")
-	_, err := s3.Feed(`table ip lab {
+	step(l, "a learner loses power", func(*testing.T) {
+		// A learner loses power before it has caught up. It comes back with its old data, after it was dropped.
+		steady := stage.Steady(servers[:2], "etcd")
+		_, err := s3.Feed(`table ip lab {
 	chain slow { type filter hook input priority 0; ip daddr 127.77.0.4 drop; }
 }`, "nft", "-f", "-")
-	l.Must(err)
-	s3.Join("server", s1)
-	l.Eventually("the learner's log", func() error { return errorOf(os.Stat(s3.Disk(stage.DataDir + "/server/etcd/member/wal"))) })
-	s3.Crash()
-	s1.Until("to drop the learner", func(s adminapi.Status) bool {
-		return s.Datastore != nil && s.Datastore.Members[2].State == datastore.Queued
+		l.Must(err)
+		s3.Join("server", s1)
+		l.Eventually("the learner's log", func() error { return errorOf(os.Stat(s3.Disk(stage.DataDir + "/server/etcd/member/wal"))) })
+		s3.Crash()
+		s1.Until("to drop the learner", func(s adminapi.Status) bool {
+			return s.Datastore != nil && s.Datastore.Members[2].State == datastore.Queued
+		})
+		s3.PowerOn("lan", s3.Address)
+		allReady(servers)
+		steady()
 	})
-	s3.PowerOn("lan", s3.Address)
-	allReady(servers)
-	steady()
 
-	s3.Crash()
-	s1.Until("to miss s3", func(s adminapi.Status) bool {
-		return s.Datastore != nil && s.Datastore.Quorum && s.Datastore.Tolerates == 0
+	step(l, "a removal that would lose quorum", func(t *testing.T) {
+		s3.Crash()
+		s1.Until("to miss s3", func(s adminapi.Status) bool {
+			return s.Datastore != nil && s.Datastore.Quorum && s.Datastore.Tolerates == 0
+		})
+		refused(t, errorOf(s1.Try("rove", "node", "remove", "s2")), "would lose quorum")
+		s3.PowerOn("lan", s3.Address)
+		allReady(servers)
 	})
-	refused(t, errorOf(s1.Try("rove", "node", "remove", "s2")), "would lose quorum")
-	s3.PowerOn("lan", s3.Address)
-	allReady(servers)
 
-	// The leader is removed.
 	gone := leaderOf(servers)
 	rest := without(servers, gone)
 	survivor, fenced := rest[0], rest[1]
-	survivor.Run("rove", "node", "remove", gone.Name)
-	gone.Fails(1, "removed from the cluster")
-	survivor.Voters(survivor.Name, fenced.Name)
+
+	step(l, "the leader is removed", func(*testing.T) {
+		survivor.Run("rove", "node", "remove", gone.Name)
+		gone.Fails(1, "removed from the cluster")
+		survivor.Voters(survivor.Name, fenced.Name)
+	})
+
 	agent := stage.NewNode(l, "agent", "10.1.0.20").Join("agent", fenced).Ready()
 
-	kept, err := stage.Write(survivor.PatientAPI())
-	l.Must(err)
-	before := revisionOf(survivor)
-	fenced.Crash()
-	survivor.Reports(health.Datastore, "etcd needs most of its servers")
-	refused(t, errorOf(survivor.Try("rove", "node", "remove", fenced.Name)), "--cluster-reset")
-	survivor.Stop()
-	for _, point := range []string{"reset/alone", "restore/half-loaded"} {
-		refused(t, errorOf(survivor.Try(failpoint.Variable+"="+point, "rove", "server", "--cluster-reset")), "killed")
-		survivor.Start().Fails(1, "not finished")
-	}
-	has(t, survivor.Run("rove", "server", "--cluster-reset"), "is now the only server")
-	survivor.Start().Ready().Voters(survivor.Name)
-	survivor.Kubectl("get", "configmap", kept)
-	if after := revisionOf(survivor); after < before+1e9 {
-		t.Fatalf("the revision went from %d to %d", before, after)
-	}
-	fenced.PowerOn("lan", fenced.Address).Fails(1, "removed from the cluster")
-	fenced.Run("rove", "reset", "--identity")
-	fenced.Join("server", survivor).Ready().Voters(survivor.Name, fenced.Name)
-	stage.Deploy(survivor, fenced, agent.Ready())
+	step(l, "a reset after quorum is lost", func(t *testing.T) {
+		kept, err := stage.Write(survivor.PatientAPI())
+		l.Must(err)
+		before := revisionOf(survivor)
+		fenced.Crash()
+		survivor.Reports(health.Datastore, "etcd needs most of its servers")
+		refused(t, errorOf(survivor.Try("rove", "node", "remove", fenced.Name)), "--cluster-reset")
+		survivor.Stop()
+		for _, point := range []string{"reset/alone", "restore/half-loaded"} {
+			refused(t, errorOf(survivor.Try(failpoint.Variable+"="+point, "rove", "server", "--cluster-reset")), "killed")
+			survivor.Start().Fails(1, "not finished")
+		}
+		has(t, survivor.Run("rove", "server", "--cluster-reset"), "is now the only server")
+		survivor.Start().Ready().Voters(survivor.Name)
+		survivor.Kubectl("get", "configmap", kept)
+		if after := revisionOf(survivor); after < before+1e9 {
+			t.Fatalf("the revision went from %d to %d", before, after)
+		}
+	})
+
+	step(l, "the other server joins again", func(*testing.T) {
+		fenced.PowerOn("lan", fenced.Address).Fails(1, "removed from the cluster")
+		fenced.Run("rove", "reset", "--identity")
+		fenced.Join("server", survivor).Ready().Voters(survivor.Name, fenced.Name)
+		stage.Deploy(survivor, fenced, agent.Ready())
+	})
 }
 
 func TestSpaceAlarm(t *testing.T) {
@@ -210,7 +229,8 @@ func TestSpaceAlarm(t *testing.T) {
 }
 
 func TestOnlyALoneServerHoldsNoLease(t *testing.T) {
-	servers := newServers(lab.New(t))
+	l := lab.New(t)
+	servers := newServers(l)
 	first, second := servers[0].Start("server", "--disable-agent").Ready(), servers[1]
 	elects := func(n *stage.Node, want bool) {
 		for _, program := range []string{"kube-controller-manager", "kube-scheduler"} {
@@ -219,33 +239,39 @@ func TestOnlyALoneServerHoldsNoLease(t *testing.T) {
 	}
 	elects(first, false)
 
-	// By the time that the second has its keys, nothing runs on the first without a lease.
-	unelected := append(first.PIDs("kube-controller-manager"), first.PIDs("kube-scheduler")...)
-	second.Join("server", first, "--disable-agent").Token()
-	for _, pid := range unelected {
-		refused(t, errorOf(os.Stat(first.Path(fmt.Sprint("/proc/", pid)))), "no such file")
-	}
-	elects(first, true)
-	elects(second.Ready(), true)
-
-	first.Voters("s1", "s2")
-	first.Run("rove", "node", "remove", "s2")
-	first.Stop()
-	elects(first.Start().Ready(), false)
-
-	// An outage of the API ends the controller manager, as a lost lease would.
-	manager, api := first.PIDs("kube-controller-manager")[0], first.PIDs("kube-apiserver")[0]
-	first.Signal(api, syscall.SIGSTOP)
-	first.Eventually("the controller manager to end", func() error {
-		if slices.Contains(first.PIDs("kube-controller-manager"), manager) {
-			return errors.New("it runs")
+	step(l, "a second server joins", func(t *testing.T) {
+		// By the time that the second has its keys, nothing runs on the first without a lease.
+		unelected := append(first.PIDs("kube-controller-manager"), first.PIDs("kube-scheduler")...)
+		second.Join("server", first, "--disable-agent").Token()
+		for _, pid := range unelected {
+			refused(t, errorOf(os.Stat(first.Path(fmt.Sprint("/proc/", pid)))), "no such file")
 		}
-		return nil
+		elects(first, true)
+		elects(second.Ready(), true)
 	})
-	first.Signal(api, syscall.SIGCONT)
-	first.Ready()
-	first.Kubectl("create", "namespace", "later")
-	first.Eventually("the controllers", func() error {
-		return errorOf(first.Try("rove", "kubectl", "-n", "later", "get", "serviceaccount", "default"))
+
+	step(l, "it is removed", func(*testing.T) {
+		first.Voters("s1", "s2")
+		first.Run("rove", "node", "remove", "s2")
+		first.Stop()
+		elects(first.Start().Ready(), false)
+	})
+
+	step(l, "the API hangs", func(*testing.T) {
+		// An outage of the API ends the controller manager, as a lost lease would.
+		manager, api := first.PIDs("kube-controller-manager")[0], first.PIDs("kube-apiserver")[0]
+		first.Signal(api, syscall.SIGSTOP)
+		first.Eventually("the controller manager to end", func() error {
+			if slices.Contains(first.PIDs("kube-controller-manager"), manager) {
+				return errors.New("it runs")
+			}
+			return nil
+		})
+		first.Signal(api, syscall.SIGCONT)
+		first.Ready()
+		first.Kubectl("create", "namespace", "later")
+		first.Eventually("the controllers", func() error {
+			return errorOf(first.Try("rove", "kubectl", "-n", "later", "get", "serviceaccount", "default"))
+		})
 	})
 }

@@ -30,36 +30,45 @@ func TestMoves(t *testing.T) {
 		{"the server, to another subnet", stage.Moves{server: "10.3.0.10"}},
 		{"both, to one other subnet", stage.Moves{server: "10.4.0.10", agent: "10.4.0.20"}},
 	} {
-		c.Running()
-		t.Logf("%s: %+v", c.name, app.Recover(server))
-		steady()
-	}
-	has(t, server.Kubectl("get", "events", "--field-selector", "reason=Moved"), "Node agent moved from 10.1.0.20 to 10.1.0.21")
-	has(t, agent.Read(stage.DataDir+"/logs/rove.log"), "msg=moved from=10.1.0.20 to=10.1.0.21")
-	server.Eventually("the API's certificate", says(server.Address, certified(server, "6443")))
-	agent.Eventually("the kubelet's certificate", says(agent.Address, certified(agent, "10250")))
-
-	// With nothing left to follow, a hint on either side is enough.
-	for _, c := range []struct {
-		stage.Moves
-		told, of *stage.Node
-	}{
-		{stage.Moves{server: "10.5.0.10", agent: "10.6.0.20"}, agent, server},
-		{stage.Moves{server: "10.7.0.10", agent: "10.8.0.20"}, server, agent},
-	} {
-		c.Running()
-		agent.Reports(health.NoServer, "rove peer hint")
-		server.Reports(health.PeerLost, "rove peer hint")
-		has(t, c.told.Run("rove", "peer", "hint", c.of.Address), "Found "+c.of.Name)
-		app.Recover()
-		steady()
+		step(l, c.name, func(t *testing.T) {
+			c.Running()
+			t.Logf("%+v", app.Recover(server))
+			steady()
+		})
 	}
 
-	for _, m := range []stage.Moves{{agent: "10.7.0.20"}, {server: "10.9.0.10"}, {server: "10.1.0.12", agent: "10.1.0.22"}} {
-		m.SwitchedOff()
-		app.Await()
-		app.Recover()
-	}
+	step(l, "Events, logs and certificates follow", func(t *testing.T) {
+		has(t, server.Kubectl("get", "events", "--field-selector", "reason=Moved"), "Node agent moved from 10.1.0.20 to 10.1.0.21")
+		has(t, agent.Read(stage.DataDir+"/logs/rove.log"), "msg=moved from=10.1.0.20 to=10.1.0.21")
+		server.Eventually("the API's certificate", says(server.Address, certified(server, "6443")))
+		agent.Eventually("the kubelet's certificate", says(agent.Address, certified(agent, "10250")))
+	})
+
+	step(l, "hints", func(t *testing.T) {
+		// With nothing left to follow, a hint on either side is enough.
+		for _, c := range []struct {
+			stage.Moves
+			told, of *stage.Node
+		}{
+			{stage.Moves{server: "10.5.0.10", agent: "10.6.0.20"}, agent, server},
+			{stage.Moves{server: "10.7.0.10", agent: "10.8.0.20"}, server, agent},
+		} {
+			c.Running()
+			agent.Reports(health.NoServer, "rove peer hint")
+			server.Reports(health.PeerLost, "rove peer hint")
+			has(t, c.told.Run("rove", "peer", "hint", c.of.Address), "Found "+c.of.Name)
+			app.Recover()
+			steady()
+		}
+	})
+
+	step(l, "while switched off", func(*testing.T) {
+		for _, m := range []stage.Moves{{agent: "10.7.0.20"}, {server: "10.9.0.10"}, {server: "10.1.0.12", agent: "10.1.0.22"}} {
+			m.SwitchedOff()
+			app.Await()
+			app.Recover()
+		}
+	})
 }
 
 func TestDHCP(t *testing.T) {
@@ -106,40 +115,47 @@ func TestNoiseAndFlapping(t *testing.T) {
 	server, agent := pair(l)
 	app := stage.Deploy(server, agent)
 
-	steady := stage.Steady(app.Nodes, children...)
-	for _, command := range []string{
-		"address add 10.1.0.99/24 dev eth0", "address add 172.30.0.5/16 dev eth0", "link add docker0 up type bridge", "address add 172.17.0.1/16 dev docker0",
-		"link add br7 up type bridge", "address add 10.0.0.1/24 dev br7",
-		"address del 10.1.0.99/24 dev eth0", "address del 172.30.0.5/16 dev eth0", "link del docker0", "link del br7",
-	} {
-		for i, n := range app.Nodes {
-			n.Run(append([]string{"ip"}, strings.Fields(strings.ReplaceAll(command, ".99/", fmt.Sprintf(".9%d/", i)))...)...)
+	step(l, "other addresses come and go", func(*testing.T) {
+		steady := stage.Steady(app.Nodes, children...)
+		for _, command := range []string{
+			"address add 10.1.0.99/24 dev eth0", "address add 172.30.0.5/16 dev eth0", "link add docker0 up type bridge", "address add 172.17.0.1/16 dev docker0",
+			"link add br7 up type bridge", "address add 10.0.0.1/24 dev br7",
+			"address del 10.1.0.99/24 dev eth0", "address del 172.30.0.5/16 dev eth0", "link del docker0", "link del br7",
+		} {
+			for i, n := range app.Nodes {
+				n.Run(append([]string{"ip"}, strings.Fields(strings.ReplaceAll(command, ".99/", fmt.Sprintf(".9%d/", i)))...)...)
+			}
+			time.Sleep(500 * time.Millisecond) // twice what a move takes to be believed
 		}
-		time.Sleep(500 * time.Millisecond) // twice what a move takes to be believed
-	}
-	app.Recover()
-	steady()
+		app.Recover()
+		steady()
+	})
 
-	steady = stage.Steady(app.Nodes, "etcd", "kube-apiserver")
-	const flaps = 9
-	for i := range flaps {
-		agent.Move([]string{"10.1.0.21", "10.1.0.20"}[i%2])
-		time.Sleep(2 * time.Second)
-	}
-	app.Recover()
-	steady()
-	if acted := strings.Count(agent.Read(stage.DataDir+"/logs/rove.log"), "msg=moved"); acted > flaps/2 {
-		t.Fatalf("rove acted on %d of %d flaps", acted, flaps)
-	}
+	steady := stage.Steady(app.Nodes, "etcd", "kube-apiserver")
 
-	agent.Stop()
-	agent.Start(append(agent.Args, "--node-ip", "10.1.0.21")...).Ready()
-	agent.Renumber("eth0", "10.1.0.77/24", "")
-	agent.Reports(health.NoAddress, "waiting for the address 10.1.0.21")
-	agent.Until("to link from the other address", func(s adminapi.Status) bool { return s.Peers[0].State == adminapi.Linked })
-	agent.Must(app.Shown())
-	agent.Move("10.1.0.21")
-	agent.Ready()
-	app.Recover()
-	steady()
+	step(l, "the address flaps", func(t *testing.T) {
+		const flaps = 9
+		for i := range flaps {
+			agent.Move([]string{"10.1.0.21", "10.1.0.20"}[i%2])
+			time.Sleep(2 * time.Second)
+		}
+		app.Recover()
+		steady()
+		if acted := strings.Count(agent.Read(stage.DataDir+"/logs/rove.log"), "msg=moved"); acted > flaps/2 {
+			t.Fatalf("rove acted on %d of %d flaps", acted, flaps)
+		}
+	})
+
+	step(l, "a fixed address goes and returns", func(*testing.T) {
+		agent.Stop()
+		agent.Start(append(agent.Args, "--node-ip", "10.1.0.21")...).Ready()
+		agent.Renumber("eth0", "10.1.0.77/24", "")
+		agent.Reports(health.NoAddress, "waiting for the address 10.1.0.21")
+		agent.Until("to link from the other address", func(s adminapi.Status) bool { return s.Peers[0].State == adminapi.Linked })
+		agent.Must(app.Shown())
+		agent.Move("10.1.0.21")
+		agent.Ready()
+		app.Recover()
+		steady()
+	})
 }

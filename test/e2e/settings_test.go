@@ -75,23 +75,30 @@ func TestKubeadmFile(t *testing.T) {
 	// This is kubeadm's own recipe for the hash.
 	has(t, first.Run("sh", "-c", "openssl x509 -pubkey -noout -in "+stage.DataDir+"/server/tls/serving-ca.crt | openssl pkey -pubin -outform der | sha256sum"), hash[len("sha256:"):])
 
-	second.Write("/etc/join.yaml", fmt.Sprintf(kubeadmJoin, "sha256:"+strings.Repeat("0", 64)))
-	second.Start("server", "--config", "/etc/join.yaml").Fails(1, "does not match ca-cert-hash")
-	second.Write("/etc/join.yaml", fmt.Sprintf(kubeadmJoin, hash))
-	has(t, second.Run("rove", "config", "check", "--config", "/etc/join.yaml"), "sound")
-	second.Start().Ready().Voters("first", "second")
-	has(t, second.Process.Output(), "/etc/join.yaml:11: localApiEndpoint is usually written localAPIEndpoint", "no need of JoinConfiguration.controlPlane.certificateKey")
-	has(t, commandLine(second, "etcd"), "--heartbeat-interval=200")
+	step(l, "a wrong CA hash", func(*testing.T) {
+		second.Write("/etc/join.yaml", fmt.Sprintf(kubeadmJoin, "sha256:"+strings.Repeat("0", 64)))
+		second.Start("server", "--config", "/etc/join.yaml").Fails(1, "does not match ca-cert-hash")
+	})
 
-	stage.Deploy(first, second)
-	linkedThrough(first, "second", second.Address)
-	has(t, first.Run("bridge", "fdb", "show", "dev", "rove.vxlan"), "dst "+second.Address)
-	has(t, second.Run("rove", "token", "create"), "https://"+second.Address+":6443")
-	for _, port := range []string{"6443", "10250"} {
-		second.Eventually("the certificate on port "+port, says(second.Address, certified(second, port)))
-	}
-	same(t, "the kubelet's limit", first.Kubectl("get", "node", "second", "-o", "jsonpath={.status.capacity.pods}"), "77")
-	same(t, "kube-proxy's mode", fetched(first, "http://"+second.Address+":10249/proxyMode"), "nftables")
+	step(l, "the join", func(t *testing.T) {
+		second.Write("/etc/join.yaml", fmt.Sprintf(kubeadmJoin, hash))
+		has(t, second.Run("rove", "config", "check", "--config", "/etc/join.yaml"), "sound")
+		second.Start().Ready().Voters("first", "second")
+		has(t, second.Process.Output(), "/etc/join.yaml:11: localApiEndpoint is usually written localAPIEndpoint", "no need of JoinConfiguration.controlPlane.certificateKey")
+		has(t, commandLine(second, "etcd"), "--heartbeat-interval=200")
+	})
+
+	step(l, "the fields take effect", func(t *testing.T) {
+		stage.Deploy(first, second)
+		linkedThrough(first, "second", second.Address)
+		has(t, first.Run("bridge", "fdb", "show", "dev", "rove.vxlan"), "dst "+second.Address)
+		has(t, second.Run("rove", "token", "create"), "https://"+second.Address+":6443")
+		for _, port := range []string{"6443", "10250"} {
+			second.Eventually("the certificate on port "+port, says(second.Address, certified(second, port)))
+		}
+		same(t, "the kubelet's limit", first.Kubectl("get", "node", "second", "-o", "jsonpath={.status.capacity.pods}"), "77")
+		same(t, "kube-proxy's mode", fetched(first, "http://"+second.Address+":10249/proxyMode"), "nftables")
+	})
 }
 
 // startRegistry runs Debian's registry with TLS and a password, and returns its CA.
@@ -139,30 +146,33 @@ func TestRegistriesAndRuntimes(t *testing.T) {
 		return errorOf(server.Try("rove", "ctr", "images", "push", "--local", "--skip-verify", "--user", "puller:"+stage.Password, "10.1.0.5:5000/team/app:1", stage.Image))
 	})
 
-	agent := stage.NewNode(l, "agent", "10.1.0.20")
-	agent.Run("rm", stage.DataDir+"/agent/images/probe.tar")
-	agent.Write("/etc/rove/registry.crt", string(ca))
-	agent.Write("/etc/rove/registries.yaml", "mirrors: {plain.test: {endpoints: []}}")
-	agent.Join("agent", server).Fails(2, "/etc/rove/registries.yaml: line 1: field endpoints not found")
-	agent.Write("/etc/rove/registries.yaml", fmt.Sprintf(registriesYAML, stage.Password))
-	agent.Write("/etc/rove/kubelet.conf.d/pods.conf", "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 55\n")
-	agent.Write("/etc/rove/containerd.conf.d/lines.toml", "version = 3\n[plugins.'io.containerd.cri.v1.runtime']\nmax_container_log_line_size = 4321\n")
-	// NVIDIA's runtime is a wrapper around runc too.
-	agent.Write("/usr/local/bin/nvidia-container-runtime", "#!/bin/sh\ntouch /run/nvidia-ran\nexec "+stage.DataDir+"/bin/runc \"$@\"\n")
-	agent.Run("chmod", "+x", "/usr/local/bin/nvidia-container-runtime")
-	agent.Start().Ready()
+	step(l, "mirrors, drop-ins and a RuntimeClass", func(t *testing.T) {
+		agent := stage.NewNode(l, "agent", "10.1.0.20")
+		agent.Run("rm", stage.DataDir+"/agent/images/probe.tar")
+		agent.Write("/etc/rove/registry.crt", string(ca))
+		agent.Write("/etc/rove/registries.yaml", "mirrors: {plain.test: {endpoints: []}}")
+		agent.Join("agent", server).Fails(2, "/etc/rove/registries.yaml: line 1: field endpoints not found")
+		agent.Write("/etc/rove/registries.yaml", fmt.Sprintf(registriesYAML, stage.Password))
+		agent.Write("/etc/rove/kubelet.conf.d/pods.conf", "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 55\n")
+		agent.Write("/etc/rove/containerd.conf.d/lines.toml", "version = 3\n[plugins.'io.containerd.cri.v1.runtime']\nmax_container_log_line_size = 4321\n")
+		// NVIDIA's runtime is a wrapper around runc too.
+		agent.Write("/usr/local/bin/nvidia-container-runtime", "#!/bin/sh\ntouch /run/nvidia-ran\nexec "+stage.DataDir+"/bin/runc \"$@\"\n")
+		agent.Run("chmod", "+x", "/usr/local/bin/nvidia-container-runtime")
+		agent.Start().Ready()
 
-	runs(server, "renamed", "renamed.test/upstream/app:1", `"nodeName": "agent"`)
-	runs(server, "plain", "plain.test/team/app:1", `"nodeName": "agent", "runtimeClassName": "nvidia"`)
-	agent.Run("test", "-e", "/run/nvidia-ran")
-	same(t, "the kubelet's limit", server.Kubectl("get", "node", "agent", "-o", "jsonpath={.status.capacity.pods}"), "55")
-	has(t, agent.Run("rove", "crictl", "info"), "4321")
-	refused(t, errorOf(agent.Try("grep", "-rF", stage.Password, stage.DataDir+"/logs")), "exit status 1")
+		runs(server, "renamed", "renamed.test/upstream/app:1", `"nodeName": "agent"`)
+		runs(server, "plain", "plain.test/team/app:1", `"nodeName": "agent", "runtimeClassName": "nvidia"`)
+		agent.Run("test", "-e", "/run/nvidia-ran")
+		same(t, "the kubelet's limit", server.Kubectl("get", "node", "agent", "-o", "jsonpath={.status.capacity.pods}"), "55")
+		has(t, agent.Run("rove", "crictl", "info"), "4321")
+		refused(t, errorOf(agent.Try("grep", "-rF", stage.Password, stage.DataDir+"/logs")), "exit status 1")
+	})
 
-	// The host's own containerd, which here is the same program with other folders.
-	other := stage.NewNode(l, "other", "10.1.0.30").Join("agent", server, "--container-runtime-endpoint", "/run/other.sock")
-	other.Reports("reconcile", "waiting for unix:///run/other.sock")
-	other.Write("/etc/other.toml", `version = 3
+	step(l, "the host's own containerd", func(*testing.T) {
+		// The host's own containerd, which here is the same program with other folders.
+		other := stage.NewNode(l, "other", "10.1.0.30").Join("agent", server, "--container-runtime-endpoint", "/run/other.sock")
+		other.Reports("reconcile", "waiting for unix:///run/other.sock")
+		other.Write("/etc/other.toml", `version = 3
 root = "/var/lib/other"
 grpc.address = "/run/other.sock"
 [plugins.'io.containerd.cri.v1.images']
@@ -170,11 +180,12 @@ pinned_images.sandbox = "lab.test/pause:1"
 [plugins.'io.containerd.cri.v1.runtime']
 restrict_oom_score_adj = true
 `)
-	other.Give("lab.test/pause:1", "payload/pause")
-	other.Host.Start("bash", "-c", "PATH=$PATH:"+stage.DataDir+"/bin exec -a containerd rove --config /etc/other.toml")
-	other.Ready()
-	runs(server, "outside", stage.Image, `"nodeName": "other"`)
-	other.Run("test", "!", "-e", stage.DataDir+"/agent/containerd")
+		other.Give("lab.test/pause:1", "payload/pause")
+		other.Host.Start("bash", "-c", "PATH=$PATH:"+stage.DataDir+"/bin exec -a containerd rove --config /etc/other.toml")
+		other.Ready()
+		runs(server, "outside", stage.Image, `"nodeName": "other"`)
+		other.Run("test", "!", "-e", stage.DataDir+"/agent/containerd")
+	})
 }
 
 func TestK3sSettings(t *testing.T) {
@@ -201,36 +212,41 @@ kube-scheduler-arg: bind-address=0.0.0.0
 kube-proxy-arg: metrics-bind-address=0.0.0.0
 kubelet-arg: [max-pods=66, node-labels=room=hall]
 `)
-	has(t, server.Run("sh", "-c", "rove config check 2>&1"), "give --config /etc/rancher/k3s/config.yaml")
-	server.Start("server", "--config", "/etc/rancher/k3s/config.yaml").Ready()
-	for program, arg := range map[string]string{
-		"kube-apiserver": "--event-ttl=2h", "kube-controller-manager": "--terminated-pod-gc-threshold=9", "kube-scheduler": "--bind-address=0.0.0.0",
-		"kube-proxy": "--metrics-bind-address=0.0.0.0", "kubelet": "--max-pods=66",
-	} {
-		has(t, commandLine(server, program), arg, "--v=1")
-	}
-	has(t, server.Kubectl("get", "node", "-l", "room=hall", "-o", "jsonpath={..addresses}"), "shed.example")
-	has(t, server.Run("ss", "-ltn"), "10.1.0.10:6443", "10.1.0.10:10250", "127.0.0.1:7444")
-	has(t, server.Read("/var/log/rove-console"), "Created cluster")
-	same(t, "the kubeconfig's group and context", server.Run("stat", "-c%G", stage.Kubeconfig)+" "+server.Kubectl("config", "current-context"), "users shed")
-	runs(server, "bound", stage.Image, "")
-	server.Kubectl("wait", "--for=create", "--for=condition=Available", "--timeout=100s", "apiservice/v1beta1.metrics.k8s.io")
-	server.Kubectl("create", "secret", "generic", "it", "--from-literal=a=b")
-	server.Run("grep", "-rq", "k8s:enc:aescbc:v1", stage.DataDir+"/server/etcd")
-	has(t, fetched(server, "http://127.0.0.1:6446/debug/pprof/"), "goroutine")
 
-	// An RKE2 agent's URL, in a cloud whose controller the test stands in for.
-	agent := stage.NewNode(l, "agent", "10.1.0.20").Start("agent", "--server", "https://10.1.0.10:9345", "--token", server.Token(),
-		"--kubelet-arg", "cloud-provider=external", "--kubelet-arg", "provider-id=lab://7").Ready()
-	has(t, fetched(agent, "http://10.1.0.10:2381/metrics"), "etcd_server_has_leader 1")
-	has(t, fetched(agent, "http://10.1.0.10:6446/metrics"), `rove_link_up{peer="agent"} 1`)
-	refused(t, errorOf(agent.Fetch("http://10.1.0.10:6446/debug/pprof/")), "not found")
-	has(t, server.Kubectl("get", "node", "agent", "-o", "jsonpath={.spec}"), "lab://7", "node.cloudprovider.kubernetes.io/uninitialized")
-	server.Kubectl("patch", "node", "agent", "--subresource", "status", "--type", "json", "-p",
-		`[{"op": "add", "path": "/status/addresses/-", "value": {"type": "ExternalIP", "address": "203.0.113.7"}}]`)
-	runs(server, "cloudy", stage.Image, `"nodeName": "agent"`) // before the move, since this server calls the address that the Node shows
-	agent.Move("10.1.0.21")
-	server.Until("to hear of the move", func(s adminapi.Status) bool { return s.Peers[0].Address.String() == "10.1.0.21" })
-	agent.Ready()
-	same(t, "the cloud's addresses", server.Kubectl("get", "node", "agent", "-o", "jsonpath={..addresses[*].address}"), "10.1.0.20 agent 203.0.113.7")
+	step(l, "a k3s server's file", func(t *testing.T) {
+		has(t, server.Run("sh", "-c", "rove config check 2>&1"), "give --config /etc/rancher/k3s/config.yaml")
+		server.Start("server", "--config", "/etc/rancher/k3s/config.yaml").Ready()
+		for program, arg := range map[string]string{
+			"kube-apiserver": "--event-ttl=2h", "kube-controller-manager": "--terminated-pod-gc-threshold=9", "kube-scheduler": "--bind-address=0.0.0.0",
+			"kube-proxy": "--metrics-bind-address=0.0.0.0", "kubelet": "--max-pods=66",
+		} {
+			has(t, commandLine(server, program), arg, "--v=1")
+		}
+		has(t, server.Kubectl("get", "node", "-l", "room=hall", "-o", "jsonpath={..addresses}"), "shed.example")
+		has(t, server.Run("ss", "-ltn"), "10.1.0.10:6443", "10.1.0.10:10250", "127.0.0.1:7444")
+		has(t, server.Read("/var/log/rove-console"), "Created cluster")
+		same(t, "the kubeconfig's group and context", server.Run("stat", "-c%G", stage.Kubeconfig)+" "+server.Kubectl("config", "current-context"), "users shed")
+		runs(server, "bound", stage.Image, "")
+		server.Kubectl("wait", "--for=create", "--for=condition=Available", "--timeout=100s", "apiservice/v1beta1.metrics.k8s.io")
+		server.Kubectl("create", "secret", "generic", "it", "--from-literal=a=b")
+		server.Run("grep", "-rq", "k8s:enc:aescbc:v1", stage.DataDir+"/server/etcd")
+		has(t, fetched(server, "http://127.0.0.1:6446/debug/pprof/"), "goroutine")
+	})
+
+	step(l, "an RKE2 agent's flags", func(t *testing.T) {
+		// An RKE2 agent's URL, in a cloud whose controller the test stands in for.
+		agent := stage.NewNode(l, "agent", "10.1.0.20").Start("agent", "--server", "https://10.1.0.10:9345", "--token", server.Token(),
+			"--kubelet-arg", "cloud-provider=external", "--kubelet-arg", "provider-id=lab://7").Ready()
+		has(t, fetched(agent, "http://10.1.0.10:2381/metrics"), "etcd_server_has_leader 1")
+		has(t, fetched(agent, "http://10.1.0.10:6446/metrics"), `rove_link_up{peer="agent"} 1`)
+		refused(t, errorOf(agent.Fetch("http://10.1.0.10:6446/debug/pprof/")), "not found")
+		has(t, server.Kubectl("get", "node", "agent", "-o", "jsonpath={.spec}"), "lab://7", "node.cloudprovider.kubernetes.io/uninitialized")
+		server.Kubectl("patch", "node", "agent", "--subresource", "status", "--type", "json", "-p",
+			`[{"op": "add", "path": "/status/addresses/-", "value": {"type": "ExternalIP", "address": "203.0.113.7"}}]`)
+		runs(server, "cloudy", stage.Image, `"nodeName": "agent"`) // before the move, since this server calls the address that the Node shows
+		agent.Move("10.1.0.21")
+		server.Until("to hear of the move", func(s adminapi.Status) bool { return s.Peers[0].Address.String() == "10.1.0.21" })
+		agent.Ready()
+		same(t, "the cloud's addresses", server.Kubectl("get", "node", "agent", "-o", "jsonpath={..addresses[*].address}"), "10.1.0.20 agent 203.0.113.7")
+	})
 }

@@ -110,26 +110,17 @@ func TestSingleNode(t *testing.T) {
 	runsDeployment(t, n.Start("server"))
 	l.Eventually("the next command", says("kubectl get nodes", func() (string, error) { return n.Process.Output(), nil }))
 
-	for _, part := range []struct {
-		name string
-		run  func(t *testing.T, n, other *stage.Node)
-	}{
-		{"tools", toolsWork},
-		{"outside", reachesOutside},
-		{"upstream DNS", followsResolvConf},
-		{"images", importsImages},
-		{"extensions", func(t *testing.T, n, _ *stage.Node) { t.Helper(); extensionsWork(n, n) }},
-		{"secrets", keepsSecrets},
-		{"kills", survivesKills},
-		{"crash", survivesCrash},
-	} {
-		t.Log(part.name)
-		part.run(t, n, other)
-	}
+	step(l, "tools", func(t *testing.T) { toolsWork(t, n, other) })
+	step(l, "outside", func(*testing.T) { reachesOutside(n, other) })
+	step(l, "upstream DNS", func(t *testing.T) { followsResolvConf(t, n, other) })
+	step(l, "images", func(*testing.T) { importsImages(n) })
+	step(l, "extensions", func(*testing.T) { extensionsWork(n, n) })
+	step(l, "secrets", func(t *testing.T) { keepsSecrets(t, n) })
+	step(l, "kills", func(t *testing.T) { survivesKills(t, n) })
+	step(l, "crash", func(t *testing.T) { survivesCrash(t, n) })
 }
 
 func toolsWork(t *testing.T, n, other *stage.Node) {
-	t.Helper()
 	var versions struct{ ClientVersion, ServerVersion struct{ GitVersion string } }
 	n.Must(json.Unmarshal([]byte(n.Kubectl("version", "-o", "json")), &versions))
 	same(t, "kubectl's version", versions.ClientVersion.GitVersion, "v1.37.2")
@@ -145,15 +136,13 @@ func toolsWork(t *testing.T, n, other *stage.Node) {
 	refused(t, errorOf(n.Try("rove", "server")), "exit status 1", "another rove is running")
 }
 
-func reachesOutside(t *testing.T, n, other *stage.Node) {
-	t.Helper()
+func reachesOutside(n, other *stage.Node) {
 	other.Host.Start("probe", "serve", ":8000")
 	n.Eventually("masqueraded egress", says(n.Address, inPod(n, "client", get("http://"+other.Address+":8000/caller"))))
 	n.Eventually("a host port", says("the-web", func() (string, error) { return other.Fetch("http://" + n.Address + ":8088") }))
 }
 
 func followsResolvConf(t *testing.T, n, other *stage.Node) {
-	t.Helper()
 	refused(t, errorOf(inPod(n, "client", "/lookup?name=first.lab.test.")()), "first.lab.test")
 	startDNS(other.Host, "--address=/first.lab.test/10.9.9.1")
 	n.Write("/etc/resolv.conf", "nameserver "+other.Address+"\n")
@@ -168,8 +157,7 @@ func startDNS(h *lab.Host, args ...string) *lab.Process {
 	return h.Start(append([]string{"dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv"}, args...)...)
 }
 
-func importsImages(t *testing.T, n, _ *stage.Node) {
-	t.Helper()
+func importsImages(n *stage.Node) {
 	for suffix, compress := range map[string]func(io.Writer) io.WriteCloser{
 		"gz":  func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) },
 		"zst": func(w io.Writer) io.WriteCloser { z, _ := zstd.NewWriter(w); return z },
@@ -189,8 +177,7 @@ func importsImages(t *testing.T, n, _ *stage.Node) {
 	n.Ready().Run("rm", stage.DataDir+"/agent/images/broken.tar")
 }
 
-func keepsSecrets(t *testing.T, n, _ *stage.Node) {
-	t.Helper()
+func keepsSecrets(t *testing.T, n *stage.Node) {
 	n.Kubectl("create", "configmap", "open", "--from-literal", "a=plain-for-all-to-see")
 	n.Kubectl("create", "secret", "generic", "hidden", "--from-literal", "a=never-on-disk")
 	n.Run("grep", "-rq", "plain-for-all-to-see", stage.DataDir+"/server/etcd")
@@ -224,8 +211,7 @@ func keepsSecrets(t *testing.T, n, _ *stage.Node) {
 
 var children = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "containerd", "kubelet", "kube-proxy", "coredns"}
 
-func survivesKills(t *testing.T, n, _ *stage.Node) {
-	t.Helper()
+func survivesKills(t *testing.T, n *stage.Node) {
 	unchanged := stage.Steady([]*stage.Node{n})
 	for _, child := range children {
 		old := n.PIDs(child)
@@ -257,8 +243,7 @@ func survivesKills(t *testing.T, n, _ *stage.Node) {
 	unchanged()
 }
 
-func survivesCrash(t *testing.T, n, _ *stage.Node) {
-	t.Helper()
+func survivesCrash(t *testing.T, n *stage.Node) {
 	n.Crash()
 	deploymentWorks(n.PowerOn("lan", n.Address).Ready())
 

@@ -106,48 +106,50 @@ func TestSnapshotsMigrate(t *testing.T) {
 	objects, token, steady := objectsOf(server), server.Token(), stage.Steady([]*stage.Node{agent})
 
 	for i, hop := range []struct {
-		address string
-		args    []string
+		name, address string
+		args          []string
 		// The old server is running, or comes back later. The agent needs a hint if it has moved too.
 		oldRuns   bool
 		agentGoes string
 	}{
-		{"10.2.0.10", []string{"--datastore-endpoint", postgres.Endpoint("rove")}, true, ""},
-		{"10.3.0.10", []string{"--datastore-endpoint", "sqlite://"}, false, "10.8.0.20"},
-		{"10.4.0.10", []string{"--datastore-endpoint", mysql.Endpoint("rove")}, false, ""},
-		{"10.5.0.10", nil, true, ""},
+		{"etcd to PostgreSQL", "10.2.0.10", []string{"--datastore-endpoint", postgres.Endpoint("rove")}, true, ""},
+		{"PostgreSQL to SQLite", "10.3.0.10", []string{"--datastore-endpoint", "sqlite://"}, false, "10.8.0.20"},
+		{"SQLite to MySQL", "10.4.0.10", []string{"--datastore-endpoint", mysql.Endpoint("rove")}, false, ""},
+		{"MySQL to etcd", "10.5.0.10", nil, true, ""},
 	} {
-		server.Run("rove", "snapshot", "save", "--output", snapshotFile)
-		survivesInterruption(t, server)
-		agent.Ready()
-		before, old := revisionOf(server), server
-		server = stage.NewNode(l, fmt.Sprint("new", i), "").Connect(fmt.Sprint("net", i+2), hop.address)
-		server.Write(snapshotFile, old.Read(snapshotFile))
-		if !hop.oldRuns {
+		step(l, hop.name, func(t *testing.T) {
+			server.Run("rove", "snapshot", "save", "--output", snapshotFile)
+			survivesInterruption(t, server)
+			agent.Ready()
+			before, old := revisionOf(server), server
+			server = stage.NewNode(l, fmt.Sprint("new", i), "").Connect(fmt.Sprint("net", i+2), hop.address)
+			server.Write(snapshotFile, old.Read(snapshotFile))
+			if !hop.oldRuns {
+				old.Crash()
+			}
+			server.Run(restoreCommand(append(hop.args, "--token", token)...)...)
+			if hop.agentGoes != "" {
+				stage.Moves{agent: hop.agentGoes}.Running()
+			}
+			server.Start(append([]string{"server"}, hop.args...)...).Ready()
+			if hop.agentGoes != "" {
+				agent.Reports(health.NoServer, "rove peer hint")
+				agent.Run("rove", "peer", "hint", server.Address)
+			}
+			if !hop.oldRuns {
+				agent.Until("to follow", func(s adminapi.Status) bool { return len(s.Peers) == 1 && s.Peers[0].Name == server.Name })
+				old.PowerOn(fmt.Sprint("net", i+1), old.Address)
+			}
+			old.Fails(1, "from before that was restored", "rove reset --identity")
 			old.Crash()
-		}
-		server.Run(restoreCommand(append(hop.args, "--token", token)...)...)
-		if hop.agentGoes != "" {
-			stage.Moves{agent: hop.agentGoes}.Running()
-		}
-		server.Start(append([]string{"server"}, hop.args...)...).Ready()
-		if hop.agentGoes != "" {
-			agent.Reports(health.NoServer, "rove peer hint")
-			agent.Run("rove", "peer", "hint", server.Address)
-		}
-		if !hop.oldRuns {
-			agent.Until("to follow", func(s adminapi.Status) bool { return len(s.Peers) == 1 && s.Peers[0].Name == server.Name })
-			old.PowerOn(fmt.Sprint("net", i+1), old.Address)
-		}
-		old.Fails(1, "from before that was restored", "rove reset --identity")
-		old.Crash()
 
-		(&stage.App{Admin: server, Nodes: []*stage.Node{server, agent}}).Await()
-		same(t, "the objects", objectsOf(server), objects)
-		if after := revisionOf(server); after < before+1e9-1e4 { // the old server went on after the snapshot
-			t.Fatalf("the revision went from %d to %d", before, after)
-		}
-		steady()
+			(&stage.App{Admin: server, Nodes: []*stage.Node{server, agent}}).Await()
+			same(t, "the objects", objectsOf(server), objects)
+			if after := revisionOf(server); after < before+1e9-1e4 { // the old server went on after the snapshot
+				t.Fatalf("the revision went from %d to %d", before, after)
+			}
+			steady()
+		})
 	}
 }
 
@@ -160,39 +162,48 @@ func TestRestoreInPlace(t *testing.T) {
 	}
 	first, second, solo := servers[0].Ready(), servers[1].Ready(), servers[2].Start("server", "--disable-agent").Ready()
 
-	for _, s := range []*stage.Node{first, solo} {
-		s.Run("rove", "snapshot", "save", "--output", snapshotFile)
-		s.Kubectl("create", "configmap", "later")
-		refused(t, errorOf(s.Try(restoreCommand(s.Args[1:]...)...)), "another rove is running")
-		s.Stop()
-	}
-	refused(t, errorOf(first.Try(restoreCommand(first.Args[1:]...)...)), "is still being written to")
-	second.Stop()
+	step(l, "a datastore in use is refused", func(t *testing.T) {
+		for _, s := range []*stage.Node{first, solo} {
+			s.Run("rove", "snapshot", "save", "--output", snapshotFile)
+			s.Kubectl("create", "configmap", "later")
+			refused(t, errorOf(s.Try(restoreCommand(s.Args[1:]...)...)), "another rove is running")
+			s.Stop()
+		}
+		refused(t, errorOf(first.Try(restoreCommand(first.Args[1:]...)...)), "is still being written to")
+		second.Stop()
+	})
 
-	whole, disk := solo.Read(snapshotFile), func() string { return solo.Run("sh", "-c", "find /var/lib/rove -type f | sort | xargs sha256sum") }
-	before := disk()
-	for text, says := range map[string]string{
-		whole[:len(whole)-1]: "cut short or altered",
-		whole[:len(whole)/2] + string([]byte{whole[len(whole)/2] ^ 1}) + whole[len(whole)/2+1:]: "cut short or altered",
-		strings.Replace(whole, `"node":"s3"`, `"node":"s4"`, 1):                                 "cut short or altered",
-		"something else":         "not a rove snapshot",
-		first.Read(snapshotFile): "needs the token with fingerprint",
-	} {
-		solo.Write(snapshotFile, text)
-		refused(t, errorOf(solo.Try(restoreCommand()...)), "exit status 1", says)
-	}
-	solo.Write(snapshotFile, whole)
-	refused(t, errorOf(solo.Feed("no\n", "rove", "snapshot", "restore", snapshotFile)), "nothing was restored")
-	same(t, "the disk", disk(), before)
+	step(l, "a bad snapshot changes nothing", func(t *testing.T) {
+		whole, disk := solo.Read(snapshotFile), func() string { return solo.Run("sh", "-c", "find /var/lib/rove -type f | sort | xargs sha256sum") }
+		before := disk()
+		for text, says := range map[string]string{
+			whole[:len(whole)-1]: "cut short or altered",
+			whole[:len(whole)/2] + string([]byte{whole[len(whole)/2] ^ 1}) + whole[len(whole)/2+1:]: "cut short or altered",
+			strings.Replace(whole, `"node":"s3"`, `"node":"s4"`, 1):                                 "cut short or altered",
+			"something else":         "not a rove snapshot",
+			first.Read(snapshotFile): "needs the token with fingerprint",
+		} {
+			solo.Write(snapshotFile, text)
+			refused(t, errorOf(solo.Try(restoreCommand()...)), "exit status 1", says)
+		}
+		solo.Write(snapshotFile, whole)
+		refused(t, errorOf(solo.Feed("no\n", "rove", "snapshot", "restore", snapshotFile)), "nothing was restored")
+		same(t, "the disk", disk(), before)
+	})
 
-	// Killed after the point of no return, a restore is finished by the next start.
-	for s, point := range map[*stage.Node]string{first: "restore/loaded", solo: "restore/swapping"} {
-		refused(t, errorOf(s.Try(append([]string{failpoint.Variable + "=" + point}, restoreCommand(s.Args[1:]...)...)...)), "killed")
-		refused(t, errorOf(s.Start().Ready().Try("rove", "kubectl", "get", "configmap", "later")), "NotFound")
-	}
-	second.Start().Fails(1, "from before that was restored", "rove reset --identity")
-	second.Run("rove", "reset", "--identity")
-	second.Start().Ready()
+	step(l, "an interrupted restore is finished", func(t *testing.T) {
+		// Killed after the point of no return, a restore is finished by the next start.
+		for s, point := range map[*stage.Node]string{first: "restore/loaded", solo: "restore/swapping"} {
+			refused(t, errorOf(s.Try(append([]string{failpoint.Variable + "=" + point}, restoreCommand(s.Args[1:]...)...)...)), "killed")
+			refused(t, errorOf(s.Start().Ready().Try("rove", "kubectl", "get", "configmap", "later")), "NotFound")
+		}
+	})
+
+	step(l, "a server from before joins again", func(*testing.T) {
+		second.Start().Fails(1, "from before that was restored", "rove reset --identity")
+		second.Run("rove", "reset", "--identity")
+		second.Start().Ready()
+	})
 }
 
 func snapshotsOf(n *stage.Node, args ...string) (found []snapshots.Info) {
@@ -212,57 +223,70 @@ func TestScheduleS3AndRotation(t *testing.T) {
 	servers := fresh(l, 3)
 	first := servers[0].Start(append([]string{"server", "--disable-agent", "--etcd-snapshot-schedule-cron", "@every 2s", "--etcd-snapshot-retention", "2"}, inS3...)...)
 	second := servers[1].Join("server", first, "--disable-agent").Ready()
-	first.Reports(health.SnapshotFailed, "is saved, but was not copied to s3://backups/lab/")
-	s3.Start("versitygw", "--access", "rove", "--secret", stage.Password, "--port", ":7070", "posix", "/var/tmp/s3")
 
-	seen := map[string]bool{}
-	l.Eventually("snapshots to come and go in S3", func() error {
-		names, _ := os.ReadDir(s3.Disk("var/tmp/s3/backups/lab"))
-		for _, name := range names {
-			seen[name.Name()] = true
-		}
-		if local, _ := os.ReadDir(first.Disk(stage.DataDir + "/snapshots")); len(seen) < 4 || len(names) != 2 || len(local) != 2 {
-			return fmt.Errorf("%d so far, %d now, and %d on disk", len(seen), len(names), len(local))
-		}
-		return nil
+	step(l, "scheduled snapshots reach S3", func(*testing.T) {
+		first.Reports(health.SnapshotFailed, "is saved, but was not copied to s3://backups/lab/")
+		s3.Start("versitygw", "--access", "rove", "--secret", stage.Password, "--port", ":7070", "posix", "/var/tmp/s3")
+
+		seen := map[string]bool{}
+		l.Eventually("snapshots to come and go in S3", func() error {
+			names, _ := os.ReadDir(s3.Disk("var/tmp/s3/backups/lab"))
+			for _, name := range names {
+				seen[name.Name()] = true
+			}
+			if local, _ := os.ReadDir(first.Disk(stage.DataDir + "/snapshots")); len(seen) < 4 || len(names) != 2 || len(local) != 2 {
+				return fmt.Errorf("%d so far, %d now, and %d on disk", len(seen), len(names), len(local))
+			}
+			return nil
+		})
 	})
 
-	// k3s's spelling, on a server that was given no S3 settings.
-	short := strings.Fields(strings.ReplaceAll(strings.Join(inS3, " "), "--etcd-", "--"))
 	kept, err := stage.Write(second.PatientAPI())
 	l.Must(err)
-	for range 3 {
-		has(t, second.Run(append([]string{"rove", "etcd-snapshot", "save", "--name", "mine"}, short...)...), "s3://backups/lab/mine-s2-")
-	}
-	same(t, "pruned", strings.Count(second.Run(append([]string{"rove", "etcd-snapshot", "prune", "--name", "mine", "--snapshot-retention", "1"}, short...)...), "Deleted"), 4)
+	oldToken := first.Token()
+	var found []snapshots.Info
 
-	oldToken, steady, verify := first.Token(), stage.Steady(servers[:2], "rove", "etcd", "kube-apiserver"), stage.KeepWriting(first, second)
-	first.Run("rove", "token", "rotate")
-	l.Eventually("the other server to have the new token", says(first.Token(), func() (string, error) { return second.Token(), nil }))
-	servers[2].Start("server", "--server", second.Address, "--token", oldToken, "--disable-agent").Fails(1, "the token is wrong")
-	servers[2].Join("server", second, "--disable-agent").Ready()
-	verify(second)
-	steady()
-	second.Run("rove", "snapshot", "save")
-	found := snapshotsOf(second)
-	if len(found) != 2 || found[0].CurrentToken || !found[1].CurrentToken {
-		t.Fatalf("got %+v", found)
-	}
-	second.Run("rove", "snapshot", "delete", found[1].Name)
-	noPassword(t, first)
-	newToken := first.Token()
-	for _, s := range servers {
-		s.Crash()
-	}
+	step(l, "saving and pruning by command", func(t *testing.T) {
+		// k3s's spelling, on a server that was given no S3 settings.
+		short := strings.Fields(strings.ReplaceAll(strings.Join(inS3, " "), "--etcd-", "--"))
+		for range 3 {
+			has(t, second.Run(append([]string{"rove", "etcd-snapshot", "save", "--name", "mine"}, short...)...), "s3://backups/lab/mine-s2-")
+		}
+		same(t, "pruned", strings.Count(second.Run(append([]string{"rove", "etcd-snapshot", "prune", "--name", "mine", "--snapshot-retention", "1"}, short...)...), "Deleted"), 4)
+	})
 
-	fresh := stage.NewNode(l, "fresh", "10.1.0.30")
-	if !slices.ContainsFunc(snapshotsOf(fresh, inS3...), func(s snapshots.Info) bool { return s.Name == found[0].Name }) {
-		t.Fatal("a new machine does not see the snapshot")
-	}
-	reset := append([]string{"server", "--cluster-reset", "--cluster-reset-restore-path", found[0].Name}, inS3...)
-	fresh.Start(append(reset, "--token", newToken)...).Fails(1, `needs the token with fingerprint "`+found[0].Token)
-	fresh.Start(append(reset, "--token", oldToken)...).Fails(0, "is now the only server")
-	fresh.Start("server").Ready().Kubectl("get", "configmap", kept)
+	step(l, "the token is rotated", func(t *testing.T) {
+		steady := stage.Steady(servers[:2], "rove", "etcd", "kube-apiserver")
+		verify := stage.KeepWriting(first, second)
+		first.Run("rove", "token", "rotate")
+		l.Eventually("the other server to have the new token", says(first.Token(), func() (string, error) { return second.Token(), nil }))
+		servers[2].Start("server", "--server", second.Address, "--token", oldToken, "--disable-agent").Fails(1, "the token is wrong")
+		servers[2].Join("server", second, "--disable-agent").Ready()
+		verify(second)
+		steady()
+		second.Run("rove", "snapshot", "save")
+		found = snapshotsOf(second)
+		if len(found) != 2 || found[0].CurrentToken || !found[1].CurrentToken {
+			t.Fatalf("got %+v", found)
+		}
+		second.Run("rove", "snapshot", "delete", found[1].Name)
+		noPassword(t, first)
+	})
+
+	step(l, "a new machine restores from S3", func(t *testing.T) {
+		newToken := first.Token()
+		for _, s := range servers {
+			s.Crash()
+		}
+		fresh := stage.NewNode(l, "fresh", "10.1.0.30")
+		if !slices.ContainsFunc(snapshotsOf(fresh, inS3...), func(s snapshots.Info) bool { return s.Name == found[0].Name }) {
+			t.Fatal("a new machine does not see the snapshot")
+		}
+		reset := append([]string{"server", "--cluster-reset", "--cluster-reset-restore-path", found[0].Name}, inS3...)
+		fresh.Start(append(reset, "--token", newToken)...).Fails(1, `needs the token with fingerprint "`+found[0].Token)
+		fresh.Start(append(reset, "--token", oldToken)...).Fails(0, "is now the only server")
+		fresh.Start("server").Ready().Kubectl("get", "configmap", kept)
+	})
 }
 
 // Memory is the peak of rove's own process: for a save, its growth over what it held before.

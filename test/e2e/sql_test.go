@@ -140,33 +140,37 @@ func TestDatabaseOutagesAndMoves(t *testing.T) {
 	}))
 	steady, verify := stage.Steady(app.Nodes, "kube-apiserver"), stage.KeepWriting(servers...)
 
-	stage.Moves{servers[0]: "10.2.0.11", servers[1]: "10.3.0.12", servers[2]: "10.4.0.13", agent: "10.5.0.20"}.Running()
-	for _, s := range servers {
-		s.Until("to find the other servers through the database", func(s adminapi.Status) bool {
-			return len(slices.DeleteFunc(s.Peers, func(p adminapi.Peer) bool { return p.State != adminapi.Linked })) == 2
-		})
-	}
-	names.publish(".lab.test", servers[0])
-	app.Recover(servers...)
-	steady()
+	step(l, "every node moves", func(*testing.T) {
+		stage.Moves{servers[0]: "10.2.0.11", servers[1]: "10.3.0.12", servers[2]: "10.4.0.13", agent: "10.5.0.20"}.Running()
+		for _, s := range servers {
+			s.Until("to find the other servers through the database", func(s adminapi.Status) bool {
+				return len(slices.DeleteFunc(s.Peers, func(p adminapi.Peer) bool { return p.State != adminapi.Linked })) == 2
+			})
+		}
+		names.publish(".lab.test", servers[0])
+		app.Recover(servers...)
+		steady()
+	})
 
-	db.Freeze()
-	paused := time.Now()
-	for _, s := range servers {
-		s.Reports(health.Datastore, "PostgreSQL at 10.1.0.5:5432/rove, does not answer")
-	}
-	for time.Since(paused) < time.Minute {
-		l.Eventually("pod traffic", app.Traffic)
-		time.Sleep(5 * time.Second)
-	}
-	db.Thaw()
-	t.Logf("after the pause: %+v", app.Recover(servers...))
-	for _, s := range servers {
-		s.Ready()
-	}
-	steady()
-	verify(servers[0])
-	noPassword(t, servers...)
+	step(l, "the database pauses for a minute", func(t *testing.T) {
+		db.Freeze()
+		paused := time.Now()
+		for _, s := range servers {
+			s.Reports(health.Datastore, "PostgreSQL at 10.1.0.5:5432/rove, does not answer")
+		}
+		for time.Since(paused) < time.Minute {
+			l.Eventually("pod traffic", app.Traffic)
+			time.Sleep(5 * time.Second)
+		}
+		db.Thaw()
+		t.Logf("after the pause: %+v", app.Recover(servers...))
+		for _, s := range servers {
+			s.Ready()
+		}
+		steady()
+		verify(servers[0])
+		noPassword(t, servers...)
+	})
 }
 
 func TestDatabaseRefusals(t *testing.T) {
@@ -177,37 +181,49 @@ func TestDatabaseRefusals(t *testing.T) {
 	second.Start(onDatabase(db.Endpoint("second"), "--disable-agent")...)
 	ours, theirs := string(first.Ready().Until("", func(adminapi.Status) bool { return true }).Cluster), second.Ready().Token()[3:15]
 
-	late.Start("server", "--server", first.Address, "--token", sharedSecret).Fails(1, "keeps its data in MySQL", "--datastore-endpoint")
-	late.Start(onDatabase(db.Endpoint("first"), "--node-name", "s1")...).Fails(1, "the name s1 is taken")
-	first.Stop()
-	second.Stop()
-	state := func() string {
-		sum, err := db.SQL("first", "CHECKSUM TABLE kine")
-		l.Must(err)
-		return sum + second.Run("sh", "-c", "cd /var/lib/rove && sha256sum server/*.json server/*token node/key.pem node/membership.json") + late.Run("ls", "-A", stage.DataDir+"/server")
-	}
-	before := state()
-	into := []string{"server", "--disable-agent", "--datastore-endpoint", db.Endpoint("first")}
-	late.Start(into...).Fails(2, "need a token")
-	late.Start(append(into, "--token", "not-the-secret-of-this-cluster")...).Fails(1, ours, "not its server token")
-	late.Start(append(into, "--token", second.Token())...).Fails(1, ours, theirs)
-	late.Start(append(into, "--token", sharedSecret, "--cluster-cidr", "10.9.0.0/16")...).Fails(1, "10.9.0.0/16 here, but 10.42.0.0/16")
-	second.Start(into...).Fails(1, ours, theirs)
-	same(t, "the database and the disks", state(), before)
+	step(l, "joins with no endpoint or a taken name", func(*testing.T) {
+		late.Start("server", "--server", first.Address, "--token", sharedSecret).Fails(1, "keeps its data in MySQL", "--datastore-endpoint")
+		late.Start(onDatabase(db.Endpoint("first"), "--node-name", "s1")...).Fails(1, "the name s1 is taken")
+	})
 
-	second.Start(onDatabase(db.Endpoint("empty"), "--disable-agent")...).Reports(health.Datastore, "will not create another")
-	second.Stop()
-	second.Start(onDatabase(strings.Replace(db.Endpoint("second"), "rove:", "rove:wrong", 1), "--disable-agent")...).Reports(health.Database, "Access denied")
-	second.Stop()
-	has(t, second.Run("rove", "config", "show", "--datastore-endpoint", db.Endpoint("second")), "digest:")
+	step(l, "wrong tokens and settings change nothing", func(t *testing.T) {
+		first.Stop()
+		second.Stop()
+		state := func() string {
+			sum, err := db.SQL("first", "CHECKSUM TABLE kine")
+			l.Must(err)
+			return sum + second.Run("sh", "-c", "cd /var/lib/rove && sha256sum server/*.json server/*token node/key.pem node/membership.json") + late.Run("ls", "-A", stage.DataDir+"/server")
+		}
+		before := state()
+		into := []string{"server", "--disable-agent", "--datastore-endpoint", db.Endpoint("first")}
+		late.Start(into...).Fails(2, "need a token")
+		late.Start(append(into, "--token", "not-the-secret-of-this-cluster")...).Fails(1, ours, "not its server token")
+		late.Start(append(into, "--token", second.Token())...).Fails(1, ours, theirs)
+		late.Start(append(into, "--token", sharedSecret, "--cluster-cidr", "10.9.0.0/16")...).Fails(1, "10.9.0.0/16 here, but 10.42.0.0/16")
+		second.Start(into...).Fails(1, ours, theirs)
+		same(t, "the database and the disks", state(), before)
+	})
 
-	// The only server is wiped, and the cluster is still in the database.
-	first.Run("rove", "reset", "--identity")
-	first.Start().Ready()
-	has(t, first.Process.Output(), "Joined cluster "+ours)
+	step(l, "an empty database and a wrong password", func(t *testing.T) {
+		second.Start(onDatabase(db.Endpoint("empty"), "--disable-agent")...).Reports(health.Datastore, "will not create another")
+		second.Stop()
+		second.Start(onDatabase(strings.Replace(db.Endpoint("second"), "rove:", "rove:wrong", 1), "--disable-agent")...).Reports(health.Database, "Access denied")
+		second.Stop()
+		has(t, second.Run("rove", "config", "show", "--datastore-endpoint", db.Endpoint("second")), "digest:")
+	})
 
-	l.Must(errorOf(db.SQL("", "SET GLOBAL auto_increment_increment = 3")))
-	late.Start(onDatabase(db.Endpoint("uneven"))...).Fails(1, "auto_increment_increment is 3")
+	step(l, "the only server is wiped", func(t *testing.T) {
+		// The only server is wiped, and the cluster is still in the database.
+		first.Run("rove", "reset", "--identity")
+		first.Start().Ready()
+		has(t, first.Process.Output(), "Joined cluster "+ours)
+	})
+
+	step(l, "uneven increments", func(*testing.T) {
+		l.Must(errorOf(db.SQL("", "SET GLOBAL auto_increment_increment = 3")))
+		late.Start(onDatabase(db.Endpoint("uneven"))...).Fails(1, "auto_increment_increment is 3")
+	})
+
 	noPassword(t, servers...)
 }
 
@@ -218,27 +234,35 @@ func TestExternalEtcd(t *testing.T) {
 		db.Trust(s)
 	}
 	args := onDatabase(db.Endpoint(""), "--datastore-cafile", stage.DatabaseCA, "--datastore-certfile", stage.DatabaseBundle, "--datastore-keyfile", stage.DatabaseBundle)
-	releaseTogether(t, servers, args)
-	stage.Deploy(servers...)
-	servers[0].Run("rove", "node", "remove", "s2")
-	servers[1].Fails(1, "removed from the cluster")
 
-	// It takes a restore only if it is empty, and has been given a high enough revision.
-	kept, err := stage.Write(servers[0].PatientAPI())
-	l.Must(err)
-	servers[0].Run("rove", "snapshot", "save", "--output", "/var/tmp/snapshot")
-	servers[0].Stop()
-	restore := append([]string{"rove", "snapshot", "restore", "/var/tmp/snapshot", "--yes"}, args[1:]...)
-	refused(t, errorOf(servers[0].Try(restore...)), "etcdutl snapshot restore")
-	db.Process.End(syscall.SIGKILL)
-	db.Run("rm", "-r", "/var/tmp/db")
-	db.Start()
-	l.Eventually("an empty etcd", says("ready to serve", func() (string, error) { return db.Process.Output(), nil }))
-	db.Process.End(syscall.SIGTERM)
-	l.Must(os.Rename(db.Disk("var/tmp/db"), db.Disk("var/tmp/empty")))
-	db.Run("bash", "-c", `exec -a etcd-restore rove "$@"`, "bash", "--database=/var/tmp/empty/member/snap/db", "--data-dir=/var/tmp/db", "--bump-revision=2000000000",
-		"--name=default", "--initial-cluster=default=http://localhost:2380", "--initial-advertise-peer-urls=http://localhost:2380")
-	db.Start()
-	servers[0].Run(restore...)
-	servers[0].Start().Ready().Kubectl("get", "configmap", kept)
+	step(l, "two servers start at once", func(t *testing.T) {
+		releaseTogether(t, servers, args)
+		stage.Deploy(servers...)
+	})
+
+	step(l, "one is removed", func(*testing.T) {
+		servers[0].Run("rove", "node", "remove", "s2")
+		servers[1].Fails(1, "removed from the cluster")
+	})
+
+	step(l, "a restore", func(t *testing.T) {
+		// It takes a restore only if it is empty, and has been given a high enough revision.
+		kept, err := stage.Write(servers[0].PatientAPI())
+		l.Must(err)
+		servers[0].Run("rove", "snapshot", "save", "--output", "/var/tmp/snapshot")
+		servers[0].Stop()
+		restore := append([]string{"rove", "snapshot", "restore", "/var/tmp/snapshot", "--yes"}, args[1:]...)
+		refused(t, errorOf(servers[0].Try(restore...)), "etcdutl snapshot restore")
+		db.Process.End(syscall.SIGKILL)
+		db.Run("rm", "-r", "/var/tmp/db")
+		db.Start()
+		l.Eventually("an empty etcd", says("ready to serve", func() (string, error) { return db.Process.Output(), nil }))
+		db.Process.End(syscall.SIGTERM)
+		l.Must(os.Rename(db.Disk("var/tmp/db"), db.Disk("var/tmp/empty")))
+		db.Run("bash", "-c", `exec -a etcd-restore rove "$@"`, "bash", "--database=/var/tmp/empty/member/snap/db", "--data-dir=/var/tmp/db", "--bump-revision=2000000000",
+			"--name=default", "--initial-cluster=default=http://localhost:2380", "--initial-advertise-peer-urls=http://localhost:2380")
+		db.Start()
+		servers[0].Run(restore...)
+		servers[0].Start().Ready().Kubectl("get", "configmap", kept)
+	})
 }

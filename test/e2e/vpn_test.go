@@ -59,63 +59,84 @@ func TestTailscale(t *testing.T) {
 	auth := tailnet.Auth(stage.JoinKey)
 	server, byFlag, byFile := stage.NewNode(l, "server", "10.1.0.10"), stage.NewNode(l, "by-flag", "10.1.0.20"), stage.NewNode(l, "by-file", "10.1.0.30")
 
-	server.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin:/opt"}
-	server.Run("ln", "-s", "/run/lab/bin/rove", "/opt/rove")
-	server.Start("server", "--vpn-auth", auth).Fails(1, "the command tailscale, which is not on the PATH", "install Tailscale")
-	server.Env = nil
-	server.Start("server", "--vpn-auth", "name=tailscale,"+stage.JoinKey).Fails(2, "vpn-auth: a part of it is none of", "write name=tailscale,joinKey=KEY")
-	server.Start("server", "--vpn-auth", auth, "--cluster-cidr", "10.42.0.0/16,fd00:42::/56").Fails(2, "IPv6 pods cannot run over Tailscale", "1280")
+	step(l, "bad settings are refused", func(*testing.T) {
+		server.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin:/opt"}
+		server.Run("ln", "-s", "/run/lab/bin/rove", "/opt/rove")
+		server.Start("server", "--vpn-auth", auth).Fails(1, "the command tailscale, which is not on the PATH", "install Tailscale")
+		server.Env = nil
+		server.Start("server", "--vpn-auth", "name=tailscale,"+stage.JoinKey).Fails(2, "vpn-auth: a part of it is none of", "write name=tailscale,joinKey=KEY")
+		server.Start("server", "--vpn-auth", auth, "--cluster-cidr", "10.42.0.0/16,fd00:42::/56").Fails(2, "IPv6 pods cannot run over Tailscale", "1280")
+	})
 
-	server.Start("server", "--vpn-auth", auth).Reports(health.VPN, "waiting for tailscaled")
-	server.Tailscaled()
-	server.OnVPN().Ready()
+	step(l, "the server waits for tailscaled", func(*testing.T) {
+		server.Start("server", "--vpn-auth", auth).Reports(health.VPN, "waiting for tailscaled")
+		server.Tailscaled()
+		server.OnVPN().Ready()
+	})
+
 	shown := watchAddresses(server)
-
+	var daemon *lab.Process
 	join := []string{"agent", "--server", "10.1.0.10", "--token", server.Token()}
-	byFlag.Start(join...).Fails(1, "runs over tailscale, and this machine is not logged in", "--vpn-auth")
-	daemon := byFlag.Tailscaled()
-	byFlag.Start(append(join, "--vpn-auth", auth)...)
 
-	byFile.Tailscaled()
-	byFile.Write("/etc/rove/vpn", tailnet.Auth("tskey-auth-wrong"))
-	byFile.Start(append(join, "--vpn-auth-file", "/etc/rove/vpn")...).Reports(health.VPN, "did not log this machine in: backend error: invalid authkey")
-	byFile.Write("/etc/rove/vpn", "\ufeff"+auth+"\r\n")
+	step(l, "an agent joins by flag", func(*testing.T) {
+		byFlag.Start(join...).Fails(1, "runs over tailscale, and this machine is not logged in", "--vpn-auth")
+		daemon = byFlag.Tailscaled()
+		byFlag.Start(append(join, "--vpn-auth", auth)...)
+	})
+
+	step(l, "an agent joins by file", func(*testing.T) {
+		byFile.Tailscaled()
+		byFile.Write("/etc/rove/vpn", tailnet.Auth("tskey-auth-wrong"))
+		byFile.Start(append(join, "--vpn-auth-file", "/etc/rove/vpn")...).Reports(health.VPN, "did not log this machine in: backend error: invalid authkey")
+		byFile.Write("/etc/rove/vpn", "\ufeff"+auth+"\r\n")
+	})
 
 	app := stage.Deploy(server, byFlag.OnVPN().Ready(), byFile.OnVPN().Ready())
-	same(t, "bytes between the agents' pods", server.Kubectl("exec", app.Pod(byFile), "--", "/probe", "measure", app.URLs(byFlag)[0]+"/huge"), "10485760")
-	has(t, byFile.Run("ip", "link", "show", "rove0"), "mtu 1230")
-	has(t, byFile.Run("bridge", "fdb", "show", "dev", "rove.vxlan"), "dst "+byFlag.Address, "dst "+server.Address)
-	server.Eventually("the API's certificate", says(server.Address, certified(server, "6443")))
-	byFile.Eventually("the kubelet's certificate", says(byFile.Address, certified(byFile, "10250")))
-	linkedThrough(byFile, "server", "10.1.0.10")
 
-	for _, n := range app.Nodes {
-		everything := n.Process.Output() + n.Run("sh", "-c", "cat /proc/[0-9]*/cmdline "+stage.DataDir+"/logs/*; true") + server.Kubectl("get", "nodes", "-o", "yaml")
-		if strings.Contains(everything, stage.JoinKey) {
-			t.Fatalf("%s shows the key", n.Name)
+	step(l, "pods use the VPN", func(t *testing.T) {
+		same(t, "bytes between the agents' pods", server.Kubectl("exec", app.Pod(byFile), "--", "/probe", "measure", app.URLs(byFlag)[0]+"/huge"), "10485760")
+		has(t, byFile.Run("ip", "link", "show", "rove0"), "mtu 1230")
+		has(t, byFile.Run("bridge", "fdb", "show", "dev", "rove.vxlan"), "dst "+byFlag.Address, "dst "+server.Address)
+		server.Eventually("the API's certificate", says(server.Address, certified(server, "6443")))
+		byFile.Eventually("the kubelet's certificate", says(byFile.Address, certified(byFile, "10250")))
+		linkedThrough(byFile, "server", "10.1.0.10")
+	})
+
+	step(l, "the key is shown nowhere", func(t *testing.T) {
+		for _, n := range app.Nodes {
+			everything := n.Process.Output() + n.Run("sh", "-c", "cat /proc/[0-9]*/cmdline "+stage.DataDir+"/logs/*; true") + server.Kubectl("get", "nodes", "-o", "yaml")
+			if strings.Contains(everything, stage.JoinKey) {
+				t.Fatalf("%s shows the key", n.Name)
+			}
 		}
-	}
+	})
 
-	steady := stage.Steady(app.Nodes, "etcd", "kube-apiserver")
-	tailnet.TrustMembers()
-	daemon.End(syscall.SIGTERM)
-	byFlag.Reports(health.VPN, "waiting for tailscaled")
-	byFlag.Tailscaled()
-	app.Recover(server)
-	steady()
+	step(l, "tailscaled restarts", func(*testing.T) {
+		steady := stage.Steady(app.Nodes, "etcd", "kube-apiserver")
+		tailnet.TrustMembers()
+		daemon.End(syscall.SIGTERM)
+		byFlag.Reports(health.VPN, "waiting for tailscaled")
+		byFlag.Tailscaled()
+		app.Recover(server)
+		steady()
+	})
 
-	// A machine that is logged in needs no key, nor even the setting, and its preferences stay.
-	byFile.Run("tailscale", "set", "--advertise-routes=192.168.9.0/24")
-	preferences := byFile.Run("tailscale", "debug", "prefs")
-	byFile.Stop()
-	byFile.Start("agent", "--node-ip", "10.1.0.30").Fails(2, "the VPN gives this node "+byFile.Address, "leave node-ip and node-iface out")
-	byFile.Start("agent").Ready()
-	app.Recover(server)
-	same(t, "preferences", byFile.Run("tailscale", "debug", "prefs"), preferences)
+	step(l, "a machine that is logged in", func(t *testing.T) {
+		// A machine that is logged in needs no key, nor even the setting, and its preferences stay.
+		byFile.Run("tailscale", "set", "--advertise-routes=192.168.9.0/24")
+		preferences := byFile.Run("tailscale", "debug", "prefs")
+		byFile.Stop()
+		byFile.Start("agent", "--node-ip", "10.1.0.30").Fails(2, "the VPN gives this node "+byFile.Address, "leave node-ip and node-iface out")
+		byFile.Start("agent").Ready()
+		app.Recover(server)
+		same(t, "preferences", byFile.Run("tailscale", "debug", "prefs"), preferences)
+	})
 
-	want := []string{server.Address, byFlag.Address, byFile.Address}
-	slices.Sort(want)
-	same(t, "addresses that Nodes ever showed", fmt.Sprint(shown()), fmt.Sprint(want))
+	step(l, "Nodes only ever showed the VPN", func(t *testing.T) {
+		want := []string{server.Address, byFlag.Address, byFile.Address}
+		slices.Sort(want)
+		same(t, "addresses that Nodes ever showed", fmt.Sprint(shown()), fmt.Sprint(want))
+	})
 }
 
 func TestTailscaleAcrossNATs(t *testing.T) {
@@ -135,12 +156,16 @@ func TestTailscaleAcrossNATs(t *testing.T) {
 	s3.Voters("s1", "s2", "s3")
 	app := stage.Deploy(s1, s2, s3, agent)
 
-	linkedThrough(s2, "s1", "192.168.1.11")
-	linkedThrough(agent, "s3", "192.168.2.13")
-	linkedThrough(agent, "s1", s1.Address)
+	step(l, "links take a LAN where there is one", func(*testing.T) {
+		linkedThrough(s2, "s1", "192.168.1.11")
+		linkedThrough(agent, "s3", "192.168.2.13")
+		linkedThrough(agent, "s1", s1.Address)
+	})
 
-	steady := stage.Steady([]*stage.Node{agent}, "kubelet")
-	agent.Renumber("eth0", "192.168.2.21/24", "192.168.2.1")
-	t.Logf("after the agent's LAN address changed: %+v", app.Recover(s1, s2, s3))
-	steady()
+	step(l, "the agent's LAN address changes", func(t *testing.T) {
+		steady := stage.Steady([]*stage.Node{agent}, "kubelet")
+		agent.Renumber("eth0", "192.168.2.21/24", "192.168.2.1")
+		t.Logf("after the agent's LAN address changed: %+v", app.Recover(s1, s2, s3))
+		steady()
+	})
 }

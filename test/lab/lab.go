@@ -37,7 +37,9 @@ func Bin() string { return os.Getenv(binVariable) }
 
 // Lab is one set of hosts.
 type Lab struct {
+	// T hears of failures. It is the owner, except during a Step.
 	T
+	owner T
 	// name is unique on the machine. It names the folder of disks, and starts each cgroup's name.
 	name  string
 	hosts []*Host
@@ -51,11 +53,22 @@ var labs atomic.Int32
 // New returns an empty lab, which is taken down when t ends.
 func New(t T) *Lab {
 	t.Helper()
-	l := &Lab{T: t, name: fmt.Sprintf("%s%d", prefix(os.Getpid()), labs.Add(1))}
+	l := &Lab{T: t, owner: t, name: fmt.Sprintf("%s%d", prefix(os.Getpid()), labs.Add(1))}
 	t.Cleanup(l.close)
 	l.fabric = l.Host("fabric")
 	return l
 }
+
+// Step runs a part of the lab's test, during which every host reports its failures to t.
+func (l *Lab) Step(t T, run func()) {
+	outer := l.T
+	l.T = t
+	defer func() { l.T = outer }()
+	run()
+}
+
+// Cleanup calls f as the lab is taken down, so what one step starts can go on through the next.
+func (l *Lab) Cleanup(f func()) { l.owner.Cleanup(f) }
 
 // Must fails t on an error.
 func (l *Lab) Must(err error) {
