@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"rove/internal/base/transcript"
+	"github.com/cockroachdb/datadriven"
 )
 
 // parseHost reads words such as eth0=10.0.0.5/24,10.0.0.9/24s (secondary; p is passing), eth1!=… (no carrier),
@@ -30,14 +30,18 @@ func parseHost(words []string) (s Snapshot) {
 	return s
 }
 
-func TestTranscripts(t *testing.T) {
-	transcript.Run(t, func() transcript.Driver {
+func TestScenarios(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		var tracker Tracker
 		var host Snapshot
 		var evidence []netip.Addr
 		now := time.Unix(0, 0)
-		return func(verb string, args []string) string {
-			switch verb {
+		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
+			var args []string
+			for _, arg := range d.CmdArgs {
+				args = append(args, arg.String())
+			}
+			switch d.Cmd {
 			case "new":
 				tracker, evidence = Tracker{}, nil
 				return ""
@@ -58,8 +62,8 @@ func TestTranscripts(t *testing.T) {
 					evidence = append(evidence, netip.MustParseAddr(arg))
 				}
 			case "after":
-				d, _ := time.ParseDuration(args[0])
-				now = now.Add(d)
+				wait, _ := time.ParseDuration(args[0])
+				now = now.Add(wait)
 			}
 			switch state, _ := tracker.Observe(now, host, evidence); {
 			case state.Waiting != "":
@@ -69,6 +73,6 @@ func TestTranscripts(t *testing.T) {
 			default:
 				return fmt.Sprint(state.Addr, " ", state.Basis)
 			}
-		}
+		})
 	})
 }

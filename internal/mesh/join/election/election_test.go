@@ -9,7 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"rove/internal/base/transcript"
+	"github.com/cockroachdb/datadriven"
+
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh/join/election"
 )
@@ -45,11 +46,15 @@ func (w world) winners() (ids []identity.ID) {
 	return slices.DeleteFunc(w.ids(), func(id identity.ID) bool { return !w.servers[id].ballot.Won })
 }
 
-func TestTranscripts(t *testing.T) {
-	transcript.Run(t, func() transcript.Driver {
+func TestScenarios(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		var w world
-		return func(verb string, args []string) string {
-			switch verb {
+		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
+			var args []string
+			for _, arg := range d.CmdArgs {
+				args = append(args, arg.String())
+			}
+			switch d.Cmd {
 			case "servers": // EXPECT ID...
 				expect, _ := strconv.Atoi(args[0])
 				w = newWorld(expect, args[1:]...)
@@ -58,7 +63,7 @@ func TestTranscripts(t *testing.T) {
 				clear(w.servers[identity.ID(args[0])].heard)
 				return ""
 			}
-			id := identity.ID(verb) // ID hears ID...
+			id := identity.ID(d.Cmd) // ID hears ID...
 			for _, from := range args[1:] {
 				w.hear(id, identity.ID(from), w.servers[identity.ID(from)].ballot)
 			}
@@ -71,7 +76,7 @@ func TestTranscripts(t *testing.T) {
 				text += ", creates the cluster"
 			}
 			return text
-		}
+		})
 	})
 }
 

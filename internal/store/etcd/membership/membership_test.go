@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"rove/internal/base/transcript"
+	"github.com/cockroachdb/datadriven"
 )
 
 // world is a roster and an etcd. A server's URL is its name.
@@ -61,22 +61,26 @@ func (w *world) step() Action {
 	return a
 }
 
-func TestTranscripts(t *testing.T) {
-	transcript.Run(t, func() transcript.Driver {
+func TestScenarios(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		var w *world
-		return func(verb string, args []string) string {
-			switch verb {
+		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
+			var args []string
+			for _, arg := range d.CmdArgs {
+				args = append(args, arg.String())
+			}
+			switch d.Cmd {
 			case "voters":
 				w = newWorld(args...)
 			case "join":
 				w.join(args[0])
 			case "up", "down":
-				w.server(args[0]).Reachable = verb == "up"
+				w.server(args[0]).Reachable = d.Cmd == "up"
 			case "behind":
 				w.behind[args[0]] = true
 			case "after":
-				d, _ := time.ParseDuration(args[0])
-				w.now = w.now.Add(d)
+				wait, _ := time.ParseDuration(args[0])
+				w.now = w.now.Add(wait)
 			case "remove":
 				if err := w.CanLose(args[0]); err != nil {
 					return err.Error()
@@ -93,7 +97,7 @@ func TestTranscripts(t *testing.T) {
 				return "no such command"
 			}
 			return ""
-		}
+		})
 	})
 }
 
