@@ -18,7 +18,7 @@ var disableable = []cluster.Addon{cluster.CoreDNS, cluster.ServiceLB, cluster.Tr
 var builtinSettings = []Setting{
 	{
 		Name: "disable", ClusterWide: true,
-		Help:  "the add-ons to disable: coredns, servicelb, traefik, local-storage, metrics-server, runtimes; the rest are enabled, and none enables all",
+		Help:  "switch off these of coredns, servicelb, traefik, local-storage, metrics-server and runtimes, and the others on; none is for all on",
 		field: field{List, "SERVICE", storeDisable},
 	},
 	{

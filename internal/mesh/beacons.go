@@ -14,7 +14,6 @@ import (
 	"rove/internal/base/wellknown"
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh/beacon"
-	"rove/internal/mesh/wire"
 )
 
 // grace is how long dialling has before beacons start, so that an ordinary restart sends none.
@@ -122,7 +121,7 @@ func (m *Mesh) Hint(ctx context.Context, targets []string) (found string, err er
 	defer cancel()
 	for {
 		for _, target := range targets {
-			addrs, _ := wire.Resolve(patience, target)
+			addrs, _ := m.Transport.Resolve(patience, target)
 			for _, addr := range addrs {
 				m.Suggest(addr.String())
 				m.sendBeacon(netip.AddrPortFrom(addr.Addr(), wellknown.BeaconPort), false)

@@ -80,7 +80,7 @@ func (m *Mesh) keepDialling(ctx, wanted context.Context, target string, wait tim
 }
 
 func (m *Mesh) dialAll(ctx, wanted context.Context, target string) error {
-	addrs, err := wire.Resolve(wanted, target)
+	addrs, err := m.Transport.Resolve(wanted, target)
 	errs := make([]error, len(addrs))
 	var wg sync.WaitGroup
 	for i, addr := range addrs[:min(len(addrs), addrbook.MaxAddresses)] {

@@ -27,9 +27,11 @@ import (
 type Options struct {
 	Self      identity.Self
 	Book      *addrbook.Book
-	Beacons   *net.UDPConn
+	Beacons   wire.PacketConn
 	BeaconKey token.Key
 	Network   *observe.Value[nodeip.Snapshot]
+	// Transport is nil for the machine's own network.
+	Transport wire.Transport
 	// Evidence is given this host's end of each link.
 	Evidence *observe.Value[[]netip.Addr]
 	// Serving is whether this node's own API server is ready, which its peers are told.
@@ -64,8 +66,9 @@ type Linked struct {
 
 // New returns a mesh with no links.
 func New(o Options) (m *Mesh, err error) {
+	o.Transport = wire.OrSystem(o.Transport)
 	m = &Mesh{Options: o}
-	m.endpoint, err = link.NewEndpoint(o.Self, o.Book, m.judge)
+	m.endpoint, err = link.NewEndpoint(o.Self, o.Book, o.Transport, m.judge)
 	wire.HandleStream(&m.Calls, Gossip, func(_ context.Context, l *link.Link, _ wire.None) (wire.None, func(net.Conn), error) {
 		return wire.None{}, func(stream net.Conn) { m.gossip(l, stream) }, nil
 	})
@@ -188,7 +191,8 @@ func (m *Mesh) review(context.Context) error {
 			time.AfterFunc(farewell, l.Close)
 			continue
 		}
-		if _, held := network.Find(local); !local.IsLoopback() && !held && !bindable(local) {
+		// The kernel is asked too, since a link can be newer than the last snapshot.
+		if _, held := network.Find(local); !local.IsLoopback() && !held && !m.Transport.Holds(local) {
 			l.Close()
 			continue
 		}
@@ -202,15 +206,6 @@ func (m *Mesh) review(context.Context) error {
 	m.Evidence.Set(evidence)
 	m.reportLost()
 	return nil
-}
-
-// bindable asks the kernel whether the host has an address, since a link can be newer than the last snapshot.
-func bindable(addr netip.Addr) bool {
-	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, 0)))
-	if err == nil {
-		conn.Close()
-	}
-	return err == nil
 }
 
 // AskServer makes a call on each linked server in turn, until one answers.

@@ -90,7 +90,7 @@ func (c *crowd) enrol(name string) *agent {
 	check(b.Publish(addrbook.NodeInfo{Build: version.This(), Address: at, Addresses: []netip.Addr{at}}))
 	c.book = cmp.Or(c.book, b)
 	c.book.Add(b.Own())
-	return &agent{endpoint: must(link.NewEndpoint(self, b, func(link.Peer, link.Purpose) *cluster.Refusal { return nil }))}
+	return &agent{endpoint: must(link.NewEndpoint(self, b, wire.OrSystem(nil), func(link.Peer, link.Purpose) *cluster.Refusal { return nil }))}
 }
 
 func (a *agent) connect(server netip.AddrPort, opening addrbook.Offer) {

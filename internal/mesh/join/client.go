@@ -26,6 +26,8 @@ type Applicant struct {
 	TokenKey    token.Key
 	// AgentKey is nil unless a server states an agent token.
 	AgentKey token.Key
+	// Transport is nil for the machine's own network.
+	Transport wire.Transport
 }
 
 // Result is what came of asking one server.
@@ -49,7 +51,7 @@ func (a Applicant) Ask(ctx context.Context, to netip.AddrPort, poll *Poll) (r Re
 	if err != nil {
 		return r, err
 	}
-	conn, err := endpoint.Dial(ctx, to)
+	conn, err := endpoint.Dial(ctx, wire.OrSystem(a.Transport), to)
 	if err != nil {
 		return r, err
 	}

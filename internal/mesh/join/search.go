@@ -116,7 +116,7 @@ func (s Search) round(ctx context.Context, poll *Poll) (attempts []attempt) {
 	}
 	for _, target := range slices.Compact(slices.Sorted(slices.Values(targets))) {
 		wg.Go(func() {
-			addrs, err := wire.Resolve(ctx, target)
+			addrs, err := wire.OrSystem(s.Transport).Resolve(ctx, target)
 			if err != nil {
 				record(attempt{target: target, err: errors.New("the name does not resolve")})
 			}

@@ -70,6 +70,7 @@ func (t TurnedAway) Error() string { return fmt.Sprintf("%s refuses this node: %
 // Endpoint is this node's end of its links.
 type Endpoint struct {
 	tls     wire.Endpoint
+	via     wire.Transport
 	book    *addrbook.Book
 	lineage identity.Lineage
 	began   time.Time
@@ -77,9 +78,9 @@ type Endpoint struct {
 }
 
 // NewEndpoint returns an endpoint that lets judge refuse members that have proved who they are.
-func NewEndpoint(self identity.Self, b *addrbook.Book, judge func(Peer, Purpose) *cluster.Refusal) (*Endpoint, error) {
+func NewEndpoint(self identity.Self, b *addrbook.Book, via wire.Transport, judge func(Peer, Purpose) *cluster.Refusal) (*Endpoint, error) {
 	tls, err := wire.NewEndpoint(self.Key, ALPN)
-	return &Endpoint{tls: tls, book: b, lineage: self.Lineage, began: time.Now(), judge: judge}, err
+	return &Endpoint{tls: tls, via: via, book: b, lineage: self.Lineage, began: time.Now(), judge: judge}, err
 }
 
 // Uptime is how long this node has been taking links.
@@ -93,7 +94,7 @@ func (e *Endpoint) hello(purpose Purpose, refusal *cluster.Refusal) hello {
 
 // Dial connects to whichever server of this cluster is at the address.
 func (e *Endpoint) Dial(ctx context.Context, to netip.AddrPort, purpose Purpose) (_ *Conn, err error) {
-	conn, err := e.tls.Dial(ctx, to)
+	conn, err := e.tls.Dial(ctx, e.via, to)
 	if err != nil {
 		return nil, err
 	}

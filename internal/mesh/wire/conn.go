@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -27,29 +26,6 @@ func Listens(ctx context.Context, at netip.AddrPort) error {
 		return err
 	}
 	return conn.Close()
-}
-
-// Resolve looks up host:port afresh.
-func Resolve(ctx context.Context, target string) ([]netip.AddrPort, error) {
-	if literal, err := netip.ParseAddrPort(target); err == nil && literal.Addr().Zone() != "" {
-		return []netip.AddrPort{literal}, nil // a resolver would drop the zone
-	}
-	host, portText, err := net.SplitHostPort(target)
-	if err != nil {
-		return nil, err
-	}
-	port, err := strconv.ParseUint(portText, 10, 16)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	found := make([]netip.AddrPort, len(addrs))
-	for i, addr := range addrs {
-		found[i] = netip.AddrPortFrom(addr.Unmap(), uint16(port))
-	}
-	return found, err
 }
 
 // AddrPort returns one end of a TCP connection.

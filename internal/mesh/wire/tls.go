@@ -47,8 +47,8 @@ type Conn struct {
 }
 
 // Dial connects, never through a proxy.
-func (e Endpoint) Dial(ctx context.Context, to netip.AddrPort) (*Conn, error) {
-	raw, err := Connect(ctx, to)
+func (e Endpoint) Dial(ctx context.Context, via Transport, to netip.AddrPort) (*Conn, error) {
+	raw, err := via.Connect(ctx, to)
 	if err != nil {
 		return nil, err
 	}
