@@ -20,9 +20,9 @@ func reference() string {
 		"*Cluster* marks a server's setting that all nodes share.\n")
 	sorted := slices.SortedFunc(slices.Values(Table), func(a, b Setting) int { return cmp.Compare(a.Name, b.Name) })
 	for class, title := range []string{
-		Honoured: "Honoured\n\n| setting | of | meaning |",
-		NoEffect: "Accepted, no effect\n\nThese are accepted. So is `cluster-init` beside a datastore.\n\n| setting | of | because |",
-		Refused:  "Refused\n\nA switch among these is accepted as `false`. The backends `wireguard-native` and `ipsec` are refused too.\n\n| setting | of | instead |",
+		Honoured: "Supported\n\n| setting | applies to | meaning |",
+		NoEffect: "Accepted, no effect\n\nrove accepts these, and does nothing with them. The same goes for `cluster-init` together with a datastore.\n\n| setting | applies to | because |",
+		Refused:  "Refused\n\nA boolean among these is accepted if it is `false`. The backends `wireguard-native` and `ipsec` are refused too.\n\n| setting | applies to | instead |",
 	} {
 		fmt.Fprintf(&page, "\n## %s\n|---|---|---|\n", title)
 		for _, s := range sorted {
