@@ -64,16 +64,16 @@ func report(err error) int {
 
 func newRoot() *cobra.Command {
 	root := group("rove", "Kubernetes that keeps working when the network does not stay put",
-		runCommand(cluster.Server, "Run a server: found a cluster, or join one with --server"),
+		runCommand(cluster.Server, "Run a server: create a cluster, or join one with --server"),
 		runCommand(cluster.Agent, "Run an agent, which joins a cluster and runs pods"),
 		group("install", "Run rove as a service", installCommand(cluster.Server), installCommand(cluster.Agent)),
 		stopCommand(), uninstallCommand(), statusCommand(), doctorCommand(), kubeconfigCommand(),
-		group("certificate", "Look after this node's certificates", certificateCheckCommand(), certificateRotateCommand()),
-		group("token", "Manage tokens", tokenCreateCommand(), tokenListCommand(), tokenDeleteCommand(), tokenRotateCommand()),
+		group("certificate", "Check and rotate this node's certificates", certificateCheckCommand(), certificateRotateCommand()),
+		group("token", "Manage join tokens", tokenCreateCommand(), tokenListCommand(), tokenDeleteCommand(), tokenRotateCommand()),
 		snapshotCommand(),
 		group("node", "Manage the cluster's nodes", nodeRemoveCommand()),
 		group("peer", "Help this node find the others", peerHintCommand()),
-		group("config", "Look at settings", configShowCommand(), configCheckCommand()),
+		group("config", "Show and check settings", configShowCommand(), configCheckCommand()),
 		resetCommand(),
 		versionCommand(),
 	)
@@ -81,7 +81,10 @@ func newRoot() *cobra.Command {
 		// Main runs these before cobra sees them. They are here for the help.
 		root.AddCommand(&cobra.Command{Use: name, Short: short, Run: func(*cobra.Command, []string) {}})
 	}
-	root.SilenceErrors, root.SilenceUsage = true, true
+	addExamples(root)
+	groupFlagsInHelp(root)
+	root.SilenceErrors = true
+	root.SilenceUsage = true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if flag, unknown := strings.CutPrefix(err.Error(), "unknown flag: --"); unknown && cmd.Flags().Lookup("node-name") != nil {
 			if _, lookupErr := config.Lookup(flag); lookupErr != nil {

@@ -35,7 +35,7 @@ func warn(cmd *cobra.Command, warnings []string) {
 }
 
 func configCheckCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "check", Short: "Report every fault in the settings, and in the files that they name", Args: takes(0)}
+	cmd := &cobra.Command{Use: "check", Short: "Report every mistake in the settings, and in the files that they name", Args: takes(0)}
 	resolve := roleFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		resolved, err := resolve()

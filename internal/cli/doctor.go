@@ -21,7 +21,7 @@ import (
 
 func doctorCommand() *cobra.Command {
 	const defaultBundle = "rove-bundle.tar.gz"
-	cmd := &cobra.Command{Use: "doctor", Short: "Look for what is wrong with this machine and the paths from it"}
+	cmd := &cobra.Command{Use: "doctor", Short: "Look for problems on this machine, and on the network between it and its peers"}
 	asJSON := outputFlag(cmd)
 	bundle := cmd.Flags().String("bundle", "", "also write a support archive, without secrets, to this `FILE`")
 	cmd.Flags().Lookup("bundle").NoOptDefVal = defaultBundle

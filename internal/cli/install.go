@@ -35,7 +35,7 @@ func needsRoot(what string) error {
 
 func installCommand(role cluster.Role) *cobra.Command {
 	cmd := &cobra.Command{Use: string(role), Short: "Save these settings, and have systemd run rove " + string(role), Args: takes(0)}
-	later := cmd.Flags().Bool("no-start", false, "leave starting it to the next boot")
+	later := cmd.Flags().Bool("no-start", false, "do not start it until the next boot")
 	resolve := settingFlags(cmd, role, config.Sources{Installed: install.SettingsFile(), Outdated: install.DropIn})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		resolved, err := resolve(role)
@@ -66,7 +66,7 @@ func installCommand(role cluster.Role) *cobra.Command {
 }
 
 func stopCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "stop", Short: "Stop rove; its containers run on", Args: takes(0)}
+	cmd := &cobra.Command{Use: "stop", Short: "Stop rove; its containers keep running", Args: takes(0)}
 	all := cmd.Flags().Bool("all", false, "stop the containers too")
 	locate := dataDirFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -92,9 +92,9 @@ func stopCommand() *cobra.Command {
 func uninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "uninstall", Short: "Leave the cluster, and undo what rove did to this machine", Args: takes(0)}
 	flags := cmd.Flags()
-	yes, dryRun := flags.BoolP("yes", "y", false, "do not ask"), flags.Bool("dry-run", false, "only say what would be done")
+	yes, dryRun := flags.BoolP("yes", "y", false, "do not ask for confirmation"), flags.Bool("dry-run", false, "only say what would be done")
 	purge := flags.Bool("purge", false, "delete volumes, snapshots, manifests and image archives in the data directory too")
-	force := flags.Bool("force", false, "go on even if the cluster cannot be left")
+	force := flags.Bool("force", false, "continue even if this node cannot leave the cluster")
 	dataDirFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := needsRoot("uninstall itself"); err != nil {

@@ -16,7 +16,7 @@ import (
 func tokenCreateCommand() *cobra.Command {
 	var request adminapi.TokenRequest
 	var asJSON *jsonFlag
-	cmd := nodeCommand("create", "Make a token, and print the command that joins an agent with it", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
+	cmd := nodeCommand("create", "Create a join token, and print the command that joins an agent with it", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
 		if request.TTL < 0 {
 			return usage(cmd, errors.New("--ttl cannot be negative"))
 		}
@@ -31,7 +31,7 @@ func tokenCreateCommand() *cobra.Command {
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "rove agent --server %s --token %s\n", created.Server, created.Token)
 		return err
 	})
-	cmd.Flags().DurationVar(&request.TTL, "ttl", 24*time.Hour, "how long the token admits; 0 is for ever")
+	cmd.Flags().DurationVar(&request.TTL, "ttl", 24*time.Hour, "how long the token is valid; 0 means that it never expires")
 	cmd.Flags().StringVar(&request.Description, "description", "", "what the token is for")
 	asJSON = outputFlag(cmd)
 	return cmd
@@ -49,7 +49,7 @@ func expiry(t adminapi.TokenEntry) string {
 
 func tokenListCommand() *cobra.Command {
 	var asJSON *jsonFlag
-	cmd := nodeCommand("list", "List the tokens that token create has made", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
+	cmd := nodeCommand("list", "List the join tokens", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
 		tokens, err := adminapi.ListTokens.Call(cmd.Context(), node, wire.None{})
 		if err != nil {
 			return err
@@ -68,7 +68,7 @@ func tokenListCommand() *cobra.Command {
 }
 
 func tokenDeleteCommand() *cobra.Command {
-	return nodeCommand("delete ID", "Delete a token; the nodes that it admitted stay", 1, func(cmd *cobra.Command, node wire.Opener, args []string) error {
+	return nodeCommand("delete ID", "Delete a join token; the nodes that joined with it stay", 1, func(cmd *cobra.Command, node wire.Opener, args []string) error {
 		_, err := adminapi.DeleteToken.Call(cmd.Context(), node, args[0])
 		if err == nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "Token %s is deleted.\n", args[0])
@@ -92,7 +92,7 @@ func tokenRotateCommand() *cobra.Command {
 		}
 		return err
 	})
-	cmd.Flags().StringVar(&secret, "new-token", "", "the new `SECRET` (default: one is made)")
+	cmd.Flags().StringVar(&secret, "new-token", "", "the new `SECRET` (default: one is generated)")
 	cmd.Flags().StringVar(&file, "new-token-file", "", "read the new secret from this `FILE`")
 	cmd.MarkFlagsMutuallyExclusive("new-token", "new-token-file")
 	return cmd
@@ -109,7 +109,7 @@ func nodeRemoveCommand() *cobra.Command {
 }
 
 func peerHintCommand() *cobra.Command {
-	return nodeCommand("hint ADDRESS", "Say where another node of the cluster now is", 1, func(cmd *cobra.Command, node wire.Opener, args []string) error {
+	return nodeCommand("hint ADDRESS", "Tell this node the new address of another node", 1, func(cmd *cobra.Command, node wire.Opener, args []string) error {
 		seed, err := config.ParseSeed(args[0])
 		if err != nil {
 			return usage(cmd, err)

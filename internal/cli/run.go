@@ -70,7 +70,7 @@ func resetCommand() *cobra.Command {
 }
 
 func versionCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "version", Short: "Show which versions this binary holds", Args: takes(0)}
+	cmd := &cobra.Command{Use: "version", Short: "Show the versions of rove, Kubernetes and Go", Args: takes(0)}
 	asJSON := outputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *asJSON {

@@ -47,6 +47,7 @@ func settingFlag(name config.Name, into *[]config.Flag) *pflag.Flag {
 		flag.NoOptDefVal, value.placeholder = "true", "bool"
 	}
 	flag.Value = value
+	flag.Annotations = map[string][]string{headingAnnotation: {s.Group}}
 	return flag
 }
 

@@ -132,8 +132,8 @@ func listUnaided(cmd *cobra.Command, r adminapi.SnapshotRequest) ([]snapshots.In
 }
 
 func snapshotRestoreCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "restore FILE", Short: "Rebuild the cluster from a snapshot, with this stopped or new server as its only one", Args: takes(1)}
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	cmd := &cobra.Command{Use: "restore FILE", Short: "Rebuild the cluster from a snapshot, with this server, which must be stopped or new, as its only server", Args: takes(1)}
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
 	resolve := settingFlags(cmd, cluster.Server, config.Sources{Installed: install.SettingsFile()})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		resolved, err := resolve(cluster.Server)

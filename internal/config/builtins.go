@@ -18,7 +18,7 @@ var disableable = []cluster.Addon{cluster.CoreDNS, cluster.ServiceLB, cluster.Tr
 var builtinSettings = []Setting{
 	{
 		Name: "disable", ClusterWide: true,
-		Help:  "switch off these of coredns, servicelb, traefik, local-storage, metrics-server and runtimes, and the others on; none is for all on",
+		Help:  "the add-ons to disable: coredns, servicelb, traefik, local-storage, metrics-server, runtimes; the rest are enabled, and none enables all",
 		field: field{List, "SERVICE", storeDisable},
 	},
 	{

@@ -34,22 +34,22 @@ var networkSettings = []Setting{
 	},
 	{
 		Name:  "node-internal-dns",
-		Help:  "a name of this node's inside the network, for its Node",
+		Help:  "an internal DNS name to list on this Node",
 		field: list("NAME", parseDomain, func(c *Config) *[]string { return &c.InternalNames }),
 	},
 	{
 		Name:  "node-external-dns",
-		Help:  "a name of this node's from outside, for its Node",
+		Help:  "an external DNS name to list on this Node",
 		field: list("NAME", parseDomain, func(c *Config) *[]string { return &c.ExternalNames }),
 	},
 	{
 		Name:  "bind-address",
-		Help:  "the only address, besides loopback, that the API and the kubelet listen on; it is then the node's",
+		Help:  "the only address, besides loopback, that the API and the kubelet listen on; it becomes the node's address",
 		field: one("ADDRESS", parseBindAddress, func(c *Config) *netip.Addr { return &c.BindAddress }),
 	},
 	{
 		Name: "lb-server-port", Default: strconv.Itoa(wellknown.BalancerPort),
-		Help:  "the port of the balancer on 127.0.0.1",
+		Help:  "the port of the API load balancer on 127.0.0.1",
 		field: one("PORT", parsePort, func(c *Config) *uint16 { return &c.BalancerPort }),
 	},
 	{
@@ -94,7 +94,7 @@ var networkSettings = []Setting{
 	},
 	{
 		Name: "flannel-ipv6-masq", ServerOnly: true, ClusterWide: true,
-		Help:  "hide pods' IPv6 addresses behind their node's, as is always done for IPv4",
+		Help:  "masquerade pods' IPv6 addresses behind their node's, as is always done for IPv4",
 		field: sharedToggle(func(c *Config) *cluster.Flag { return &c.Cluster.IPv6Masq }),
 	},
 	{

@@ -81,7 +81,7 @@ var runtimeSettings = []Setting{
 	},
 	{
 		Name:  "image-credential-provider-config",
-		Help:  "their configuration",
+		Help:  "the configuration file of the kubelet's credential providers",
 		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.Runtime.CredentialConfig }),
 	},
 }

@@ -37,8 +37,7 @@ type S3 struct {
 	Timeout   time.Duration
 }
 
-// storageSettings are the rows of the table that are about the datastore and its snapshots.
-var storageSettings = []Setting{
+var datastoreSettings = []Setting{
 	{
 		Name: "datastore-endpoint", K3s: "K3S_DATASTORE_ENDPOINT",
 		Help:  "keep the cluster's data in sqlite://[PATH], postgres://…, mysql://… or the etcd at https://…",
@@ -46,22 +45,25 @@ var storageSettings = []Setting{
 	},
 	{
 		Name: "datastore-cafile", K3s: "K3S_DATASTORE_CAFILE",
-		Help:  "the CA that vouches for the datastore",
+		Help:  "the CA that signed the datastore's certificate",
 		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.DatastoreTLS.CA }),
 	},
 	{
 		Name: "datastore-certfile", K3s: "K3S_DATASTORE_CERTFILE",
-		Help:  "the certificate to show to the datastore",
+		Help:  "the client certificate for the datastore",
 		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.DatastoreTLS.Cert }),
 	},
 	{
 		Name: "datastore-keyfile", K3s: "K3S_DATASTORE_KEYFILE",
-		Help:  "that certificate's key",
+		Help:  "the key of that client certificate",
 		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.DatastoreTLS.Key }),
 	},
+}
+
+var snapshotSettings = []Setting{
 	{
 		Name:  "cluster-reset-restore-path",
-		Help:  "with cluster-reset, restore this snapshot, as rove snapshot restore --yes does",
+		Help:  "with --cluster-reset, restore this snapshot, as rove snapshot restore --yes does",
 		field: one("TEXT", parseText, func(c *Config) *string { return &c.RestorePath }),
 	},
 	{
@@ -71,7 +73,7 @@ var storageSettings = []Setting{
 	},
 	{
 		Name: "etcd-snapshot-name", Default: "etcd-snapshot",
-		Help:  "how snapshots' file names start",
+		Help:  "the prefix of snapshots' file names",
 		field: one("NAME", parseFileName, func(c *Config) *string { return &c.Snapshots.Name }),
 	},
 	{
@@ -106,17 +108,17 @@ var storageSettings = []Setting{
 	},
 	{
 		Name:  "etcd-s3-endpoint-ca",
-		Help:  "the CA that vouches for the S3 server",
+		Help:  "the CA that signed the S3 server's certificate",
 		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.S3.CA }),
 	},
 	{
 		Name:  "etcd-s3-skip-ssl-verify",
-		Help:  "take the S3 server's certificate unchecked",
+		Help:  "do not verify the S3 server's certificate",
 		field: toggle(func(c *Config) *bool { return &c.S3.SkipVerify }),
 	},
 	{
 		Name:  "etcd-s3-insecure",
-		Help:  "speak plain HTTP to the S3 server",
+		Help:  "use plain HTTP with the S3 server",
 		field: toggle(func(c *Config) *bool { return &c.S3.Insecure }),
 	},
 	{

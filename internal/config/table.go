@@ -19,6 +19,8 @@ type Setting struct {
 	K3s     string
 	Help    string
 	Default string
+	// Group is the heading that help pages list it under.
+	Group string
 
 	Class      Class
 	ServerOnly bool
@@ -50,63 +52,75 @@ const DefaultFile = "/etc/rove/config.yaml"
 var defaults = cluster.Settings{}.WithDefaults()
 
 // Table declares every setting.
-var Table = slices.Concat(nodeSettings, networkSettings, runtimeSettings, forServers(builtinSettings), forServers(storageSettings), foreignSettings)
+var Table = slices.Concat(
+	group("Creating and joining a cluster", joinSettings),
+	group("This node", nodeSettings),
+	group("Network", networkSettings),
+	group("API and kubeconfig", apiSettings),
+	group("Add-ons", forServers(builtinSettings)),
+	group("Datastore", forServers(datastoreSettings)),
+	group("Snapshots", forServers(snapshotSettings)),
+	group("Container runtime and images", runtimeSettings),
+	group("Kubernetes components", componentSettings),
+	group("Logs and metrics", logSettings),
+	foreignSettings,
+)
 
-var nodeSettings = []Setting{
+func group(heading string, settings []Setting) []Setting {
+	for i := range settings {
+		settings[i].Group = heading
+	}
+	return settings
+}
+
+var joinSettings = []Setting{
 	{
 		Name: "server", Short: "s", K3s: "K3S_URL",
-		Help:  "a server of the cluster to join, or a name or load balancer for several",
+		Help:  "a server of the cluster to join, or a DNS name or load balancer in front of several",
 		field: list("URL", ParseSeed, func(c *Config) *[]Seed { return &c.Servers }),
 	},
 	{
 		Name: "token", Short: "t", K3s: "K3S_TOKEN",
-		Help:  "the secret that admits this node; the first server makes one if none is given",
+		Help:  "the secret that admits this node; the first server generates one if none is given",
 		field: secret(func(c *Config) *Secret { return &c.Token }),
 	},
 	{
 		Name:  "ca-cert-hash",
-		Help:  "join only a cluster whose CA has this key, written as kubeadm does",
+		Help:  "join only a cluster whose CA has this public key hash, in kubeadm's form: sha256:HEX",
 		field: list("HASH", parseKeyHash, func(c *Config) *[]string { return &c.CAKeyHashes }),
 	},
+	{
+		Name: "agent-token", K3s: "K3S_AGENT_TOKEN", ServerOnly: true, ClusterWide: true,
+		Help:  "a secret that admits agents only; the first server generates one if none is given",
+		field: secret(func(c *Config) *Secret { return &c.AgentToken }),
+	},
+	{
+		Name: "cluster-init", K3s: "K3S_CLUSTER_INIT", ServerOnly: true,
+		Help:  "create a cluster if none answers at --server",
+		field: toggle(func(c *Config) *bool { return &c.ClusterInit }),
+	},
+	{
+		Name: "bootstrap-expect", ServerOnly: true,
+		Help:  "if no cluster answers at --server, elect the first server once this many new servers have met",
+		field: one("N", parseCount, func(c *Config) *int { return &c.BootstrapExpect }),
+	},
+	{
+		Name: "cluster-reset", ServerOnly: true,
+		Help:  "make this server the only one, with the data that it has, and exit",
+		field: toggle(func(c *Config) *bool { return &c.ClusterReset }),
+	},
+	{
+		Name: "remove-agents-after", ServerOnly: true,
+		Help:  "remove an agent that has been out of reach for this long, as in an autoscaling group",
+		field: one("DURATION", parseDuration, func(c *Config) *time.Duration { return &c.RemoveAgentsAfter }),
+	},
+}
+
+var nodeSettings = []Setting{
 	{
 		Name: "data-dir", Short: "d", Default: "/var/lib/rove",
 		Help:  "where this node keeps its state",
 		field: one("PATH", parsePath[datadir.Dir], func(c *Config) *datadir.Dir { return &c.DataDir }),
-	},
-	{
-		Name:  "debug",
-		Help:  "show rove's own log on the console, in detail",
-		field: toggle(func(c *Config) *bool { return &c.Debug }),
-	},
-	{
-		Name: "v", Short: "v",
-		Help:  "how much Kubernetes's components log",
-		field: one("N", parseLimit, func(c *Config) *int { return &c.Verbosity }),
-	},
-	{
-		Name:  "vmodule",
-		Help:  "the same for some of their source files, as PATTERN=N,PATTERN=N",
-		field: one("TEXT", parseText, func(c *Config) *string { return &c.VerboseFiles }),
-	},
-	{
-		Name:  "log",
-		Help:  "write what the console would show to this file instead",
-		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.LogFile }),
-	},
-	{
-		Name:  "alsologtostderr",
-		Help:  "with log, write to the console as well",
-		field: toggle(func(c *Config) *bool { return &c.LogToConsole }),
-	},
-	{
-		Name:  "supervisor-metrics",
-		Help:  "serve rove's own metrics, on port 6446, to other machines too",
-		field: toggle(func(c *Config) *bool { return &c.ExposeMetrics }),
-	},
-	{
-		Name:  "enable-pprof",
-		Help:  "serve rove's own profiles at 127.0.0.1:6446/debug/pprof/",
-		field: toggle(func(c *Config) *bool { return &c.Pprof }),
 	},
 	{
 		Name: "node-name", K3s: "K3S_NODE_NAME",
@@ -134,71 +148,13 @@ var nodeSettings = []Setting{
 		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.ResolvConf }),
 	},
 	{
-		Name:  "kubelet-arg",
-		Help:  "an extra flag for the kubelet",
-		field: args(kubeletWiring, func(c *Config) *[]Arg { return &c.KubeletArgs }),
-	},
-	{
-		Name:  "kube-proxy-arg",
-		Help:  "an extra flag for kube-proxy",
-		field: args(proxyWiring, func(c *Config) *[]Arg { return &c.KubeProxyArgs }),
-	},
-
-	{
-		Name: "kubelet-config-dir", Default: "/etc/rove/kubelet.conf.d",
-		Help:  "the folder of the kubelet's configuration drop-ins, *.conf",
-		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.KubeletDropIns }),
-	},
-	{
-		Name:  "kubelet-configuration",
-		Help:  "fields of the kubelet's configuration, as a KubeletConfiguration document gives them",
-		field: one("JSON", kubeletDocument.parse, func(c *Config) *Overlay { return &c.KubeletOverlay }),
-	},
-	{
-		Name:  "kube-proxy-configuration",
-		Help:  "fields of kube-proxy's configuration, as a KubeProxyConfiguration document gives them",
-		field: one("JSON", proxyDocument.parse, func(c *Config) *Overlay { return &c.ProxyOverlay }),
-	},
-	{
-		Name:  "protect-kernel-defaults",
-		Help:  "have the kubelet fail, rather than change the kernel's settings",
-		field: toggle(func(c *Config) *bool { return &c.ProtectKernel }),
-	},
-	{
-		Name: "cluster-init", K3s: "K3S_CLUSTER_INIT", ServerOnly: true,
-		Help:  "found a cluster if none answers at server",
-		field: toggle(func(c *Config) *bool { return &c.ClusterInit }),
-	},
-	{
-		Name: "bootstrap-expect", ServerOnly: true,
-		Help:  "if no cluster answers at server, elect the first server once this many new servers have met",
-		field: one("N", parseCount, func(c *Config) *int { return &c.BootstrapExpect }),
-	},
-	{
-		Name: "cluster-reset", ServerOnly: true,
-		Help:  "make this server the only one, with the data that it has, and exit",
-		field: toggle(func(c *Config) *bool { return &c.ClusterReset }),
-	},
-	{
 		Name: "disable-agent", ServerOnly: true,
 		Help:  "run the control plane alone, which needs no root",
 		field: toggle(func(c *Config) *bool { return &c.DisableAgent }),
 	},
-	{
-		Name: "disable-scheduler", ServerOnly: true,
-		Help:  "run no scheduler on this server",
-		field: toggle(func(c *Config) *bool { return &c.DisableScheduler }),
-	},
-	{
-		Name: "disable-controller-manager", ServerOnly: true,
-		Help:  "run no controller manager on this server",
-		field: toggle(func(c *Config) *bool { return &c.DisableControllers }),
-	},
-	{
-		Name: "remove-agents-after", ServerOnly: true,
-		Help:  "remove an agent that has been out of reach for this long, as in an autoscaling group",
-		field: one("DURATION", parseDuration, func(c *Config) *time.Duration { return &c.RemoveAgentsAfter }),
-	},
+}
+
+var apiSettings = []Setting{
 	{
 		Name: "tls-san", ServerOnly: true,
 		Help:  "one more name or address for the API's certificate, on every server",
@@ -221,12 +177,12 @@ var nodeSettings = []Setting{
 	},
 	{
 		Name: "egress-selector-mode", Default: "agent", ServerOnly: true,
-		Help:  "disabled has the API server call kubelets and pods directly; agent, pod and cluster all mean through links",
+		Help:  "how the API server reaches kubelets and pods: through links (agent, pod or cluster), or directly (disabled)",
 		field: one("EGRESS", oneOf("agent", "pod", "cluster", directEgress), func(c *Config) *string { return &c.Egress }),
 	},
 	{
 		Name: "secrets-encryption-provider", Default: "secretbox", ServerOnly: true,
-		Help:  "the cipher that this server writes Secrets with: secretbox or aescbc",
+		Help:  "the cipher that this server encrypts Secrets with: secretbox or aescbc",
 		field: one("CIPHER", oneOf("secretbox", "aescbc"), func(c *Config) *string { return &c.SecretsCipher }),
 	},
 	{
@@ -249,10 +205,38 @@ var nodeSettings = []Setting{
 		Help:  "the name of the cluster, user and context in the admin kubeconfig",
 		field: one("NAME", parseText, func(c *Config) *string { return &c.KubeconfigName }),
 	},
+}
+
+var componentSettings = []Setting{
 	{
-		Name: "etcd-expose-metrics", ServerOnly: true,
-		Help:  "serve etcd's metrics on port 2381, to other machines too",
-		field: toggle(func(c *Config) *bool { return &c.EtcdMetrics }),
+		Name:  "kubelet-arg",
+		Help:  "an extra flag for the kubelet",
+		field: args(kubeletWiring, func(c *Config) *[]Arg { return &c.KubeletArgs }),
+	},
+	{
+		Name: "kubelet-config-dir", Default: "/etc/rove/kubelet.conf.d",
+		Help:  "the folder of the kubelet's configuration drop-ins, *.conf",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.KubeletDropIns }),
+	},
+	{
+		Name:  "kubelet-configuration",
+		Help:  "fields of the kubelet's configuration, as a KubeletConfiguration document gives them",
+		field: one("JSON", kubeletDocument.parse, func(c *Config) *Overlay { return &c.KubeletOverlay }),
+	},
+	{
+		Name:  "protect-kernel-defaults",
+		Help:  "have the kubelet fail, rather than change the kernel's settings",
+		field: toggle(func(c *Config) *bool { return &c.ProtectKernel }),
+	},
+	{
+		Name:  "kube-proxy-arg",
+		Help:  "an extra flag for kube-proxy",
+		field: args(proxyWiring, func(c *Config) *[]Arg { return &c.KubeProxyArgs }),
+	},
+	{
+		Name:  "kube-proxy-configuration",
+		Help:  "fields of kube-proxy's configuration, as a KubeProxyConfiguration document gives them",
+		field: one("JSON", proxyDocument.parse, func(c *Config) *Overlay { return &c.ProxyOverlay }),
 	},
 	{
 		Name: "etcd-arg", ServerOnly: true,
@@ -274,10 +258,57 @@ var nodeSettings = []Setting{
 		Help:  "an extra flag for the scheduler",
 		field: args(schedulerWiring, func(c *Config) *[]Arg { return &c.SchedulerArgs }),
 	},
-
 	{
-		Name: "agent-token", K3s: "K3S_AGENT_TOKEN", ServerOnly: true, ClusterWide: true,
-		Help:  "a secret that admits agents only; the first server makes one if none is given",
-		field: secret(func(c *Config) *Secret { return &c.AgentToken }),
+		Name: "disable-scheduler", ServerOnly: true,
+		Help:  "run no scheduler on this server",
+		field: toggle(func(c *Config) *bool { return &c.DisableScheduler }),
+	},
+	{
+		Name: "disable-controller-manager", ServerOnly: true,
+		Help:  "run no controller manager on this server",
+		field: toggle(func(c *Config) *bool { return &c.DisableControllers }),
+	},
+}
+
+var logSettings = []Setting{
+	{
+		Name:  "debug",
+		Help:  "show rove's own log on the console, in detail",
+		field: toggle(func(c *Config) *bool { return &c.Debug }),
+	},
+	{
+		Name: "v", Short: "v",
+		Help:  "the log level of the Kubernetes components",
+		field: one("N", parseLimit, func(c *Config) *int { return &c.Verbosity }),
+	},
+	{
+		Name:  "vmodule",
+		Help:  "log levels for some of their source files, as PATTERN=N,PATTERN=N",
+		field: one("TEXT", parseText, func(c *Config) *string { return &c.VerboseFiles }),
+	},
+	{
+		Name:  "log",
+		Help:  "write what the console would show to this file instead",
+		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.LogFile }),
+	},
+	{
+		Name:  "alsologtostderr",
+		Help:  "with --log, write to the console as well",
+		field: toggle(func(c *Config) *bool { return &c.LogToConsole }),
+	},
+	{
+		Name:  "supervisor-metrics",
+		Help:  "serve rove's own metrics, on port 6446, to other machines too",
+		field: toggle(func(c *Config) *bool { return &c.ExposeMetrics }),
+	},
+	{
+		Name: "etcd-expose-metrics", ServerOnly: true,
+		Help:  "serve etcd's metrics on port 2381, to other machines too",
+		field: toggle(func(c *Config) *bool { return &c.EtcdMetrics }),
+	},
+	{
+		Name:  "enable-pprof",
+		Help:  "serve rove's own profiles at 127.0.0.1:6446/debug/pprof/",
+		field: toggle(func(c *Config) *bool { return &c.Pprof }),
 	},
 }

@@ -108,12 +108,12 @@ func (d *Database) Endpoint(name string) string {
 }
 
 // SQL runs a statement in a database, or in none.
-func (d *Database) SQL(name, cert string) (string, error) {
+func (d *Database) SQL(name, statement string) (string, error) {
 	if d.Kind == dsn.MySQL {
-		return d.Try("mariadb", "--no-defaults", "--socket=/var/tmp/db.sock", "--user=root", "--skip-column-names", "--database="+name, "--execute", cert)
+		return d.Try("mariadb", "--no-defaults", "--socket=/var/tmp/db.sock", "--user=root", "--skip-column-names", "--database="+name, "--execute", statement)
 	}
 	if name == "" {
 		name = "postgres"
 	}
-	return d.Try("PGPASSWORD="+Password, postgresProgram(d.Lab, "psql"), "-h", "/var/tmp", "-U", "rove", "-d", name, "-Atc", cert)
+	return d.Try("PGPASSWORD="+Password, postgresProgram(d.Lab, "psql"), "-h", "/var/tmp", "-U", "rove", "-d", name, "-Atc", statement)
 }
