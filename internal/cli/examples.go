@@ -76,7 +76,7 @@ var examples = map[string][]example{
 		{"Include those in an S3 bucket", "rove snapshot list --s3 --s3-bucket backups"},
 	},
 	"rove snapshot prune":  {{"Keep only the newest three", "rove snapshot prune --retention 3"}},
-	"rove snapshot delete": {{"Delete a snapshot by the name that the list shows", "rove snapshot delete on-demand-s1-1767225600"}},
+	"rove snapshot delete": {{"Delete a snapshot by the name that the list shows", "rove snapshot delete etcd-snapshot-s1-1767225600.snapshot"}},
 	"rove snapshot restore": {
 		{"Restore on a new machine, with the server token of the time of the snapshot", "rove snapshot restore cluster.snapshot --token-file token"},
 		{"Move the cluster to another kind of datastore", "rove snapshot restore cluster.snapshot --datastore-endpoint postgres://rove:PASSWORD@db:5432/rove"},
