@@ -16,9 +16,9 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/mesh/wire"
-	"rove/internal/node"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/console"
+	"rove/internal/node/recovery"
 	"rove/internal/store/restore"
 	"rove/internal/store/snapshots"
 )
@@ -32,7 +32,7 @@ func snapshotCommand() *cobra.Command {
 
 // storeCommand returns a command that takes the snapshot settings, which replace the server's for that one
 // call. As in k3s, they may be shortened: --s3-bucket, --dir, --name.
-func storeCommand(use, short string, arguments int, run func(*cobra.Command, wire.Opener, adminapi.SnapshotRequest) error) *cobra.Command {
+func storeCommand(use, short string, arguments int, run func(*cobra.Command, wire.Opener, snapshots.Request) error) *cobra.Command {
 	var given []config.Flag
 	cmd := nodeCommand(use, short, arguments, func(cmd *cobra.Command, node wire.Opener, args []string) error {
 		for i, flag := range given {
@@ -41,7 +41,7 @@ func storeCommand(use, short string, arguments int, run func(*cobra.Command, wir
 				given[i].Value, _ = filepath.Abs(flag.Value)
 			}
 		}
-		return run(cmd, node, adminapi.SnapshotRequest{Settings: given, File: strings.Join(args, "")})
+		return run(cmd, node, snapshots.Request{Settings: given, File: strings.Join(args, "")})
 	})
 	cmd.Flags().SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.TrimPrefix(strings.TrimPrefix(name, "etcd-"), "snapshot-"))
@@ -65,7 +65,7 @@ func printEach(cmd *cobra.Command, verb string, locations []string, err error) e
 
 func snapshotSaveCommand() *cobra.Command {
 	var output string
-	cmd := storeCommand("save", "Take a snapshot now", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) (err error) {
+	cmd := storeCommand("save", "Take a snapshot now", 0, func(cmd *cobra.Command, node wire.Opener, r snapshots.Request) (err error) {
 		if output != "" {
 			if r.File, err = filepath.Abs(output); err != nil {
 				return err
@@ -79,14 +79,14 @@ func snapshotSaveCommand() *cobra.Command {
 }
 
 func snapshotPruneCommand() *cobra.Command {
-	return storeCommand("prune", "Delete all but this server's newest snapshots of each name", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
+	return storeCommand("prune", "Delete all but this server's newest snapshots of each name", 0, func(cmd *cobra.Command, node wire.Opener, r snapshots.Request) error {
 		deleted, err := adminapi.PruneSnapshots.Call(cmd.Context(), node, r)
 		return printEach(cmd, "Deleted", deleted, err)
 	})
 }
 
 func snapshotDeleteCommand() *cobra.Command {
-	return storeCommand("delete NAME", "Delete a snapshot", 1, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
+	return storeCommand("delete NAME", "Delete a snapshot", 1, func(cmd *cobra.Command, node wire.Opener, r snapshots.Request) error {
 		deleted, err := adminapi.DeleteSnapshot.Call(cmd.Context(), node, r)
 		return printEach(cmd, "Deleted", deleted, err)
 	})
@@ -94,7 +94,7 @@ func snapshotDeleteCommand() *cobra.Command {
 
 func snapshotListCommand() *cobra.Command {
 	var asJSON *jsonFlag
-	cmd := storeCommand("list", "List snapshots, and which token each needs", 0, func(cmd *cobra.Command, node wire.Opener, r adminapi.SnapshotRequest) error {
+	cmd := storeCommand("list", "List snapshots, and which token each needs", 0, func(cmd *cobra.Command, node wire.Opener, r snapshots.Request) error {
 		found, err := adminapi.ListSnapshots.Call(cmd.Context(), node, r)
 		if errors.Is(err, errNotRunning) { // which is when a list is needed most
 			found, err = listUnaided(cmd, r)
@@ -119,7 +119,7 @@ func snapshotListCommand() *cobra.Command {
 	return cmd
 }
 
-func listUnaided(cmd *cobra.Command, r adminapi.SnapshotRequest) ([]snapshots.Info, error) {
+func listUnaided(cmd *cobra.Command, r snapshots.Request) ([]snapshots.Info, error) {
 	c, err := settingsOf(cmd).With(r.Settings)
 	if err != nil {
 		return nil, err
@@ -141,7 +141,7 @@ func snapshotRestoreCommand() *cobra.Command {
 			return err
 		}
 		resolved.ClusterReset, resolved.RestorePath = true, args[0]
-		return node.Restore(cmd.Context(), resolved.Config, console.New(cmd.OutOrStdout()), func(s restore.Snapshot) error {
+		return recovery.Restore(cmd.Context(), resolved.Config, console.New(cmd.OutOrStdout()), func(s restore.Snapshot) error {
 			fmt.Fprintf(cmd.OutOrStdout(), "The snapshot is whole: %d objects of cluster %s, from %s.\n", s.Entries, s.Header.Cluster, s.Header.Created.Local().Format(time.RFC3339))
 			if *yes || confirmed(cmd, "Whatever has changed since will be lost. Agents that this server can reach will follow it,\nand the cluster's present servers will be shut out. ") {
 				return nil

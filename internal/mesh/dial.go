@@ -32,26 +32,16 @@ func (m *Mesh) situation() situation {
 
 // dialLoop keeps one worker on each target that is worth dialling.
 func (m *Mesh) dialLoop(ctx context.Context) {
-	workers := map[string]context.CancelFunc{}
+	workers := observe.Workers[string]{}
 	observe.Loop{
 		Inputs: []observe.Source{m, m.Book, &m.hints},
 		Every:  hintLife,
 		Step: func(context.Context) error {
 			targets := m.situation().targets(m.hints.current())
-			for target, stop := range workers {
-				if _, wanted := targets[target]; !wanted {
-					stop()
-					delete(workers, target)
-				}
-			}
-			for target, wait := range targets {
-				if workers[target] == nil {
-					wanted, stop := context.WithCancel(ctx)
-					workers[target] = stop
-					go m.keepDialling(ctx, wanted, target, wait)
-				}
-			}
-			return nil
+			return workers.Keep(ctx, maps.Keys(targets), func(wanted context.Context, target string) error {
+				go m.keepDialling(ctx, wanted, target, targets[target])
+				return nil
+			})
 		},
 	}.Run(ctx)
 }

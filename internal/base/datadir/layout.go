@@ -1,7 +1,10 @@
 // Package datadir knows where a node keeps what, and guards the folder that holds it.
 package datadir
 
-import "path/filepath"
+import (
+	"path/filepath"
+	"time"
+)
 
 // Places outside the data directory.
 const (
@@ -87,6 +90,14 @@ func (d Dir) APIHosts() string { return d.Server("hosts") }
 
 // Etcd is etcd's own data directory.
 func (d Dir) Etcd() string { return d.Server("etcd") }
+
+// EtcdMember is all that etcd keeps in its data directory.
+func (d Dir) EtcdMember() string { return d.Server("etcd", "member") }
+
+// SetAside is where a server's keys and data go that were in use until this time.
+func (d Dir) SetAside(until time.Time) string {
+	return d.Server() + "-until-" + until.UTC().Format("20060102-150405")
+}
 
 // EtcdSeat exists while this server is a learner in etcd.
 func (d Dir) EtcdSeat() string { return d.Server("etcd-seat.json") }

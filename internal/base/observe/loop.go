@@ -32,8 +32,11 @@ func (l Loop) Run(ctx context.Context) {
 		var again <-chan time.Time
 		if err != nil {
 			again = time.After(retry.Next())
-		} else if retry.Reset(); l.Every > 0 {
-			again = time.After(l.Every)
+		} else {
+			retry.Reset()
+			if l.Every > 0 {
+				again = time.After(l.Every)
+			}
 		}
 		select {
 		case <-ctx.Done():

@@ -78,11 +78,15 @@ func (v *Value[T]) Subscribe(wake chan<- struct{}) (cancel func()) { return v.ch
 // Wake returns one channel that all the sources wake.
 func Wake(sources ...Source) (wake <-chan struct{}, cancel func()) {
 	ch := make(chan struct{}, 1)
+	return ch, subscribe(ch, sources)
+}
+
+func subscribe(wake chan<- struct{}, sources []Source) (cancel func()) {
 	cancels := make([]func(), len(sources))
 	for i, s := range sources {
-		cancels[i] = s.Subscribe(ch)
+		cancels[i] = s.Subscribe(wake)
 	}
-	return ch, func() {
+	return func() {
 		for _, cancel := range cancels {
 			cancel()
 		}

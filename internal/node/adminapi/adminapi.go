@@ -8,7 +8,6 @@ import (
 	"rove/internal/base/health"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
-	"rove/internal/config"
 	"rove/internal/host/nodeip"
 	"rove/internal/host/supervisor"
 	"rove/internal/mesh/wire"
@@ -39,11 +38,11 @@ const (
 
 	// These return locations.
 
-	SaveSnapshot   wire.Method[SnapshotRequest, []string] = "save-snapshot"
-	PruneSnapshots wire.Method[SnapshotRequest, []string] = "prune-snapshots"
-	DeleteSnapshot wire.Method[SnapshotRequest, []string] = "delete-snapshot"
+	SaveSnapshot   wire.Method[snapshots.Request, []string] = "save-snapshot"
+	PruneSnapshots wire.Method[snapshots.Request, []string] = "prune-snapshots"
+	DeleteSnapshot wire.Method[snapshots.Request, []string] = "delete-snapshot"
 
-	ListSnapshots wire.Method[SnapshotRequest, []snapshots.Info] = "list-snapshots"
+	ListSnapshots wire.Method[snapshots.Request, []snapshots.Info] = "list-snapshots"
 )
 
 // Status is what "rove status -o json" prints. Fields are only ever added.
@@ -125,13 +124,5 @@ type NewToken struct {
 type Rotation struct {
 	Old  string `json:"old"`
 	New  string `json:"new"`
-	File string `json:"file"`
-}
-
-// SnapshotRequest is the argument of the calls about snapshots.
-type SnapshotRequest struct {
-	// Settings replace the server's own.
-	Settings []config.Flag `json:"settings"`
-	// File is where to save, if not in the snapshot stores, or the name to delete.
 	File string `json:"file"`
 }

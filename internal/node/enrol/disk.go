@@ -127,7 +127,7 @@ func ResetIdentity(dir datadir.Dir) (kept string, err error) {
 	}
 	defer lock.Close()
 	if entries, _ := os.ReadDir(dir.Server()); len(entries) > 0 {
-		kept = dir.Server() + "-until-" + time.Now().UTC().Format("20060102-150405")
+		kept = dir.SetAside(time.Now())
 		if err := fsutil.Rename(dir.Server(), kept); err != nil {
 			return "", err
 		}

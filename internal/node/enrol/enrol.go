@@ -17,16 +17,17 @@ import (
 	"rove/internal/cluster/identity"
 	"rove/internal/cluster/token"
 	"rove/internal/config"
+	"rove/internal/host/netmon"
 	"rove/internal/mesh/join"
 	"rove/internal/node/console"
+	"rove/internal/node/preflight"
 	"rove/internal/store/datastore"
+	"rove/internal/store/etcd"
 )
 
 // Enrolment is what a new node needs in order to join or create a cluster.
 type Enrolment struct {
 	Config config.Config
-	// Stated is what the node says of the cluster-wide settings.
-	Stated cluster.Settings
 	Key    identity.Key
 	// Gate is nil on an agent.
 	Gate *join.Gate
@@ -36,10 +37,17 @@ type Enrolment struct {
 	Hints      func() []string
 	Conditions *health.Conditions
 	Console    *console.Console
+	// Fail ends the node.
+	Fail func(error)
+
+	// stated is what the node says of the cluster-wide settings.
+	stated cluster.Settings
 }
 
 // Outcome is how a node became a member.
 type Outcome struct {
+	// Resumed means that it was one already.
+	Resumed bool
 	// Result is zero unless it joined through a server.
 	join.Result
 	// Announce is set for an elected first server. See join.Search.Announce.
@@ -49,6 +57,9 @@ type Outcome struct {
 // Run returns once the disk belongs to a cluster.
 func (e Enrolment) Run(ctx context.Context) (o Outcome, err error) {
 	defer e.Conditions.Clear(health.Joining, "")
+	if e.stated, err = e.awaitVPN(ctx); err != nil {
+		return o, err
+	}
 	c := e.Config
 	name, err := Name(c, e.Key.ID())
 	if err != nil {
@@ -73,7 +84,7 @@ func (e Enrolment) Run(ctx context.Context) (o Outcome, err error) {
 			o.Announce = search.Announce
 		}
 	}
-	return o, e.found(ctx, name, t, agentToken)
+	return o, e.create(ctx, name, t, agentToken)
 }
 
 // Name returns the name that a new node asks for.
@@ -132,7 +143,7 @@ func (e Enrolment) awaitTokens(ctx context.Context) (own, agents token.Token, er
 func (e Enrolment) search(name string, t, agentToken token.Token) (s join.Search, err error) {
 	c := e.Config
 	s = join.Search{
-		Applicant: join.Applicant{Key: e.Key, Name: name, Role: c.Role, Settings: e.Stated, Pin: t.Pin, CAKeyHashes: c.CAKeyHashes, TokenKey: token.Derive(t.Secret)},
+		Applicant: join.Applicant{Key: e.Key, Name: name, Role: c.Role, Settings: e.stated, Pin: t.Pin, CAKeyHashes: c.CAKeyHashes, TokenKey: token.Derive(t.Secret)},
 		Targets:   func() []string { return append(c.SeedTargets(), e.Hints()...) },
 		MayCreate: c.ClusterInit && t.Pin == "",
 		Waiting:   func(why string) { e.Conditions.Raise(health.Joining, "", why) },
@@ -155,7 +166,7 @@ func (e Enrolment) accept(w join.Welcome, name, through string) (err error) {
 	dir := e.Config.DataDir
 	if !e.Config.IsServer() {
 		err = fsutil.Save(dir.Membership(), w.Membership)
-	} else if err = fsutil.Remove(dir.Etcd()); err == nil { // what an unfinished bootstrap left
+	} else if err = etcd.Discard(dir); err == nil { // what an unfinished bootstrap left
 		err = datastore.Commit(dir, *w.Record, *w.Roster, e.Key.ID())
 	}
 	if err == nil {
@@ -164,12 +175,13 @@ func (e Enrolment) accept(w join.Welcome, name, through string) (err error) {
 	return err
 }
 
-func (e Enrolment) found(ctx context.Context, name string, t, agentToken token.Token) error {
+func (e Enrolment) create(ctx context.Context, name string, t, agentToken token.Token) error {
 	c := e.Config
 	e.Conditions.Raise(health.Joining, "", "creating a cluster")
 	created, err := e.Bootstrap(ctx, datastore.Bootstrapper{
 		Dir: c.DataDir, Self: cluster.Applicant{Key: e.Key.PublicKey(), Name: name, Role: c.Role},
-		Stated: e.Stated, Token: t, AgentSecret: agentToken.Secret,
+		Stated: e.stated, Token: t, AgentSecret: agentToken.Secret,
+		Check: func() error { return e.checkNewCluster(ctx) },
 	})
 	if err != nil {
 		return err
@@ -181,6 +193,19 @@ func (e Enrolment) found(ctx context.Context, name string, t, agentToken token.T
 		e.Console.Done("Joined cluster %s as the server %s, through the datastore", record.ID(), name)
 	}
 	return err
+}
+
+// checkNewCluster ends the node if no cluster could work on this host with these settings.
+func (e Enrolment) checkNewCluster(ctx context.Context) error {
+	host, err := netmon.Await(ctx)
+	if err != nil {
+		return err
+	}
+	if err := preflight.CheckNewCluster(e.Config, host); err != nil {
+		e.Fail(err)
+		return err
+	}
+	return nil
 }
 
 // ServerSecret returns the server token that was given, or else the one on this disk.

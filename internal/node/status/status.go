@@ -1,60 +1,121 @@
-// Package status shows a node's own state to Prometheus.
+// Package status says how a node is: to commands, on the console, and to Prometheus.
 package status
 
 import (
-	"net/http"
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
 
 	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/base/version"
+	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
+	"rove/internal/config"
+	"rove/internal/host/nodeip"
+	"rove/internal/host/supervisor"
+	"rove/internal/mesh"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/wire"
+	"rove/internal/node/adminapi"
+	"rove/internal/store/datastore"
 )
 
-// Sample is a node at one moment.
-type Sample struct {
-	// Linked has an entry for each peer that this node should have a link with.
-	Linked     map[string]bool
-	Moves      uint64
-	Conditions []health.Condition
-	// Expiry is by certificate.
-	Expiry map[string]time.Time
-	// Snapshot is when the newest on this server was taken, if there is one.
-	Snapshot time.Time
+// Reporter describes a node. It needs no API server, and no quorum.
+type Reporter struct {
+	Config     config.Config
+	ID         identity.ID
+	Children   *supervisor.Supervisor
+	Conditions *health.Conditions
+
+	member atomic.Pointer[Member]
 }
 
-var (
-	linkUp      = prometheus.NewDesc("rove_link_up", "Whether there is a link with the peer.", []string{"peer"}, nil)
-	moves       = prometheus.NewDesc("rove_moves_total", "Changes of this node's address since rove started.", nil, nil)
-	condition   = prometheus.NewDesc("rove_condition", "A condition that rove status shows.", []string{"code", "subject"}, nil)
-	expiry      = prometheus.NewDesc("rove_certificate_expiry_seconds", "Time until the certificate expires.", []string{"name"}, nil)
-	snapshotAge = prometheus.NewDesc("rove_snapshot_age_seconds", "Age of the newest snapshot on this server.", nil, nil)
-)
+// Member is what there is to say once the node has started in its cluster.
+type Member struct {
+	Trust   cluster.Trust
+	Address observe.Reader[nodeip.State]
+	Mesh    *mesh.Mesh
+	// Datastore is nil on an agent.
+	Datastore func(context.Context) *datastore.Status
+	// Ready returns why a pod would not work.
+	Ready func(context.Context) error
+}
 
-// Handler serves a fresh sample for each request.
-func Handler(sample func() Sample) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
-			if metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...); err == nil {
-				out <- metric
-			}
+// Started makes the reporter describe the member from now on.
+func (r *Reporter) Started(m Member) { r.member.Store(&m) }
+
+// Status answers "rove status".
+func (r *Reporter) Status(ctx context.Context, _ wire.None) (adminapi.Status, error) {
+	conditions := r.assess(ctx)
+	s := adminapi.Status{
+		Ready:      health.Ready(conditions),
+		Version:    version.Rove,
+		Node:       adminapi.Node{Name: r.Config.NodeName, ID: r.ID, Role: r.Config.Role},
+		Peers:      []adminapi.Peer{},
+		Components: r.Children.States(),
+		Conditions: health.Causes(conditions),
+	}
+	m := r.member.Load()
+	if m == nil {
+		return s, nil
+	}
+	address := m.Address.Get()
+	s.Cluster = m.Trust.ID()
+	s.CACertHash = m.Trust.CA.KeyHash()
+	s.Node.Name = m.Mesh.Book.Own().Name
+	s.Address = address.Choice
+	s.SecondAddress = address.Second
+	for _, peer := range m.Mesh.Book.Peers() {
+		s.Peers = append(s.Peers, describe(peer, m.Mesh))
+	}
+	if m.Datastore != nil {
+		s.Datastore = m.Datastore(ctx)
+	}
+	return s, nil
+}
+
+func describe(p addrbook.Peer, m *mesh.Mesh) adminapi.Peer {
+	peer := adminapi.Peer{Node: adminapi.Node{Name: p.Name, ID: p.ID(), Role: p.Role}, Address: p.Address, Version: p.Build.Rove, State: adminapi.Lost}
+	if l, linked := m.To(p.ID()); linked {
+		peer.State = adminapi.Linked
+		peer.Via = l.Remote.Addr()
+	} else if m.Seen(p.ID()) {
+		peer.State = adminapi.Seen
+	}
+	return peer
+}
+
+// assess returns the standing conditions and, unless one of them blocks, tries whether a pod would work.
+// That is done on demand, so that an idle node spends nothing on it.
+func (r *Reporter) assess(ctx context.Context) []health.Condition {
+	conditions := r.Conditions.List()
+	if !health.Ready(conditions) {
+		return conditions
+	}
+	if err := r.ready(ctx); err != nil {
+		conditions = append(conditions, health.New(health.NotReady, "", err.Error()))
+	}
+	return conditions
+}
+
+func (r *Reporter) ready(ctx context.Context) error {
+	m := r.member.Load()
+	if m == nil {
+		return errors.New("starting")
+	}
+	if err := m.Ready(ctx); err != nil {
+		return err
+	}
+	return allRunning(r.Children)
+}
+
+func allRunning(children *supervisor.Supervisor) error {
+	for _, child := range children.States() {
+		if child.Phase != supervisor.Running && !child.Optional {
+			return fmt.Errorf("waiting for %s to start", child.Name)
 		}
-		s := sample()
-		out <- prometheus.MustNewConstMetric(moves, prometheus.CounterValue, float64(s.Moves))
-		for peer, linked := range s.Linked {
-			gauge(linkUp, map[bool]float64{true: 1}[linked], peer)
-		}
-		for _, c := range s.Conditions {
-			gauge(condition, 1, string(c.Code), c.Subject)
-		}
-		for name, at := range s.Expiry {
-			gauge(expiry, time.Until(at).Seconds(), name)
-		}
-		if !s.Snapshot.IsZero() {
-			gauge(snapshotAge, time.Since(s.Snapshot).Seconds())
-		}
-	}))
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	}
+	return nil
 }

@@ -6,12 +6,10 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"rove/internal/base/datadir"
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
@@ -26,12 +24,6 @@ import (
 
 // quick bounds a question to an etcd that may be down or without quorum.
 const quick = 2 * time.Second
-
-// HasData reports whether etcd has ever run in this data directory.
-func HasData(dir datadir.Dir) bool {
-	logs, _ := filepath.Glob(filepath.Join(dir.Etcd(), "member", "wal", "*.wal"))
-	return len(logs) > 0
-}
 
 // Keeper looks after the etcd of a server that belongs to a cluster.
 type Keeper struct {

@@ -2,11 +2,12 @@ package etcd
 
 import (
 	"context"
-	"errors"
+	"maps"
 	"net"
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh/wire"
 )
@@ -19,34 +20,32 @@ func (k *Keeper) relay(ctx context.Context) {
 			wire.Splice(life, peer, local)
 		}
 	})
-	listening := map[identity.ID]context.CancelFunc{}
+	listeners := observe.Workers[identity.ID]{}
 	observe.Loop{
 		Inputs: []observe.Source{k.Mesh.Book},
 		Report: k.Conditions.Reporter(health.Reconcile, "etcd relays"),
-		Step: func(ctx context.Context) (failed error) {
-			for id, stop := range listening {
-				if _, member := k.Mesh.Book.Peer(id); !member {
-					stop()
-					delete(listening, id)
-				}
-			}
+		Step: func(ctx context.Context) error {
+			servers := map[identity.ID]cluster.Member{}
 			for _, peer := range k.Mesh.Book.Peers() {
-				if !peer.IsServer() || listening[peer.ID()] != nil {
-					continue
+				if peer.IsServer() {
+					servers[peer.ID()] = peer.Member
 				}
-				l, err := net.Listen("tcp", peer.EtcdPeer().String())
-				if failed = errors.Join(failed, err); err != nil {
-					continue
-				}
-				wanted, stop := context.WithCancel(ctx)
-				listening[peer.ID()] = stop
-				go wire.Serve(wanted, l, func(local net.Conn) {
-					if life, remote, err := k.Mesh.DialEtcd(wanted, peer.ID()); err == nil {
-						wire.Splice(life, local, remote)
-					}
-				})
 			}
-			return failed
+			return listeners.Keep(ctx, maps.Keys(servers), func(ctx context.Context, id identity.ID) error { return k.relayTo(ctx, servers[id]) })
 		},
 	}.Run(ctx)
+}
+
+// relayTo listens on a server's peer URL until ctx ends.
+func (k *Keeper) relayTo(ctx context.Context, server cluster.Member) error {
+	listener, err := net.Listen("tcp", server.EtcdPeer().String())
+	if err != nil {
+		return err
+	}
+	go wire.Serve(ctx, listener, func(local net.Conn) {
+		if life, remote, err := k.Mesh.DialEtcd(ctx, server.ID()); err == nil {
+			wire.Splice(life, local, remote)
+		}
+	})
+	return nil
 }

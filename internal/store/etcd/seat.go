@@ -62,7 +62,7 @@ func (k *Keeper) start(ctx context.Context) (start component.EtcdStart, err erro
 		}
 	}
 	if askErr == nil && self.ID != learnerOf(dir) && HasData(dir) {
-		if err := fsutil.Remove(dir.Etcd()); err != nil { // a dropped learner's, which never voted
+		if err := Discard(dir); err != nil { // a dropped learner's, which never voted
 			return start, err
 		}
 	}

@@ -1,0 +1,94 @@
+package builtin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"os"
+	"time"
+
+	core "k8s.io/api/core/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"rove/internal/base/fsutil"
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
+	"rove/internal/builtin/dns"
+	"rove/internal/cluster"
+	"rove/internal/host/supervisor"
+	"rove/internal/kube"
+	"rove/internal/kube/component"
+	"rove/internal/kube/worker"
+	"rove/internal/mesh/addrbook"
+)
+
+// DNS runs CoreDNS on a node, and keeps its files and the pods' resolv.conf.
+type DNS struct {
+	Node         component.Node
+	Book         *addrbook.Book
+	Network      observe.Source
+	Registration worker.Registration
+	Children     *supervisor.Supervisor
+	Conditions   *health.Conditions
+
+	// custom holds the snippets that CoreDNS was seen to start with.
+	custom observe.Value[map[string]string]
+}
+
+// Run keeps the files current until ctx ends. It polls, since resolv.conf is often a link to a file that is replaced.
+func (d *DNS) Run(ctx context.Context, report func(error)) {
+	observe.Loop{Inputs: []observe.Source{d.Network, &d.custom, d.Book}, Every: time.Second, Step: d.WriteFiles, Report: report}.Run(ctx)
+}
+
+// WriteFiles writes those that differ.
+func (d *DNS) WriteFiles(context.Context) error {
+	c := d.corefile(wellknown.DNSPort, d.custom.Get())
+	return fsutil.WriteAll(map[string][]byte{
+		c.Hosts:                []byte(dns.Hosts(d.Book.Entries())),
+		d.Node.Corefile():      []byte(c.String()),
+		d.Node.PodResolvConf(): []byte(c.ForPods(d.Node.Settings)),
+	})
+}
+
+// corefile reads the host's resolv.conf afresh. One that is missing is as one that is empty.
+func (d *DNS) corefile(port int, custom map[string]string) dns.Corefile {
+	text, _ := os.ReadFile(cmp.Or(d.Node.ResolvConf, "/etc/resolv.conf"))
+	return dns.Corefile{
+		Resolver: dns.Parse(string(text)), Settings: d.Node.Settings, Port: port,
+		Kubeconfig: d.Node.NetworkKubeconfig(), Hosts: d.Node.DataDir.Agent("node-hosts"), Custom: custom,
+	}
+}
+
+// Addon returns CoreDNS itself.
+func (d *DNS) Addon() Addon { return Addon{Name: cluster.CoreDNS, Provide: d.serve} }
+
+func (d *DNS) serve(ctx context.Context, _ func(error)) {
+	child := d.Children.Start(d.Node.Child(component.CoreDNS, d.Node.CoreDNSArgs(), d.Registration.Check))
+	defer d.Children.Dismiss(child)
+	defer d.Conditions.Replace(health.CustomDNS, nil)
+	client, err := d.Registration.Await(ctx)
+	if err != nil {
+		return
+	}
+	configMaps := kube.Watch(ctx, &core.ConfigMap{}, client.CoreV1().ConfigMaps(meta.NamespaceSystem), "metadata.name="+kube.CustomDNS)
+	observe.Loop{Inputs: []observe.Source{configMaps}, Step: func(ctx context.Context) error {
+		snippets := map[string]string{}
+		for _, configMap := range configMaps.List() {
+			maps.Copy(snippets, configMap.Data)
+		}
+		d.adopt(ctx, snippets)
+		return nil
+	}}.Run(ctx)
+}
+
+// adopt takes the snippets that a trial CoreDNS starts with, and shows why it left the others out.
+func (d *DNS) adopt(ctx context.Context, snippets map[string]string) {
+	good, bad := d.corefile(wellknown.DNSTrialPort, snippets).Sift(func(c dns.Corefile) error {
+		return d.Children.Job(ctx, component.CoreDNSTrial, nil, []byte(c.String()))
+	})
+	if ctx.Err() == nil {
+		d.custom.Set(good)
+		d.Conditions.Replace(health.CustomDNS, bad)
+	}
+}

@@ -1,0 +1,29 @@
+package controlplane
+
+import (
+	"context"
+
+	"rove/internal/base/observe"
+	"rove/internal/cluster"
+	"rove/internal/kube/apihooks"
+	"rove/internal/mesh/addrbook"
+)
+
+// Removals bars removed nodes from links and from the API.
+type Removals struct {
+	Roster observe.Reader[cluster.Roster]
+	Book   *addrbook.Book
+	// File is the one that the API server follows.
+	File string
+}
+
+// Run follows the roster until ctx ends.
+func (r Removals) Run(ctx context.Context, report func(error)) {
+	observe.Loop{Inputs: []observe.Source{r.Roster, r.Book}, Step: r.Apply, Report: report}.Run(ctx)
+}
+
+// Apply bars those that are known now.
+func (r Removals) Apply(context.Context) error {
+	r.Book.Remove(r.Roster.Get().Removed)
+	return apihooks.WriteRemoved(r.File, r.Book.Removed())
+}

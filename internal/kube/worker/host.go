@@ -1,0 +1,34 @@
+// Package worker runs what a node needs for pods: the container runtime, the kubelet and kube-proxy, with their
+// certificates.
+package worker
+
+import (
+	"errors"
+	"os"
+
+	"rove/internal/base/datadir"
+	"rove/internal/base/fsutil"
+	"rove/internal/cluster"
+	"rove/internal/host/payload"
+	"rove/internal/kube/component"
+	"rove/internal/kube/credentials"
+)
+
+// PrepareHost writes the programs and the files that the components start from.
+func PrepareHost(n component.Node, trust cluster.Trust) error {
+	dir := n.DataDir
+	errs := []error{
+		fsutil.WriteAll(n.AgentFiles(trust)),
+		fsutil.MakeDir(n.KubeletDropIns, 0o755),
+		fsutil.MakeDir(dir.Images(), 0o755),
+		payload.Unpack(dir.Bin(), payload.ForPods...),
+		os.MkdirAll(datadir.Runtime, 0o711),
+		os.RemoveAll(datadir.Running),
+		os.Symlink(string(dir), datadir.Running),
+	}
+	for path, kind := range map[string]credentials.Kind{n.KubeletKubeconfig(): credentials.KubeletClient, n.NetworkKubeconfig(): credentials.NetworkClient} {
+		k := credentials.Kubeconfig{Server: n.Balancer().String(), CA: trust.CA, Bundle: n.NodeBundle(kind)}
+		errs = append(errs, k.Write(path, fsutil.Private))
+	}
+	return errors.Join(errs...)
+}

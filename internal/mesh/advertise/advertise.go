@@ -1,0 +1,96 @@
+// Package advertise tells the cluster what this node is and where, by keeping its node info current.
+package advertise
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"rove/internal/base/observe"
+	"rove/internal/base/version"
+	"rove/internal/base/wellknown"
+	"rove/internal/cluster"
+	"rove/internal/config"
+	"rove/internal/host/netmon"
+	"rove/internal/host/nodeip"
+	"rove/internal/mesh/addrbook"
+)
+
+// rescan is how soon a port that a program of the host's has opened is advertised.
+const rescan = 15 * time.Second
+
+// Publisher publishes this node's info in its address book, from where links spread it.
+type Publisher struct {
+	Config  config.Config
+	Book    *addrbook.Book
+	Address observe.Reader[nodeip.State]
+	// Addons are the cluster's, as this server has them.
+	Addons observe.Reader[cluster.Addons]
+	// Runtimes are the RuntimeClasses that the node can run.
+	Runtimes []string
+}
+
+// Run publishes each change until ctx ends.
+func (p Publisher) Run(ctx context.Context, report func(error)) {
+	observe.Loop{Inputs: []observe.Source{p.Address, p.Addons}, Every: rescan, Step: p.Publish, Report: report}.Run(ctx)
+}
+
+// Publish publishes the node as it is now.
+func (p Publisher) Publish(context.Context) error {
+	host, _ := os.Hostname()
+	var listening []wellknown.Port
+	if p.Config.RunsPods() {
+		listening = netmon.Listening(addrbook.MaxListening)
+	}
+	return p.Book.Publish(p.describe(host, listening))
+}
+
+func (p Publisher) describe(host string, listening []wellknown.Port) addrbook.NodeInfo {
+	c, state := p.Config, p.Address.Get()
+	info := addrbook.NodeInfo{
+		Build:     version.This(),
+		Address:   state.Addr,
+		Second:    state.Second,
+		OnVPN:     state.Basis == nodeip.ByVPN,
+		Addresses: state.Leading(c.AdvertiseAddress, c.ExternalIPs, addrbook.MaxAddresses),
+		External:  atMost(addrbook.MaxAddresses, c.ExternalIPs),
+		Seeds:     atMost(addrbook.MaxSeeds, c.SeedTargets()),
+	}
+	if c.IsServer() {
+		info.Port = c.APIPort
+		info.AdvertisedPort = c.AdvertisePort
+		info.HostName = strings.ToLower(host)
+		info.Addons = p.Addons.Get()
+	}
+	if c.RunsPods() {
+		info.Node = &cluster.NodeSpec{
+			Arch: runtime.GOARCH, Labels: c.Labels, Taints: c.Taints, InternalNames: c.InternalNames, ExternalNames: c.ExternalNames,
+			InCloud: c.InCloud(), ProviderID: c.ProviderID(), Runtimes: p.Runtimes,
+		}
+	}
+	for _, port := range listening {
+		if !slices.Contains(wellknown.Own(c.APIPort), port) {
+			info.Listening = append(info.Listening, port)
+		}
+	}
+	return info
+}
+
+func atMost[T any](limit int, items []T) []T { return slices.Clip(items[:min(len(items), limit)]) }
+
+// NewestAddons returns the newest word of any server on which add-ons are disabled, or else those at joining.
+func NewestAddons(entries []addrbook.Entry, atJoining cluster.Addons) cluster.Addons {
+	var newest *cluster.Addons
+	for _, entry := range entries {
+		if entry.IsServer() && (newest == nil || entry.Addons.Revision > newest.Revision) {
+			newest = &entry.Addons
+		}
+	}
+	if newest == nil {
+		return atJoining
+	}
+	return *newest
+}

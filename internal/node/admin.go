@@ -1,0 +1,67 @@
+package node
+
+import (
+	"context"
+	"net/http"
+
+	"rove/internal/base/observe"
+	"rove/internal/node/adminapi"
+	"rove/internal/node/daemon"
+	"rove/internal/node/status"
+	"rove/internal/store/datastore"
+)
+
+// admin is how people see and command the node, from its first moment.
+type admin struct {
+	api      *adminapi.Server
+	reporter *status.Reporter
+	// hints are what a person has suggested to a node that has not joined yet.
+	hints observe.Value[[]string]
+}
+
+// role is what a control plane, or the part that runs pods, adds to the node's commands and status.
+type role struct {
+	ready, rotate func(context.Context) error
+	// These are nil in a role that has none.
+	commands   func(*adminapi.Server)
+	datastore  func(context.Context) *datastore.Status
+	registries http.Handler
+}
+
+func startAdmin(p *daemon.Process) (*admin, error) {
+	a := &admin{
+		api:      adminapi.NewServer(p.Config.Role),
+		reporter: &status.Reporter{Config: p.Config, ID: p.Self.Key.ID(), Children: p.Children, Conditions: p.Conditions},
+	}
+	adminapi.Answer(a.api, adminapi.GetStatus, a.reporter.Status)
+	adminapi.Answer(a.api, adminapi.Hint, func(_ context.Context, targets []string) (string, error) {
+		a.hints.Set(targets)
+		return "", nil
+	})
+	p.Go(func(ctx context.Context) { a.reporter.Narrate(ctx, p.Console) })
+	return a, p.Serve(a.api.Listen(p.Config.DataDir.ControlSocket()))
+}
+
+// serve answers for a member that has started. Its last role says whether it is ready.
+func (a *admin) serve(m *member, roles []role) error {
+	adminapi.Answer(a.api, adminapi.Hint, func(_ context.Context, targets []string) (string, error) {
+		if len(targets) == 0 {
+			return "", nil
+		}
+		return m.mesh.Hint(m.Life, targets)
+	})
+	if !m.Config.IsServer() {
+		a.api.ServeAgentLeave(m.mesh)
+	}
+	var rotations []func(context.Context) error
+	for _, r := range roles {
+		rotations = append(rotations, r.rotate)
+		if r.commands != nil {
+			r.commands(a.api)
+		}
+	}
+	a.api.ServeRotation(rotations...)
+	first, last := roles[0], roles[len(roles)-1]
+	a.reporter.Started(status.Member{Trust: m.trust, Address: &m.host.Address, Mesh: m.mesh, Datastore: first.datastore, Ready: last.ready})
+	return m.Serve(status.Endpoint{Config: m.Config, Mesh: m.mesh, Moves: m.moves, Conditions: m.Conditions, Registries: last.registries}.Listen())
+}

@@ -1,0 +1,157 @@
+package node
+
+import (
+	"context"
+	"errors"
+
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/builtin"
+	"rove/internal/builtin/nodesync"
+	"rove/internal/kube"
+	"rove/internal/kube/controlplane"
+	"rove/internal/kube/credentials"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/tunnel"
+	"rove/internal/node/adminapi"
+	"rove/internal/node/enrol"
+	"rove/internal/node/preflight"
+	"rove/internal/store/backend"
+	"rove/internal/store/datastore"
+	"rove/internal/store/snapshots"
+)
+
+// startControlPlane starts what a server adds to an agent.
+func startControlPlane(ctx context.Context, m *member, server *serverBase, arrival enrol.Outcome) (role, error) {
+	docs := datastore.NewDocs(server.backend.Client, m.Config.DataDir, m.disk.Record, m.disk.Roster)
+	files, client, err := startFiles(ctx, m, docs)
+	if err != nil {
+		return role{}, err
+	}
+	keeper, stored, err := startDatastore(m, server.backend, docs)
+	if err != nil {
+		return role{}, err
+	}
+	taker := snapshots.Taker{
+		Config: m.Config, Node: m.spec.Member.Name, Store: server.backend.Client, Record: m.disk.Record,
+		NodeInfos: func() []addrbook.Signed { return m.mesh.Book.Stored().NodeInfos },
+	}
+	if !m.Config.Snapshots.Disabled {
+		m.Go(func(ctx context.Context) { taker.OnSchedule(ctx, m.Conditions.Reporter(health.SnapshotFailed, "")) })
+	}
+	controllers := &controlplane.Controllers{Node: m.spec, Children: m.Children, Roster: docs.Roster, AwaitAPI: m.balancer.Await, Serving: &m.serving}
+	api := &controlplane.APIServer{
+		Node: m.spec, Children: m.Children, Needs: apiNeeds(m, docs, taker), Stored: stored, Rivals: controllers.Rivals(),
+		Serving: &m.serving, Conditions: m.Conditions, Log: m.Log,
+	}
+	if err := startAPI(m, api, files, server.port); err != nil {
+		return role{}, err
+	}
+	m.Go(controllers.Run)
+	startNodeSync(m, client, docs, keeper)
+	startBuiltins(m, client)
+
+	credentials.Serve(m.mesh, m.disk.Record, files.APIHosts)
+	server.port.Gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: docs, Mesh: m.mesh, Store: m.Store, Dismiss: keeper.Dismiss, MakeRoom: controllers.AwaitElections})
+	if arrival.Announce != nil {
+		complete := func() bool { return int(docs.Roster.Get().LastSeat) >= m.Config.BootstrapExpect }
+		m.Go(func(ctx context.Context) { arrival.Announce(ctx, complete) })
+	}
+	return role{
+		ready:     func(ctx context.Context) error { return kube.AdmitsPods(ctx, client) },
+		rotate:    files.Rotate,
+		datastore: keeper.Describe,
+		commands: func(s *adminapi.Server) {
+			s.ServeKubeconfig(files)
+			s.ServeSnapshots(snapshots.Service{Taker: taker, Record: docs.Record})
+			adminapi.Tokens{Config: m.Config, Docs: docs, Book: m.mesh.Book}.Register(s)
+			adminapi.Members{Self: m.spec.Member, Roster: docs.Roster, Embedded: server.backend.Embedded(), Dismiss: keeper.Dismiss}.Register(s, &m.mesh.Calls)
+		},
+	}, nil
+}
+
+// startFiles writes what the components read, and returns a client of whichever API server is ready.
+func startFiles(ctx context.Context, m *member, docs datastore.Docs) (*controlplane.Files, kube.Client, error) {
+	files := &controlplane.Files{Node: m.spec, Record: docs.Record, Roster: docs.Roster, Book: m.mesh.Book}
+	removals := controlplane.Removals{Roster: docs.Roster, Book: m.mesh.Book, File: m.Config.DataDir.Removed()}
+	if err := errors.Join(files.Ensure(ctx), removals.Apply(ctx)); err != nil {
+		return nil, kube.Client{}, err
+	}
+	client, err := files.Client()
+	if err != nil {
+		return nil, client, err
+	}
+	alarm := m.renewalAlarm()
+	files.Renewed = func(ctx context.Context, result error) { alarm.Note(ctx, &client, result) }
+	m.Reconcile("the control plane's files", files.Run)
+	m.Reconcile("removed nodes", removals.Run)
+	return files, client, nil
+}
+
+// startDatastore returns the datastore's keeper, and whether it answers and holds this cluster.
+func startDatastore(m *member, b *backend.Backend, docs datastore.Docs) (backend.Keeper, observe.Reader[bool], error) {
+	agentSecret, err := enrol.AgentSecret(m.Config)
+	if err != nil {
+		return nil, nil, err
+	}
+	follower := &backend.Sync{Config: m.Config, AgentSecret: agentSecret, Docs: docs, Book: m.mesh.Book, Conditions: m.Conditions, Fail: m.Fail, Addons: &m.recorded}
+	keeper := b.Keep(backend.Server{Node: m.spec, Docs: docs, Mesh: m.mesh, Address: &m.host.Address, Stored: &follower.Stored, Log: m.Log})
+	m.Go(keeper.Run)
+	m.Go(follower.Run)
+	m.Announce(&follower.Stored, "The datastore answers: %s", m.Store)
+	return keeper, &follower.Stored, nil
+}
+
+// apiNeeds keeps the API server from a datastore that is not this cluster's, or that a new version has not backed up.
+func apiNeeds(m *member, docs datastore.Docs, taker snapshots.Taker) func(context.Context) error {
+	report := m.Conditions.Reporter(health.Upgrade, "")
+	return func(ctx context.Context) error {
+		if _, err := docs.Record.Fetch(ctx); err != nil {
+			return err
+		}
+		saved, err := taker.BeforeUpgrade(ctx)
+		report(err)
+		if saved != "" {
+			m.Console.Done("This is another version of rove, so %s was saved first", saved)
+		}
+		return err
+	}
+}
+
+func startAPI(m *member, api *controlplane.APIServer, files *controlplane.Files, port *enrol.Port) (err error) {
+	dir := m.Config.DataDir
+	if err := m.Serve(tunnel.Listen(dir.EgressSocket(), m.mesh, !m.Config.Tunnels())); err != nil {
+		return err
+	}
+	if api.Probe, err = files.Probe(); err != nil {
+		return err
+	}
+	port.Mux.HandleAPI(controlplane.Router{Socket: dir.HandoffSocket(), Serving: &m.serving, Relay: m.balancer.Relay}.Route)
+	api.Start()
+	m.Go(api.Run)
+	m.BeforeStop = func() { api.HandOver(m.mesh.Servers()) }
+	m.Announce(&m.serving, "The API is served on port %d", m.Config.APIPort)
+	return nil
+}
+
+func startNodeSync(m *member, client kube.Client, docs datastore.Docs, keeper backend.Keeper) {
+	nodes := &nodesync.Reconciler{Client: client, Roster: docs.Roster, Mesh: m.mesh, Dismiss: keeper.Dismiss, Log: m.Log}
+	m.Go(func(ctx context.Context) {
+		if m.balancer.Await(ctx) == nil {
+			nodes.Run(ctx, m.Conditions.Reporter(health.Reconcile, "Nodes"))
+		}
+	})
+	if after := m.Config.RemoveAgentsAfter; after > 0 {
+		m.Reconcile("absent agents", nodesync.Reaper{After: after, Roster: docs.Roster, Mesh: m.mesh, Serving: &m.serving, Dismiss: keeper.Dismiss, Log: m.Log}.Run)
+	}
+}
+
+func startBuiltins(m *member, client kube.Client) {
+	manager := m.addonManager()
+	m.Go(builtin.PerServer{Manager: manager, Node: m.spec, Client: client, Children: m.Children, AwaitAPI: m.balancer.Await}.Run)
+	addons := builtin.ClusterWide{Node: m.spec, Client: client, Mesh: m.mesh, Children: m.Children, Conditions: m.Conditions, Runtimes: preflight.KnownRuntimes()}.Addons()
+	leader := controlplane.Leader{Seat: m.spec.Member.Seat, Serving: &m.serving, Others: observe.View(m.mesh.Servers, m.mesh)}
+	m.Go(func(ctx context.Context) {
+		leader.Run(ctx, func(ctx context.Context) { manager.Run(ctx, addons...) })
+	})
+}

@@ -1,0 +1,60 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"rove/internal/base/datadir"
+	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
+	"rove/internal/builtin"
+	"rove/internal/builtin/localpath"
+	"rove/internal/builtin/podnet"
+	"rove/internal/kube/worker"
+	"rove/internal/mesh/tunnel"
+	"rove/internal/node/status"
+)
+
+// startWorker starts the part of a node that runs pods.
+func startWorker(ctx context.Context, m *member) (role, error) {
+	settings, book := m.spec.Settings, m.mesh.Book
+	certificates := &worker.Certificates{Node: m.spec, Trust: m.trust, CAs: m.disk.Record.CAs, Mesh: m.mesh, Alarm: m.renewalAlarm()}
+	registration := worker.Registration{
+		Name: m.spec.Member.Name, InCloud: m.Config.InCloud(), Client: certificates.Client, Address: &m.host.Address, APIReady: m.balancer.Ready,
+	}
+	dns := &builtin.DNS{Node: m.spec, Book: book, Network: &m.host.Network, Registration: registration, Children: m.Children, Conditions: m.Conditions}
+	if err := errors.Join(worker.PrepareHost(m.spec, m.trust), podnet.AddNodeLocal(settings.Families()), dns.WriteFiles(ctx)); err != nil {
+		return role{}, err
+	}
+	if err := m.Serve(m.balancer.Listen(netip.AddrPortFrom(settings.Primary().NodeLocal(), wellknown.BalancerPort))); err != nil {
+		return role{}, err
+	}
+	runtime := &worker.Runtime{Node: m.spec, Children: m.Children, Conditions: m.Conditions}
+	if err := runtime.Start(); err != nil {
+		return role{}, err
+	}
+	m.Go(runtime.Run)
+	m.Announce(&runtime.Imported, "The container runtime is up")
+	tunnel.Offer(m.mesh)
+	localpath.Folders(m.Config.DataDir.Volumes()).Serve(m.mesh)
+
+	network := &podnet.Controller{
+		Settings: settings, ProxyMode: m.spec.Host.ProxyMode, Book: book, Address: &m.host.Address, Network: &m.host.Network, Conditions: m.Conditions,
+	}
+	m.Reconcile("this node's certificates", certificates.Run)
+	m.Reconcile("the pod network", network.Run)
+	m.Reconcile("DNS", dns.Run)
+
+	policy := &builtin.Policy{Node: m.spec, Registration: registration, Sandboxes: runtime.Client.Addresses}
+	restarter := worker.Restarter{Node: m.spec, Children: m.Children, Address: &m.host.Address, Registered: registration.Check, Log: m.Log}
+	m.Go(worker.Kubelet{
+		Restarter: restarter, Runtime: runtime.Client, StateDir: datadir.Kubelet,
+		Prepared: []observe.Reader[bool]{&runtime.Imported, &network.Wired, &policy.Guarded},
+	}.Run)
+	proxy := builtin.KubeProxy(worker.Proxy{Restarter: restarter, Marker: datadir.ProxyRan})
+	m.Go(func(ctx context.Context) { m.addonManager().Run(ctx, proxy, dns.Addon(), policy.Addon()) })
+
+	check := status.PodCheck{Settings: settings, Addons: m.addons, Registration: registration, Wired: &network.Wired, Children: m.Children}
+	return role{ready: check.Ready, rotate: certificates.Rotate, registries: runtime.Registries}, nil
+}

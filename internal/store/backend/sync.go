@@ -1,0 +1,102 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"sync"
+
+	"rove/internal/base/health"
+	"rove/internal/base/observe"
+	"rove/internal/cluster"
+	"rove/internal/config"
+	"rove/internal/kube/credentials"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/store/datastore"
+)
+
+// Sync follows the cluster's documents in the datastore, and writes there what this server has to add.
+type Sync struct {
+	Config config.Config
+	// AgentSecret is the agent token that this server was given, or empty.
+	AgentSecret string
+	Docs        datastore.Docs
+	Book        *addrbook.Book
+	Conditions  *health.Conditions
+	// Fail ends the node.
+	Fail func(error)
+	// Addons is set to the cluster's.
+	Addons *observe.Value[cluster.Addons]
+
+	// Stored is whether the datastore answers, and holds this cluster.
+	Stored observe.Value[bool]
+}
+
+// Run runs until ctx ends.
+func (s *Sync) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	wg.Go(func() { s.followRecord(ctx) })
+	wg.Go(func() { s.Docs.Roster.Follow(ctx, func(error) {}) })
+	wg.Go(func() { s.followAddons(ctx) })
+	wg.Go(func() { s.keepTokenFiles(ctx) })
+	observe.Loop{Inputs: []observe.Source{s.Docs.Roster, s.Book}, Step: s.accountForPeers, Report: s.Conditions.Retrying("the roster")}.Run(ctx)
+	wg.Wait()
+}
+
+func (s *Sync) followRecord(ctx context.Context) {
+	report := s.Conditions.Reporter(health.Datastore, "")
+	report(errors.New("waiting for the datastore"))
+	s.Docs.Record.Follow(ctx, func(err error) {
+		// The datastore is another cluster's, or the cluster has been restored without this server.
+		if err != nil && cluster.AsRefusal(err).Reason != cluster.Busy {
+			s.Fail(err)
+		}
+		report(err)
+		s.Stored.Set(err == nil)
+	})
+}
+
+func (s *Sync) followAddons(ctx context.Context) {
+	if observe.Poll(ctx, s.writeSettings) != nil {
+		return
+	}
+	observe.Loop{Inputs: []observe.Source{s.Docs.Record}, Step: func(context.Context) error {
+		s.Addons.Set(s.Docs.Record.Get().Settings.Addons)
+		return nil
+	}}.Run(ctx)
+}
+
+// writeSettings writes the cluster-wide settings that this server was started with.
+func (s *Sync) writeSettings(ctx context.Context) error {
+	_, err := s.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.WithTLSNames(s.Config.TLSNames), nil })
+	if err != nil {
+		return err
+	}
+	_, err = s.Docs.Record.Update(ctx, func(r cluster.Record) (cluster.Record, error) {
+		r.AgentSecret = cmp.Or(s.AgentSecret, r.AgentSecret)
+		r.Settings.Addons = r.Settings.Addons.With(s.Config.Cluster.Addons)
+		return r, nil
+	})
+	return err
+}
+
+func (s *Sync) keepTokenFiles(ctx context.Context) {
+	observe.Reconciler[cluster.Record]{
+		Want: s.Docs.Record, Resync: credentials.CheckEvery(), Report: s.Conditions.Retrying("the tokens' files"),
+		Apply: func(_ context.Context, r cluster.Record) error { return datastore.WriteTokens(s.Config.DataDir, r) },
+	}.Run(ctx)
+}
+
+// accountForPeers enters the members that the roster has lost, as by a restore from before they joined.
+func (s *Sync) accountForPeers(ctx context.Context) error {
+	var members []cluster.Member
+	for _, peer := range s.Book.Peers() {
+		members = append(members, peer.Member)
+	}
+	if roster := s.Docs.Roster.Get(); reflect.DeepEqual(roster, roster.Accounting(members)) {
+		return nil
+	}
+	_, err := s.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Accounting(members), nil })
+	return err
+}

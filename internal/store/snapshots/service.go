@@ -1,0 +1,88 @@
+package snapshots
+
+import (
+	"context"
+	"slices"
+
+	"rove/internal/base/observe"
+	"rove/internal/cluster"
+	"rove/internal/cluster/token"
+	"rove/internal/config"
+)
+
+const nameSetting = "etcd-snapshot-name"
+
+// Request is the argument of a command about snapshots.
+type Request struct {
+	// Settings replace the server's own.
+	Settings []config.Flag `json:"settings"`
+	// File is where to save, if not in the snapshot stores, or the name to delete.
+	File string `json:"file"`
+}
+
+// Service answers the commands about snapshots on a running server.
+type Service struct {
+	Taker Taker
+	// Record is the cluster's as it is now.
+	Record observe.Reader[cluster.Record]
+}
+
+// with returns the taker with other settings.
+func (s Service) with(settings []config.Flag) (t Taker, err error) {
+	t = s.Taker
+	t.Config, err = t.Config.With(settings)
+	return t, err
+}
+
+func (s Service) stores(r Request) (Stores, error) {
+	t, err := s.with(r.Settings)
+	if err != nil {
+		return Stores{}, err
+	}
+	return NewStores(t.Config)
+}
+
+// Save takes a snapshot, and returns where it is.
+func (s Service) Save(ctx context.Context, r Request) ([]string, error) {
+	t, err := s.with(append([]config.Flag{{Name: nameSetting, Value: config.OnDemand}}, r.Settings...))
+	if err != nil {
+		return nil, err
+	}
+	if r.File != "" {
+		return []string{r.File}, t.Write(ctx, r.File)
+	}
+	return t.Save(ctx)
+}
+
+// Prune deletes the oldest snapshots, and returns where they were.
+func (s Service) Prune(ctx context.Context, r Request) ([]string, error) {
+	t, err := s.with(r.Settings)
+	if err != nil {
+		return nil, err
+	}
+	named := slices.ContainsFunc(r.Settings, func(f config.Flag) bool { return f.Name == nameSetting })
+	return t.Prune(ctx, !named)
+}
+
+// Delete deletes a snapshot, and returns where it was.
+func (s Service) Delete(ctx context.Context, r Request) ([]string, error) {
+	stores, err := s.stores(r)
+	if err != nil {
+		return nil, err
+	}
+	return stores.Delete(ctx, r.File)
+}
+
+// List describes every snapshot.
+func (s Service) List(ctx context.Context, r Request) ([]Info, error) {
+	stores, err := s.stores(r)
+	if err != nil {
+		return nil, err
+	}
+	found, err := stores.List(ctx)
+	current := token.Fingerprint(s.Record.Get().ServerSecret)
+	for i := range found {
+		found[i].CurrentToken = found[i].Token == current
+	}
+	return found, err
+}
