@@ -13,6 +13,7 @@ import (
 	networking "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/knftables"
 
 	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
@@ -68,7 +69,8 @@ var (
 // What the node itself sends is not filtered, so probes always work.
 func Compile(w World) nft.Table {
 	var chains []*nft.Chain
-	forward, input := nft.Hook("filter", "forward", "filter"), nft.Hook("filter", "input", "filter")
+	forward := nft.Filter(knftables.ForwardHook)
+	input := nft.Filter(knftables.InputHook)
 	input.Add(`iifname "lo" accept`)
 	for _, hook := range []*nft.Chain{forward, input} {
 		hook.Add("ct state established,related accept")
@@ -77,7 +79,8 @@ func Compile(w World) nft.Table {
 	for _, d := range []direction{egress, ingress} {
 		if added := w.chains(d); added != nil {
 			chains = append(chains, added...)
-			if forward.Add("jump %s", d.kind); d == egress {
+			forward.Add("jump %s", d.kind)
+			if d == egress {
 				input.Add("jump %s", d.kind)
 			}
 		}
@@ -90,17 +93,20 @@ func Compile(w World) nft.Table {
 
 // chains returns one chain for each isolated pod, and last, one that sorts packets into them.
 func (w World) chains(d direction) (chains []*nft.Chain) {
-	verdicts, isolation := map[netip.Addr]string{}, false
+	verdicts := map[netip.Addr]string{}
+	isolation := false
 	for _, pod := range w.Pods {
 		if !pod.Local {
 			continue
 		}
 		verdict := "return"
 		rules, isolated := w.rulesFor(pod, d)
-		if isolation = isolation || isolated; isolated && len(pod.Addrs) > 0 {
-			chain := &nft.Chain{Name: fmt.Sprint(d.kind, len(chains))}
+		isolation = isolation || isolated
+		if isolated && len(pod.Addrs) > 0 {
+			chain := nft.NewChain(fmt.Sprint(d.kind, len(chains)))
 			w.fill(chain, pod, d, rules)
-			chains, verdict = append(chains, chain), "goto "+chain.Name
+			chains = append(chains, chain)
+			verdict = "goto " + chain.Name
 		}
 		for _, addr := range pod.Addrs {
 			verdicts[addr] = verdict
@@ -109,7 +115,7 @@ func (w World) chains(d direction) (chains []*nft.Chain) {
 	if !isolation {
 		return nil
 	}
-	sorter := &nft.Chain{Name: string(d.kind)}
+	sorter := nft.NewChain(string(d.kind))
 	// Every pod has a link-local address too, also in an IPv4 cluster, and nobody tells us which.
 	sorter.Add("iifname %q ip6 %s fe80::/10 drop", wellknown.Bridge, d.own)
 	for _, family := range families {
@@ -118,7 +124,7 @@ func (w World) chains(d direction) (chains []*nft.Chain) {
 			entries = append(entries, fmt.Sprint(addr, " : ", verdicts[addr]))
 		}
 		if entries != nil {
-			sorter.Add("%s %s vmap { %s }", family.Nft(), d.own, strings.Join(entries, ", "))
+			sorter.Add("%s %s vmap { %s }", family.Nft(), d.own, strings.Join(entries, " , ")) // knftables ends a chain's name only at a space
 		}
 		if own := family.PickRange(w.Ranges); own.IsValid() {
 			sorter.Add("%s %s %s drop", family.Nft(), d.own, own)

@@ -30,7 +30,7 @@ func TestCompile(t *testing.T) {
 	const dns, api = "ip daddr 192.0.0.42 udp dport 6453 ", "ip daddr 192.0.0.42 tcp dport 6444 "
 	for _, row := range []struct{ spec, has, lacks string }{
 		{in + "podSelector: {matchLabels: {app: db}}", "delete table", "chain"},
-		{in, "ip daddr vmap { 10.42.0.2 : goto Ingress0 }\n\t\tip daddr 10.42.0.0/24 drop", "Egress"},
+		{in, "ip daddr vmap { 10.42.0.2 : goto Ingress0 }\nadd rule inet rove-policy Ingress ip daddr 10.42.0.0/24 drop", "Egress"},
 		{in + "ingress: [{from: [{podSelector: {matchLabels: {app: db}}}]}]", "ip6 saddr { fd00:1::2 } return", "10.42.1.3"},
 		{in + "ingress: [{from: [{namespaceSelector: {matchLabels: {team: b}}}]}]", "ip saddr { 10.42.1.3 } return", "10.42.1.2"},
 		{in + "ingress: [{from: [{ipBlock: {cidr: 10.0.0.0/8, except: [10.1.0.0/16]}}], ports: [{port: 10, endPort: 20, protocol: UDP}]}]", "ip saddr 10.0.0.0/8 ip saddr != 10.1.0.0/16 udp dport 10-20 return", "tcp"},
@@ -46,7 +46,8 @@ func TestCompile(t *testing.T) {
 		{out + "egress: [{to: [{ipBlock: {cidr: 0.0.0.0/0, except: [10.0.0.0/8]}}]}]", api + "drop", dns + "return"},
 	} {
 		p := &networking.NetworkPolicy{}
-		if p.Namespace = "a"; yaml.UnmarshalStrict([]byte(row.spec), &p.Spec) != nil {
+		p.Namespace = "a"
+		if yaml.UnmarshalStrict([]byte(row.spec), &p.Spec) != nil {
 			t.Fatalf("cannot read %s", row.spec)
 		}
 		w.Policies = []*networking.NetworkPolicy{p}

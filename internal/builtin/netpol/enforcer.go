@@ -81,7 +81,8 @@ func (e *Enforcer) apply(ctx context.Context, w World) error {
 	if err := table.Apply(ctx); err != nil {
 		return err
 	}
-	e.applied, e.at = script, time.Now()
+	e.applied = script
+	e.at = time.Now()
 	return nil
 }
 

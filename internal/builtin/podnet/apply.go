@@ -33,11 +33,12 @@ func (p Plan) Apply(ctx context.Context, backend string) error {
 	if err := p.Ruleset().Apply(ctx); err != nil {
 		return err
 	}
-	if errs = append(errs, p.applyBridge()); p.Settings.Backend == cluster.VXLAN {
+	errs = append(errs, p.applyBridge())
+	if p.Settings.Backend == cluster.VXLAN {
 		errs = append(errs, p.applyVXLAN())
 	}
 	for _, pods := range p.Settings.PodRanges {
-		errs = append(errs, passForwardPolicy(ctx, pods))
+		errs = append(errs, passForwardPolicy(pods))
 	}
 	config, err := p.CNIConfig(backend)
 	if err := errors.Join(append(errs, applyRoutes(p.Routes), err)...); err != nil {
@@ -50,14 +51,7 @@ func (p Plan) Apply(ctx context.Context, backend string) error {
 func Remove(ctx context.Context, podRanges []netip.Prefix) error {
 	errs := []error{fsutil.Remove(cniConfigFile), applyRoutes(nil), removeDevices(), nft.Table{Name: Table}.Apply(ctx)}
 	for _, pods := range podRanges {
-		program := iptables(pods)
-		rules, _ := hostcmd.Run(ctx, program, "-w", "-S", "FORWARD")
-		for _, rule := range forwardRules(pods) {
-			if strings.Contains(rules, rule) {
-				_, err := hostcmd.Run(ctx, program, strings.Fields("-w -D "+rule)...)
-				errs = append(errs, err)
-			}
-		}
+		errs = append(errs, removeForwardRules(pods))
 	}
 	return errors.Join(errs...)
 }
@@ -113,24 +107,4 @@ func sysctl(name, value string) error {
 		return nil
 	}
 	return os.WriteFile("/proc/sys/net/"+name, []byte(value), 0o644)
-}
-
-func iptables(pods netip.Prefix) string { return wellknown.FamilyOf(pods.Addr()).Nft() + "tables" }
-
-func forwardRules(pods netip.Prefix) []string {
-	return []string{fmt.Sprintf("FORWARD -s %s -j ACCEPT", pods), fmt.Sprintf("FORWARD -d %s -j ACCEPT", pods)}
-}
-
-// passForwardPolicy lets pods' traffic through where Docker or a firewall has set iptables to drop what
-// it does not know. No rule in rove's own table could overrule that.
-func passForwardPolicy(ctx context.Context, pods netip.Prefix) error {
-	rules, _ := hostcmd.Run(ctx, iptables(pods), "-w", "-S", "FORWARD")
-	for _, rule := range forwardRules(pods) {
-		if strings.Contains(rules, "-P FORWARD DROP") && !strings.Contains(rules, rule) {
-			if _, err := hostcmd.Run(ctx, iptables(pods), strings.Fields("-w -A "+rule)...); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -58,7 +58,8 @@ type Route struct {
 
 // NewPlan returns the plan of the node whose entry is first. interfaceMTU is zero if it has no network.
 func NewPlan(settings cluster.Settings, entries []addrbook.Entry, host nodeip.Snapshot, interfaceMTU int) Plan {
-	own, primary := entries[0], settings.Primary()
+	own := entries[0]
+	primary := settings.Primary()
 	plan := Plan{Settings: settings, Own: Site{own.ID(), own.PodRanges, own.Address}, MTU: cmp.Or(interfaceMTU, ethernetMTU), Unreachable: map[string]string{}}
 	for _, p := range entries[1:] {
 		switch {
@@ -66,13 +67,15 @@ func NewPlan(settings cluster.Settings, entries []addrbook.Entry, host nodeip.Sn
 		case settings.Backend == cluster.HostGW:
 			plan.route(p, host.Networks())
 		case settings.VPN == cluster.Tailscale:
-			plan.Others, plan.Senders = append(plan.Others, Site{p.ID(), p.PodRanges, p.Address}), append(plan.Senders, p.Address)
+			plan.Others = append(plan.Others, Site{p.ID(), p.PodRanges, p.Address})
+			plan.Senders = append(plan.Senders, p.Address)
 		default:
 			site := Site{p.ID(), p.PodRanges, p.Address}
 			if settings.ViaExternal == cluster.Yes {
 				site.Address = cmp.Or(primary.Pick(p.External), p.Address)
 			}
-			plan.Others, plan.Senders = append(plan.Others, site), append(plan.Senders, p.Addresses...)
+			plan.Others = append(plan.Others, site)
+			plan.Senders = append(plan.Senders, p.Addresses...)
 		}
 	}
 	plan.Senders = slices.DeleteFunc(plan.Senders, func(a netip.Addr) bool { return !primary.Has(a) })

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"sigs.k8s.io/knftables"
+
 	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
 	"rove/internal/host/nft"
@@ -16,8 +18,10 @@ var multicast = [...]string{wellknown.IPv4: "224.0.0.0/4", wellknown.IPv6: "ff00
 
 // Ruleset returns rove's table. It holds only addresses.
 func (p Plan) Ruleset() nft.Table {
-	input, forward := nft.Hook("filter", "input", "filter"), nft.Hook("filter", "forward", "filter")
-	output, postrouting := nft.Hook("filter", "output", "filter"), nft.Hook("nat", "postrouting", "srcnat + 1")
+	input := nft.Filter(knftables.InputHook)
+	forward := nft.Filter(knftables.ForwardHook)
+	output := nft.Filter(knftables.OutputHook)
+	postrouting := nft.Hook(knftables.NATType, knftables.PostroutingHook, knftables.SNATPriority+"+1")
 	for i, family := range p.Settings.Families() {
 		ip := family.Nft()
 		input.Add(`%s daddr %s iifname != { "lo", %q } drop`, ip, family.NodeLocal(), wellknown.Bridge)
@@ -30,7 +34,8 @@ func (p Plan) Ruleset() nft.Table {
 		}
 	}
 	if p.Settings.Backend == cluster.VXLAN {
-		ip, port := p.Settings.Primary().Nft(), fmt.Sprint("udp dport ", wellknown.VXLANPort)
+		ip := p.Settings.Primary().Nft()
+		port := fmt.Sprint("udp dport ", wellknown.VXLANPort)
 		if len(p.Senders) > 0 {
 			senders := "{ " + strings.Join(cluster.Strings(p.Senders), ", ") + " }"
 			input.Add("%s %s saddr %s accept", port, ip, senders)
