@@ -4,6 +4,8 @@ package version
 import (
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"rove/internal/base/fault"
 )
 
@@ -24,13 +26,12 @@ func This() Build { return Build{Rove, Kubernetes} }
 
 // ahead returns by how many minor versions of Kubernetes b leads other, or zero if either is unknown.
 func (b Build) ahead(other Build) int {
-	var own, others int
-	_, ownErr := fmt.Sscanf(b.Kubernetes, "v1.%d", &own)
-	_, othersErr := fmt.Sscanf(other.Kubernetes, "v1.%d", &others)
+	own, ownErr := version.ParseGeneric(b.Kubernetes)
+	others, othersErr := version.ParseGeneric(other.Kubernetes)
 	if ownErr != nil || othersErr != nil {
 		return 0
 	}
-	return own - others
+	return int(own.Minor()) - int(others.Minor())
 }
 
 // Reads returns why b cannot take over data that writer wrote.

@@ -1,14 +1,12 @@
 package credentials
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/base64"
-	"fmt"
 	"io/fs"
 	"os"
 
-	"sigs.k8s.io/yaml"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
 
 	"rove/internal/base/fsutil"
 	"rove/internal/cluster/pki"
@@ -29,23 +27,29 @@ type Kubeconfig struct {
 
 // Text returns the kubeconfig, as the plain YAML that people edit with sed.
 func (k Kubeconfig) Text() ([]byte, error) {
-	user := fmt.Sprintf("client-certificate: %q\n    client-key: %[1]q", k.Bundle)
-	if k.Portable {
-		bundle, err := os.ReadFile(k.Bundle)
-		if err != nil {
-			return nil, err
-		}
-		certificate, key, err := pki.Split(bundle)
-		if err != nil {
-			return nil, err
-		}
-		user = fmt.Sprintf("client-certificate-data: %s\n    client-key-data: %s", encode(certificate), encode(key))
+	user, err := k.user()
+	if err != nil {
+		return nil, err
 	}
 	name := cmp.Or(k.Name, "default")
-	if plain, _ := yaml.Marshal(name); string(bytes.TrimSpace(plain)) != name {
-		name = fmt.Sprintf("%q", name)
+	return clientcmd.Write(api.Config{
+		Clusters:       map[string]*api.Cluster{name: {Server: "https://" + k.Server, CertificateAuthorityData: k.CA.PEM()}},
+		AuthInfos:      map[string]*api.AuthInfo{name: user},
+		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	})
+}
+
+func (k Kubeconfig) user() (*api.AuthInfo, error) {
+	if !k.Portable {
+		return &api.AuthInfo{ClientCertificate: k.Bundle, ClientKey: k.Bundle}, nil
 	}
-	return fmt.Appendf(nil, kubeconfig, name, k.Server, encode(k.CA.PEM()), user), nil
+	bundle, err := os.ReadFile(k.Bundle)
+	if err != nil {
+		return nil, err
+	}
+	certificate, key, err := pki.Split(bundle)
+	return &api.AuthInfo{ClientCertificateData: certificate, ClientKeyData: key}, err
 }
 
 // Write writes the kubeconfig.
@@ -56,24 +60,3 @@ func (k Kubeconfig) Write(path string, mode fs.FileMode) error {
 	}
 	return fsutil.Write(path, text, mode)
 }
-
-var encode = base64.StdEncoding.EncodeToString
-
-const kubeconfig = `apiVersion: v1
-kind: Config
-clusters:
-- name: %[1]s
-  cluster:
-    server: https://%[2]s
-    certificate-authority-data: %[3]s
-users:
-- name: %[1]s
-  user:
-    %[4]s
-contexts:
-- name: %[1]s
-  context:
-    cluster: %[1]s
-    user: %[1]s
-current-context: %[1]s
-`
