@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,43 +17,24 @@ import (
 // maxFileSize has room for the largest bundles of CRDs.
 const maxFileSize = 64 << 20
 
+// retry is how soon a file that failed is tried again though it has not changed.
+var retry = observe.Backoff{Min: time.Second, Max: 15 * time.Second}
+
 // Folder applies the files in a folder, once at first and again when they change.
 type Folder struct {
-	Path   string
-	Client kube.Client
-	tried  map[string]*attempt
-}
-
-type attempt struct {
-	size     int64
-	modified time.Time
-	err      error
-	pause    observe.Backoff
-	again    time.Time
+	Path    string
+	Client  kube.Client
+	scanner fsutil.Scanner
 }
 
 // Scan applies what is new, has changed or has failed, and returns a message for each file that fails.
 func (f *Folder) Scan(ctx context.Context) (failures map[string]string) {
-	tried, failures := map[string]*attempt{}, map[string]string{}
-	for _, path := range f.files() {
-		info, err := os.Stat(path)
-		if err != nil {
-			continue
-		}
-		a := f.tried[path]
-		if a == nil || a.size != info.Size() || !a.modified.Equal(info.ModTime()) {
-			a = &attempt{size: info.Size(), modified: info.ModTime(), err: fs.ErrNotExist, pause: observe.Backoff{Min: time.Second, Max: 15 * time.Second}}
-		}
-		if a.err != nil && time.Now().After(a.again) {
-			a.err = f.apply(ctx, path)
-			a.again = time.Now().Add(a.pause.Next())
-		}
-		if tried[path] = a; a.err != nil {
-			first, _, _ := strings.Cut(a.err.Error(), "\n")
-			failures[strings.TrimPrefix(path, f.Path+"/")] = fmt.Sprintf("cannot apply %s: %s", path, first)
-		}
+	failed := f.scanner.Scan(f.files(), retry, func(path string) error { return f.apply(ctx, path) })
+	failures = map[string]string{}
+	for path, err := range failed {
+		first, _, _ := strings.Cut(err.Error(), "\n")
+		failures[strings.TrimPrefix(path, f.Path+"/")] = fmt.Sprintf("cannot apply %s: %s", path, first)
 	}
-	f.tried = tried
 	return failures
 }
 

@@ -20,7 +20,8 @@ func (r *Runtime) running(ctx context.Context) (map[string]*runtimeapi.PodSandbo
 	}
 	statuses := map[string]*runtimeapi.PodSandboxStatus{}
 	for _, pod := range list.Items {
-		if statuses[pod.Id] = r.known[pod.Id]; statuses[pod.Id] == nil {
+		statuses[pod.Id] = r.known[pod.Id]
+		if statuses[pod.Id] == nil {
 			response, err := r.pods.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: pod.Id})
 			if err != nil {
 				return nil, err

@@ -1,4 +1,4 @@
-// Package cri is rove's own use of containerd: importing images, and looking at pods with no API server.
+// Package cri is rove's own use of containerd: building and importing images, and looking at pods with no API server.
 package cri
 
 import (

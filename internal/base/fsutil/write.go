@@ -1,5 +1,5 @@
 // Package fsutil writes files so that a power cut leaves the old content or the new, reads the files that people
-// write, and deletes trees without reaching through what is mounted in them.
+// write, notices which files in a folder have changed, and deletes trees without reaching through what is mounted in them.
 package fsutil
 
 import (

@@ -76,7 +76,8 @@ func remove(path string, points, kept []string) (mounted []string, err error) {
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
 		more, failure := remove(filepath.Join(path, entry.Name()), points, kept)
-		mounted, err = append(mounted, more...), errors.Join(err, failure)
+		mounted = append(mounted, more...)
+		err = errors.Join(err, failure)
 	}
 	return mounted, err
 }

@@ -33,7 +33,8 @@ func (i Image) Archive() ([]byte, error) {
 	var errs []error
 	blob := func(mediaType string, content []byte, err error) oci.Descriptor {
 		d := oci.Descriptor{MediaType: mediaType, Digest: digest.FromBytes(content), Size: int64(len(content))}
-		files["blobs/sha256/"+d.Digest.Encoded()], errs = content, append(errs, err)
+		files["blobs/sha256/"+d.Digest.Encoded()] = content
+		errs = append(errs, err)
 		return d
 	}
 	version := specs.Versioned{SchemaVersion: 2}
