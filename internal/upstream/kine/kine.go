@@ -4,6 +4,7 @@ package kine
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -44,8 +45,10 @@ func Server() int {
 	return 0
 }
 
-// Serve sets the database up, and serves it at a socket until ctx ends.
+// Serve sets the database up, and serves it at a socket until ctx ends, or it has to start afresh.
 func Serve(ctx context.Context, e dsn.Endpoint, socket string) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	db, err := sqlstore.Open(ctx, e)
 	if err != nil {
 		return err
@@ -53,7 +56,10 @@ func Serve(ctx context.Context, e dsn.Endpoint, socket string) error {
 	defer db.Close()
 	var backend server.Backend
 	err = db.SetUp(ctx,
-		func() (err error) { _, backend, err = drivers.New(ctx, &sync.WaitGroup{}, configFor(e)); return err },
+		func() (err error) {
+			_, backend, err = drivers.New(ctx, &sync.WaitGroup{}, configFor(e))
+			return err
+		},
 		func() error { return backend.Start(ctx) })
 	if err != nil {
 		return err
@@ -65,13 +71,18 @@ func Serve(ctx context.Context, e dsn.Endpoint, socket string) error {
 	service := grpc.NewServer(
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}),
 		grpc.MaxRecvMsgSize(2<<20), grpc.MaxSendMsgSize(math.MaxInt32))
-	followed := follow(ctx, backend)
-	if backend = followed; e.Kind != dsn.SQLite { // which commits one write at a time
+	followed := follow(ctx, backend, stop)
+	backend = followed
+	if e.Kind != dsn.SQLite { // which commits one write at a time
 		backend = settled{followed}
 	}
 	server.New(backend, "unix", 5*time.Second, "3.6.11").Register(service)
 	defer context.AfterFunc(ctx, service.Stop)()
-	return service.Serve(listener)
+	err = service.Serve(listener)
+	if errors.Is(context.Cause(ctx), errLeftBehind) {
+		return errLeftBehind
+	}
+	return err
 }
 
 // configFor has kine's own defaults, but for the pool: nine servers fit in PostgreSQL's 100 connections.

@@ -6,8 +6,6 @@ import (
 	"slices"
 
 	"github.com/k3s-io/kine/pkg/server"
-
-	"rove/internal/base/observe"
 )
 
 // settled is a backend whose lists and watches have no holes.
@@ -23,7 +21,7 @@ func (s settled) settle(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return newest, observe.Until(ctx, func() bool { return s.polled.Get() >= newest }, &s.polled)
+	return newest, s.await(ctx, newest)
 }
 
 // List implements server.Backend.
@@ -51,7 +49,12 @@ func (s settled) ListStream(ctx context.Context, key, end string, limit, revisio
 func (s settled) Watch(ctx context.Context, revision int64) server.WatchResult {
 	whole := s.polled.Get()
 	watch := s.Backend.Watch(ctx, revision)
-	if revision == 0 || failed(watch) || watch.CurrentRevision <= whole {
+	if failed(watch) {
+		return watch
+	}
+	past := <-watch.Eventc
+	if revision == 0 || watch.CurrentRevision <= whole {
+		watch.Eventc = s.relay(ctx, past, watch.Eventc)
 		return watch
 	}
 	if _, err := s.settle(ctx); err != nil {
@@ -63,9 +66,8 @@ func (s settled) Watch(ctx context.Context, revision int64) server.WatchResult {
 	if failed(again) {
 		return again
 	}
-	past := server.EventBatch{CurrentRev: watch.CurrentRevision}
 	past.Events = slices.DeleteFunc((<-again.Eventc).Events, func(e *server.Event) bool { return e.KV.ModRevision > past.CurrentRev })
-	watch.Eventc = withFirst(ctx, past, watch.Eventc)
+	watch.Eventc = s.relay(ctx, past, watch.Eventc)
 	return watch
 }
 
@@ -73,14 +75,16 @@ func failed(watch server.WatchResult) bool {
 	return watch.CompactRevision != 0 || len(watch.Errorc) > 0
 }
 
-// withFirst passes on batches, with another in place of the first.
-func withFirst(ctx context.Context, first server.EventBatch, batches <-chan server.EventBatch) <-chan server.EventBatch {
-	<-batches
-	out := make(chan server.EventBatch, 1)
-	out <- first
+// relay passes on the past, and then each of the poll's batches once it is known that nothing before it was missed.
+func (s settled) relay(ctx context.Context, past server.EventBatch, batches <-chan server.EventBatch) <-chan server.EventBatch {
+	out := make(chan server.EventBatch, cap(batches))
+	out <- past
 	go func() {
 		defer close(out)
 		for batch := range batches {
+			if s.await(ctx, batch.CurrentRev) != nil {
+				return
+			}
 			select {
 			case out <- batch:
 			case <-ctx.Done():
