@@ -26,7 +26,8 @@ func CoreKind(kind string) schema.GroupVersionKind { return core.SchemeGroupVers
 func (e Event) Record(ctx context.Context, client kubernetes.Interface) error {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
-	now, severity := meta.Now(), core.EventTypeNormal
+	now := meta.Now()
+	severity := core.EventTypeNormal
 	if e.Warning {
 		severity = core.EventTypeWarning
 	}

@@ -35,7 +35,11 @@ type ServicePort struct {
 
 // Apply makes the Service and its endpoints, which go when it does, unless someone else has one of its name.
 func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface) error {
-	if present, err := client.CoreV1().Services(meta.NamespaceSystem).Get(ctx, s.Name, meta.GetOptions{}); err == nil && !IsOwn(present) {
+	present, err := client.CoreV1().Services(meta.NamespaceSystem).Get(ctx, s.Name, meta.GetOptions{})
+	if IgnoreAbsent(err) != nil {
+		return err
+	}
+	if err == nil && !IsOwn(present) {
 		return nil
 	}
 	spec := coreapply.ServiceSpec()
