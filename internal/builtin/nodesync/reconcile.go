@@ -53,7 +53,8 @@ func (r *Reconciler) Run(ctx context.Context, report func(error)) {
 		report(err)
 		return
 	}
-	r.cached, r.done = listers.NewNodeLister(informer.GetIndexer()), map[identity.ID]uint64{}
+	r.cached = listers.NewNodeLister(informer.GetIndexer())
+	r.done = map[identity.ID]uint64{}
 	go informer.RunWithContext(ctx)
 	observe.Loop{Inputs: []observe.Source{&changed, r.Roster, r.Mesh, r.Mesh.Book}, Step: r.step, Report: report}.Run(ctx)
 }

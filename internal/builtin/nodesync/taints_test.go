@@ -21,7 +21,8 @@ func TestOnlyStaleTaintsAreDropped(t *testing.T) {
 			{Type: core.NodeDiskPressure, Status: core.ConditionTrue},
 		}},
 	}
-	if dropStaleTaints(node); !slices.Equal(node.Spec.Taints, standing) {
+	dropStaleTaints(node)
+	if !slices.Equal(node.Spec.Taints, standing) {
 		t.Errorf("got %v, want %v", node.Spec.Taints, standing)
 	}
 }

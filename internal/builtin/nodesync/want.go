@@ -4,7 +4,6 @@ package nodesync
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strconv"
 
@@ -18,8 +17,6 @@ import (
 
 const (
 	idAnnotation = "rove/node-id"
-	// declaredAnnotation holds the labels and taints that were last applied, to tell them from an administrator's.
-	declaredAnnotation = "rove/declared"
 	// serialAnnotation keeps a server with older node info from putting an old address back.
 	serialAnnotation = "rove/card"
 
@@ -42,49 +39,18 @@ func newNode(info addrbook.Entry) *core.Node {
 	return withAddresses(withSpec(node, info), info)
 }
 
-// withSpec returns the Node with the metadata and spec that the entry asks for. Labels and taints are
-// applied only when the request changes, so what an administrator then does to them stays.
+// withSpec returns the Node with the metadata and spec that the entry asks for.
 func withSpec(old *core.Node, info addrbook.Entry) *core.Node {
 	node := old.DeepCopy()
 	meta.SetMetaDataAnnotation(&node.ObjectMeta, idAnnotation, string(info.ID()))
 	if node.Spec.PodCIDR == "" {
-		node.Spec.PodCIDR, node.Spec.PodCIDRs = info.PodRange().String(), cluster.Strings(info.PodRanges)
+		node.Spec.PodCIDR = info.PodRange().String()
+		node.Spec.PodCIDRs = cluster.Strings(info.PodRanges)
 	}
 	node.Spec.ProviderID = cmp.Or(node.Spec.ProviderID, info.Node.ProviderID)
 	dropStaleTaints(node)
-	want := permitted(info)
-	declared, _ := json.Marshal(want)
-	if node.Annotations[declaredAnnotation] == string(declared) {
-		return node
-	}
-	var before cluster.NodeSpec
-	_ = json.Unmarshal([]byte(node.Annotations[declaredAnnotation]), &before)
-	node.Annotations[declaredAnnotation] = string(declared)
-
-	// A kubelet can edit its Node's annotations, so that list is held to the same rule as a request.
-	for _, label := range permitted(addrbook.Entry{Claim: info.Claim, NodeInfo: addrbook.NodeInfo{Node: &before}}).Labels {
-		delete(node.Labels, label.Key)
-	}
-	for _, label := range append(want.Labels, defaultLabels(info)...) {
-		meta.SetMetaDataLabel(&node.ObjectMeta, label.Key, label.Value)
-	}
-	for i, taint := range slices.Concat(before.Taints, want.Taints) {
-		t := core.Taint{Key: taint.Key, Value: taint.Value, Effect: core.TaintEffect(taint.Effect)}
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(other core.Taint) bool { return other.MatchTaint(&t) })
-		if i >= len(before.Taints) {
-			node.Spec.Taints = append(node.Spec.Taints, t)
-		}
-	}
+	applyDeclared(node, info)
 	return node
-}
-
-func permitted(info addrbook.Entry) cluster.NodeSpec {
-	spec := cluster.NodeSpec{Arch: info.Node.Arch, Labels: info.Node.Labels, Taints: info.Node.Taints}
-	spec.Labels = slices.DeleteFunc(slices.Clone(spec.Labels), func(l cluster.Label) bool {
-		return l.Validate() != nil || l.Reserved() && !info.IsServer()
-	})
-	spec.Taints = slices.DeleteFunc(slices.Clone(spec.Taints), func(t cluster.Taint) bool { return t.Validate() != nil })
-	return spec
 }
 
 func defaultLabels(info addrbook.Entry) []cluster.Label {

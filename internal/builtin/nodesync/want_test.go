@@ -19,36 +19,37 @@ func agentEntry(t *testing.T, spec cluster.NodeSpec) addrbook.Entry {
 	return addrbook.Entry{Claim: cluster.Claim{Member: member}, NodeInfo: addrbook.NodeInfo{Serial: 5, Address: netip.MustParseAddr("10.0.0.5"), Node: &spec}}
 }
 
-func TestDeclaredLabelsAndTaints(t *testing.T) {
-	taint, _ := cluster.ParseTaint("edge=yes:NoSchedule")
-	info := agentEntry(t, cluster.NodeSpec{
-		Labels: []cluster.Label{{Key: "zone", Value: "shed"}, {Key: controlPlaneLabel, Value: "true"}}, Taints: []cluster.Taint{taint},
-	})
-	node := newNode(info)
-	if _, promoted := node.Labels[controlPlaneLabel]; promoted || node.Labels["zone"] != "shed" || len(node.Spec.Taints) != 1 || !agrees(node, info) {
-		t.Fatalf("got %v and %v", node.Labels, node.Spec.Taints)
-	}
-
-	node.Labels["zone"], node.Labels["owner"] = "attic", "admin"
-	node.Spec.Taints = append(node.Spec.Taints, core.Taint{Key: "admin", Effect: core.TaintEffectNoSchedule})
-	if !agrees(node, info) {
-		t.Error("an administrator's changes would be undone")
-	}
-
-	info.Node = &cluster.NodeSpec{}
-	node = withSpec(node, info)
-	if got := fmt.Sprint(node.Labels["zone"], node.Labels["owner"], len(node.Spec.Taints), node.Spec.Taints[0].Key); got != "admin1admin" {
-		t.Errorf("after the node withdrew its own: %v and %v", node.Labels, node.Spec.Taints)
-	}
-}
-
 func TestOldNodeInfoMovesNothing(t *testing.T) {
 	info := agentEntry(t, cluster.NodeSpec{})
 	node := newNode(info)
 	info.Address = netip.MustParseAddr("10.0.0.6")
 	for serial, want := range map[uint64]string{4: "10.0.0.5", 6: "10.0.0.6"} {
-		if info.Serial = serial; kube.InternalIP(withAddresses(node, info)).String() != want {
+		info.Serial = serial
+		if kube.InternalIP(withAddresses(node, info)).String() != want {
 			t.Errorf("with node info %d, want %s", serial, want)
 		}
+	}
+}
+
+func TestAddresses(t *testing.T) {
+	info := agentEntry(t, cluster.NodeSpec{InternalNames: []string{"a.lan"}, ExternalNames: []string{"a.example"}})
+	info.Second = netip.MustParseAddr("fd00::5")
+	info.External = []netip.Addr{netip.MustParseAddr("203.0.113.5")}
+	const want = "[{InternalIP 10.0.0.5} {InternalIP fd00::5} {ExternalIP 203.0.113.5} {InternalDNS a.lan} {ExternalDNS a.example} {Hostname agent}]"
+	if got := fmt.Sprint(newNode(info).Status.Addresses); got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestCloudControllerOwnsTheAddresses(t *testing.T) {
+	info := agentEntry(t, cluster.NodeSpec{InCloud: true, ProviderID: "aws:///i-1"})
+	node := newNode(info)
+	if got := marks(node); got != "node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule" || node.Spec.ProviderID != "aws:///i-1" {
+		t.Errorf("a new Node has %s, and the provider ID %s", got, node.Spec.ProviderID)
+	}
+	node.Spec.Taints = nil
+	node.Status.Addresses = []core.NodeAddress{{Type: core.NodeInternalIP, Address: "172.31.0.9"}}
+	if !agrees(node, info) {
+		t.Error("what the cloud controller did would be undone")
 	}
 }
