@@ -66,7 +66,8 @@ func (all Objects) each(ctx context.Context, client kube.Client, act action) err
 		if err == nil {
 			err = act(ctx, resource, object)
 		}
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			errs = append(errs, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err))
 		}
 	}
@@ -75,7 +76,8 @@ func (all Objects) each(ctx context.Context, client kube.Client, act action) err
 
 // locate finds an object's resource, and gives the object the namespace that goes with that.
 func locate(ctx context.Context, client kube.Client, object *unstructured.Unstructured) (dynamic.ResourceInterface, error) {
-	version, root := object.GroupVersionKind().GroupVersion(), "/apis"
+	version := object.GroupVersionKind().GroupVersion()
+	root := "/apis"
 	if version.Group == "" {
 		root = "/api"
 	}
@@ -87,7 +89,9 @@ func locate(ctx context.Context, client kube.Client, object *unstructured.Unstru
 		if r.Kind != object.GetKind() || strings.Contains(r.Name, "/") {
 			continue
 		}
-		if object.SetNamespace(cmp.Or(object.GetNamespace(), meta.NamespaceDefault)); !r.Namespaced {
+		if r.Namespaced {
+			object.SetNamespace(cmp.Or(object.GetNamespace(), meta.NamespaceDefault))
+		} else {
 			object.SetNamespace("")
 		}
 		return client.Dynamic.Resource(version.WithResource(r.Name)).Namespace(object.GetNamespace()), nil

@@ -56,7 +56,8 @@ func (c Controller) Withdraw(ctx context.Context) error {
 
 // show writes an outcome into a Service. The zero one is for a Service that is not rove's, or no longer.
 func (c Controller) show(ctx context.Context, old *core.Service, o Outcome) error {
-	s, news := old.DeepCopy(), false
+	s := old.DeepCopy()
+	news := false
 	if o.Reason == "" {
 		if !apimeta.RemoveStatusCondition(&s.Status.Conditions, served) {
 			return nil

@@ -32,7 +32,8 @@ func (m mySQL) open() (*sql.DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnfit, err)
 	}
-	if config.Logger = (&mysql.NopLogger{}); m.TLS != (dsn.TLS{}) {
+	config.Logger = &mysql.NopLogger{}
+	if m.TLS != (dsn.TLS{}) {
 		if config.TLS, err = (transport.TLSInfo{TrustedCAFile: m.TLS.CA, CertFile: m.TLS.Cert, KeyFile: m.TLS.Key}).ClientConfig(); err != nil {
 			return nil, err
 		}
@@ -91,8 +92,8 @@ func (mySQL) whole(ctx context.Context, db *sql.DB) (bool, error) {
 // replace fills a second table. A rollback would not put the counter of IDs back, and kine would then set
 // about filling the gap.
 func (mySQL) replace(ctx context.Context, db *sql.DB, fill func(*sql.Tx, string) (int64, error)) error {
-	for _, cert := range []string{"DROP TABLE IF EXISTS kine_restored, kine_replaced", "CREATE TABLE kine_restored LIKE kine"} {
-		if _, err := db.ExecContext(ctx, cert); err != nil {
+	for _, statement := range []string{"DROP TABLE IF EXISTS kine_restored, kine_replaced", "CREATE TABLE kine_restored LIKE kine"} {
+		if _, err := db.ExecContext(ctx, statement); err != nil {
 			return err
 		}
 	}

@@ -73,7 +73,8 @@ func Open(ctx context.Context, e dsn.Endpoint) (*Database, error) {
 	db.SetMaxIdleConns(0)
 	if err = db.PingContext(ctx); err != nil {
 		// Another server may have made it meanwhile, so the second try decides.
-		if err = d.create(ctx, err); db.PingContext(ctx) == nil {
+		err = d.create(ctx, err)
+		if db.PingContext(ctx) == nil {
 			err = nil
 		}
 	}
