@@ -46,6 +46,7 @@ func Detach(root string) error {
 // RemoveTree deletes root, if it exists, but for the paths to keep, the mount points that it returns, and the
 // folders that lead to those. It follows no link.
 func RemoveTree(root string, keep ...string) (mounted []string, err error) {
+	root = filepath.Clean(root)
 	parent, points, err := below(filepath.Dir(root))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -55,8 +56,12 @@ func RemoveTree(root string, keep ...string) (mounted []string, err error) {
 	resolved := filepath.Join(parent, filepath.Base(root))
 	var kept []string
 	for _, path := range keep {
-		if rest, inside := strings.CutPrefix(path+"/", root+"/"); inside {
+		if rest, inside := strings.CutPrefix(filepath.Clean(path)+"/", root+"/"); inside {
 			kept = append(kept, filepath.Join(resolved, rest))
+		}
+		// It may lie in root under another name.
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			kept = append(kept, target)
 		}
 	}
 	return remove(resolved, points, kept)
