@@ -17,3 +17,13 @@ func TestSkew(t *testing.T) {
 		}
 	}
 }
+
+func TestReads(t *testing.T) {
+	for writer, want := range map[string]bool{
+		"v1.39.9": true, "v1.40.9": true, "v1.41.0": false, "v1.41.0-rc.1": false, "v1.41.0+rove1": false, "v1.100.0": false, "unknown": true, "": true,
+	} {
+		if err := (Build{Kubernetes: "v1.40.2"}).Reads(Build{Kubernetes: writer}); (err == nil) != want {
+			t.Errorf("%q: got %v", writer, err)
+		}
+	}
+}

@@ -1,6 +1,10 @@
 package dns
 
 import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,4 +43,20 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("the host's text changed the Corefile's structure:\n%s", corefile)
 		}
 	})
+}
+
+func TestSiftKeepsWhatWorksTogether(t *testing.T) {
+	c := Corefile{Settings: settings, Custom: map[string]string{"a.override": "log", "b.override": "log", "c.server": "c.example {\n}", "d.txt": "log"}}
+	good, bad := c.Sift(func(trial Corefile) error {
+		if strings.Count(trial.String(), "\nlog") > 1 {
+			return errors.New("twice")
+		}
+		return nil
+	})
+	if got := fmt.Sprint(slices.Sorted(maps.Keys(good)), slices.Sorted(maps.Keys(bad))); got != "[a.override c.server] [b.override d.txt]" {
+		t.Errorf("got %s", got)
+	}
+	if len(c.Custom) != 4 {
+		t.Error("the caller's map was changed")
+	}
 }
