@@ -70,7 +70,8 @@ func Nth(r netip.Prefix, n uint32) netip.Addr { return Subnet(r, r.Addr().BitLen
 func Subnet(r netip.Prefix, bits int, n uint32) netip.Prefix {
 	first := r.Masked().Addr()
 	sum := new(big.Int).Lsh(big.NewInt(int64(n)), uint(first.BitLen()-bits))
-	if sum.Add(sum, new(big.Int).SetBytes(first.AsSlice())).BitLen() > first.BitLen() {
+	sum.Add(sum, new(big.Int).SetBytes(first.AsSlice()))
+	if sum.BitLen() > first.BitLen() {
 		return netip.Prefix{}
 	}
 	addr, _ := netip.AddrFromSlice(sum.FillBytes(first.AsSlice()))

@@ -78,14 +78,18 @@ func rehome(blocks string, port int, bind string) string {
 		for i, word := range words {
 			switch {
 			case word == "{":
-				if depth++; depth == 1 {
-					words[i], changed = "{\n\t"+bind+"\n", true
+				depth++
+				if depth == 1 {
+					words[i] = "{\n\t" + bind + "\n"
+					changed = true
 				}
 			case word == "}":
 				depth--
 			case depth == 0:
 				zone, more := strings.CutSuffix(word, ",")
-				if words[i], changed = fmt.Sprintf("%s:%d", strings.TrimSuffix(zone, ":53"), port), true; more {
+				words[i] = fmt.Sprintf("%s:%d", strings.TrimSuffix(zone, ":53"), port)
+				changed = true
+				if more {
 					words[i] += ","
 				}
 			}
@@ -104,10 +108,12 @@ func (c Corefile) Sift(try func(Corefile) error) (good, bad map[string]string) {
 		return nil, nil
 	}
 	all := c.Custom
-	c.Custom, bad = map[string]string{}, map[string]string{}
+	c.Custom = map[string]string{}
+	bad = map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		var err error
-		if c.Custom[key] = all[key]; strings.HasSuffix(key, ".server") || strings.HasSuffix(key, ".override") {
+		c.Custom[key] = all[key]
+		if strings.HasSuffix(key, ".server") || strings.HasSuffix(key, ".override") {
 			err = try(c)
 		} else {
 			err = errors.New("its name ends in neither .server nor .override")

@@ -58,7 +58,10 @@ func (c *Controller) Run(ctx context.Context) {
 		for _, object := range c.charts.List() {
 			delete(orphans, kube.Key(object))
 			if _, has := working.LoadOrStore(object.GetUID(), true); !has {
-				workers.Go(func() { c.tend(ctx, object.GetUID()); working.Delete(object.GetUID()) })
+				workers.Go(func() {
+					c.tend(ctx, object.GetUID())
+					working.Delete(object.GetUID())
+				})
 			}
 		}
 		c.Conditions.Replace(health.ChartConfig, orphans)
@@ -143,11 +146,13 @@ func (c *Controller) reconcile(ctx context.Context, in inputs) error {
 		return errors.New(last.Message)
 	}
 	// Where the release will be is written down first, so that a deletion after a crash finds it.
-	object.Status.Digest, object.Status.Namespace = "", job.Namespace
+	object.Status.Digest = ""
+	object.Status.Namespace = job.Namespace
 	if err := errors.Join(setFinalizer(ctx, c.Client, fresh, true), c.patchStatus(ctx, fresh, object.Status)); err != nil {
 		return err
 	}
-	object.Status.Digest, err = job.digest(), c.Helm(ctx, job)
+	err = c.Helm(ctx, job)
+	object.Status.Digest = job.digest()
 	return errors.Join(err, c.record(ctx, fresh, object.Status, err))
 }
 
@@ -164,7 +169,9 @@ func (c *Controller) uninstall(ctx context.Context, object *unstructured.Unstruc
 func (c *Controller) record(ctx context.Context, object *unstructured.Unstructured, s status, result error) error {
 	condition := meta.Condition{Type: failed, Status: meta.ConditionFalse, Reason: "Deployed", Message: "The release is deployed", ObservedGeneration: object.GetGeneration()}
 	if result != nil {
-		condition.Status, condition.Reason, condition.Message = meta.ConditionTrue, failed, result.Error()
+		condition.Status = meta.ConditionTrue
+		condition.Reason = failed
+		condition.Message = result.Error()
 	}
 	if apimeta.SetStatusCondition(&s.Conditions, condition) {
 		_ = kube.Event{Kind: object.GroupVersionKind(), Of: object, Warning: result != nil, Reason: condition.Reason, Message: condition.Message}.Record(ctx, c.Client)

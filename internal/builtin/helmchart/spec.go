@@ -91,8 +91,10 @@ func (c *Controller) job(ctx context.Context, object chart, config spec) (j Job,
 			}
 		}
 	}
-	j.Source.Username, j.Source.Password = secret(s.AuthSecret.Name, core.BasicAuthUsernameKey), secret(s.AuthSecret.Name, core.BasicAuthPasswordKey)
-	if j.Source.DockerConfig = secret(s.DockerRegistrySecret.Name, core.DockerConfigJsonKey); err != nil {
+	j.Source.Username = secret(s.AuthSecret.Name, core.BasicAuthUsernameKey)
+	j.Source.Password = secret(s.AuthSecret.Name, core.BasicAuthPasswordKey)
+	j.Source.DockerConfig = secret(s.DockerRegistrySecret.Name, core.DockerConfigJsonKey)
+	if err != nil {
 		return j, err
 	}
 	if name := s.RepoCAConfigMap.Name; name != "" {

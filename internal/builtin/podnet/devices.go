@@ -85,7 +85,8 @@ func (p Plan) applyVXLAN() error {
 		mac := site.MAC(wellknown.VXLAN)
 		neighbours[unix.AF_BRIDGE] = append(neighbours[unix.AF_BRIDGE], netlink.Neigh{IP: site.Address.AsSlice(), HardwareAddr: mac, Flags: netlink.NTF_SELF})
 		for _, pods := range site.Pods {
-			next, family := net.IP(pods.Addr().AsSlice()), unix.AF_INET
+			next := net.IP(pods.Addr().AsSlice())
+			family := unix.AF_INET
 			if pods.Addr().Is6() {
 				family = unix.AF_INET6
 			}
@@ -117,7 +118,9 @@ func convergeRoutes(have, want []netlink.Route) error {
 
 func (p Plan) attrs(name string) netlink.LinkAttrs {
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.MTU, attrs.HardwareAddr = name, p.MTU, p.Own.MAC(name)
+	attrs.Name = name
+	attrs.MTU = p.MTU
+	attrs.HardwareAddr = p.Own.MAC(name)
 	return attrs
 }
 
@@ -192,7 +195,9 @@ func ensureNeighbours(device netlink.Link, family int, want []netlink.Neigh) err
 		return err
 	}
 	for i := range want {
-		want[i].LinkIndex, want[i].Family, want[i].State = device.Attrs().Index, family, netlink.NUD_PERMANENT
+		want[i].LinkIndex = device.Attrs().Index
+		want[i].Family = family
+		want[i].State = netlink.NUD_PERMANENT
 	}
 	have = slices.DeleteFunc(have, func(n netlink.Neigh) bool { return n.State&netlink.NUD_PERMANENT == 0 || n.Family != family })
 	return converge(have, want, func(n netlink.Neigh) string { return fmt.Sprint(n.IP, n.HardwareAddr) }, netlink.NeighDel, netlink.NeighSet)

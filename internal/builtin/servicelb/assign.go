@@ -69,12 +69,14 @@ func (w World) Assign() map[string]Outcome {
 		if !ours(s) {
 			continue
 		}
-		key, wanted := kube.Key(s), claims(s, func(p core.ServicePort) int32 { return p.Port })
+		key := kube.Key(s)
+		wanted := claims(s, func(p core.ServicePort) int32 { return p.Port })
 		if i := slices.IndexFunc(wanted, func(c claim) bool { return cmp.Or(holders[c], key) != key }); i >= 0 {
 			outcomes[key] = Outcome{Reason: "PortConflict", Message: fmt.Sprintf("Port %s is taken by the Service %s: choose another", wanted[i].Port, holders[wanted[i]])}
 			continue
 		}
-		if outcomes[key] = w.place(s); outcomes[key].Reason != hostNeedsPort {
+		outcomes[key] = w.place(s)
+		if outcomes[key].Reason != hostNeedsPort {
 			for _, c := range wanted {
 				holders[c] = key
 			}

@@ -57,7 +57,8 @@ func (p Patient) Bundle(ctx context.Context, r Report, settings []config.Origin)
 	token, _ := p.Config.Token.Reveal()
 	var archive bytes.Buffer
 	zipped := gzip.NewWriter(&archive)
-	tarred, errs := tar.NewWriter(zipped), []error{reportErr, statusErr}
+	tarred := tar.NewWriter(zipped)
+	errs := []error{reportErr, statusErr}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		text := scrub(files[name], record.ServerSecret, record.AgentSecret, token)
 		errs = append(errs, tarred.WriteHeader(&tar.Header{Name: "rove-bundle/" + name, Mode: 0o600, Size: int64(len(text)), ModTime: time.Now()}))

@@ -122,8 +122,11 @@ func (r *Report) checkNode(p Patient, host nodeip.Snapshot, settings cluster.Set
 		for setting, message := range preflight.Overlaps(settings, host) {
 			conditions = append(conditions, health.New(health.RangeOverlap, setting, message))
 		}
-	} else if conditions = p.Status.Conditions; p.Status.Datastore != nil && !p.Status.Datastore.Quorum && p.Status.Datastore.Location == "" {
-		r.find(NoQuorum, "", "start more of its servers; if they are gone for good, stop rove here and run rove server --cluster-reset", "etcd has no quorum")
+	} else {
+		conditions = p.Status.Conditions
+		if d := p.Status.Datastore; d != nil && !d.Quorum && d.Location == "" {
+			r.find(NoQuorum, "", "start more of its servers; if they are gone for good, stop rove here and run rove server --cluster-reset", "etcd has no quorum")
+		}
 	}
 	for _, c := range conditions {
 		cause, remedy := fault.Split(c.Message)

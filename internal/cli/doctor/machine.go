@@ -42,8 +42,9 @@ func (r *Report) checkMachine(c config.Config) {
 		if unix.Statfs(path, &disk) != nil || slices.Contains(seen, disk.Fsid) {
 			continue
 		}
+		seen = append(seen, disk.Fsid)
 		// The kubelet evicts pods at 5%, and etcd takes 128 MiB at a time.
-		if seen = append(seen, disk.Fsid); disk.Bavail*100 < disk.Blocks*7 || disk.Bavail*uint64(disk.Bsize) < 256<<20 || disk.Ffree*100 < disk.Files*2 {
+		if disk.Bavail*100 < disk.Blocks*7 || disk.Bavail*uint64(disk.Bsize) < 256<<20 || disk.Ffree*100 < disk.Files*2 {
 			r.find(DiskFull, path, "make room; rove crictl rmi --prune deletes unused images",
 				"the disk of %s has %d MiB of %d, and %d inodes, left", path, disk.Bavail*uint64(disk.Bsize)>>20, disk.Blocks*uint64(disk.Bsize)>>20, disk.Ffree)
 		}

@@ -96,10 +96,12 @@ func (f pathFinder) try(ctx context.Context, peer addrbook.Peer) Path {
 		return path
 	}
 	gateway := podnet.Gateway(peer.PodRange()).Addr()
-	if path.Ports[f.podPort] = answers(gateway, 0); !path.Ports[f.podPort] {
+	path.Ports[f.podPort] = answers(gateway, 0)
+	if !path.Ports[f.podPort] {
 		return path
 	}
-	if path.MTU = f.podMTU; !answers(gateway, f.podMTU) {
+	path.MTU = f.podMTU
+	if !answers(gateway, f.podMTU) {
 		path.MTU = sort.Search(f.podMTU, func(size int) bool { return !answers(gateway, size) }) - 1
 	}
 	return path
@@ -115,7 +117,8 @@ func (f pathFinder) echo(ctx context.Context, to netip.Addr, size int) (skew tim
 	overhead := len(beacon.Echo(f.key, nil)) + [...]int{wellknown.IPv4: 28, wellknown.IPv6: 48}[wellknown.FamilyOf(to)]
 	filling := make([]byte, max(size-overhead, beacon.MinEcho))
 	rand.Read(filling)
-	question, packet := beacon.Echo(f.key, filling), make([]byte, beacon.MaxSize)
+	question := beacon.Echo(f.key, filling)
+	packet := make([]byte, beacon.MaxSize)
 	for try := 0; try < 3 && ctx.Err() == nil; try++ {
 		_, _ = conn.WriteToUDPAddrPort(question, netip.AddrPortFrom(to, wellknown.BeaconPort))
 		_ = conn.SetReadDeadline(time.Now().Add(400 * time.Millisecond))

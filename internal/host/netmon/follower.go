@@ -21,6 +21,7 @@ type Follower struct {
 	// Evidence and VPN are its inputs: this host's end of each connection with a peer, and its addresses on the VPN.
 	Evidence, VPN observe.Value[[]netip.Addr]
 
+	read     func() (nodeip.Snapshot, error)
 	path     string
 	memory   Memory
 	trackers []nodeip.Tracker
@@ -44,7 +45,7 @@ func (m Memory) movedTo(next nodeip.Choice) Memory {
 
 // NewFollower returns a follower that remembers its choice in the file at path.
 func NewFollower(path string, demand nodeip.Demand) *Follower {
-	f := &Follower{path: path, trackers: demand.Trackers()}
+	f := &Follower{read: Read, path: path, trackers: demand.Trackers()}
 	// Without the file the choice is made afresh, so a damaged one is no error.
 	f.memory, _ = fsutil.Load[Memory](path)
 	f.trackers[0].Remembered = f.memory.Choice
@@ -70,7 +71,7 @@ func (f *Follower) step(ctx context.Context) error {
 }
 
 func (f *Follower) observe(context.Context) error {
-	snapshot, err := Read()
+	snapshot, err := f.read()
 	if err != nil {
 		return err
 	}
@@ -81,7 +82,8 @@ func (f *Follower) observe(context.Context) error {
 		t := &f.trackers[i]
 		t.Pin.VPN = t.Family.Pick(f.VPN.Get())
 		state, recheck := t.Observe(time.Now(), snapshot, f.Evidence.Get())
-		states, soonest = append(states, state), min(soonest, cmp.Or(recheck, soonest))
+		states = append(states, state)
+		soonest = min(soonest, cmp.Or(recheck, soonest))
 		if t.Pin.OnVPN {
 			conflict = cmp.Or(conflict, t.Pin.Contradiction(snapshot))
 		}

@@ -34,7 +34,10 @@ func Read() (nodeip.Snapshot, error) {
 	if err != nil {
 		return s, fmt.Errorf("list routes: %w", err)
 	}
+	return snapshotOf(links, addrs, routes), nil
+}
 
+func snapshotOf(links []netlink.Link, addrs []netlink.Addr, routes []netlink.Route) (s nodeip.Snapshot) {
 	names := map[int]string{}
 	for _, link := range links {
 		attrs := link.Attrs()
@@ -58,7 +61,8 @@ func Read() (nodeip.Snapshot, error) {
 			continue
 		}
 		if len(r.MultiPath) > 0 {
-			r.LinkIndex, r.Gw = r.MultiPath[0].LinkIndex, r.MultiPath[0].Gw
+			r.LinkIndex = r.MultiPath[0].LinkIndex
+			r.Gw = r.MultiPath[0].Gw
 		}
 		route := nodeip.Route{Interface: names[r.LinkIndex], Gateway: Addr(r.Gw), Source: Addr(r.Src)}
 		if r.Family == unix.AF_INET6 {
@@ -66,7 +70,7 @@ func Read() (nodeip.Snapshot, error) {
 		}
 		s.Defaults = append(s.Defaults, route)
 	}
-	return s, nil
+	return s
 }
 
 func describe(a netlink.Addr) nodeip.Addr {

@@ -41,7 +41,8 @@ func (s State) With(second State) State {
 	if second.Basis != NoNetwork && (second.Held() || second.Waiting == "") {
 		s.Second = second.Addr
 	}
-	s.Waiting, s.Usable = cmp.Or(s.Waiting, second.Waiting), slices.Concat(s.Usable, second.Usable)
+	s.Waiting = cmp.Or(s.Waiting, second.Waiting)
+	s.Usable = slices.Concat(s.Usable, second.Usable)
 	return s
 }
 
@@ -77,7 +78,8 @@ type Tracker struct {
 func (t *Tracker) Observe(now time.Time, s Snapshot, evidence []netip.Addr) (state State, recheck time.Duration) {
 	t.floating = Floating(s, t.floating)
 	facts := Facts{Snapshot: s, Family: t.Family, Pin: t.Pin, Evidence: evidence, Previous: t.Remembered, Floating: t.floating}
-	t.state.Usable, t.state.Waiting = facts.Usable(), ""
+	t.state.Usable = facts.Usable()
+	t.state.Waiting = ""
 
 	choice, err := Choose(facts)
 	if err != nil {
@@ -94,7 +96,9 @@ func (t *Tracker) Observe(now time.Time, s Snapshot, evidence []netip.Addr) (sta
 		return t.state, wait
 	}
 	iface, _ := s.Find(choice.Addr)
-	t.state.Choice, t.state.Lost, t.state.MTU = choice, false, iface.MTU
+	t.state.Choice = choice
+	t.state.Lost = false
+	t.state.MTU = iface.MTU
 	if choice.Basis == NoNetwork {
 		t.state.MTU = 0
 	} else {
@@ -107,7 +111,8 @@ func (t *Tracker) noteCandidate(now time.Time, addr netip.Addr) {
 	if addr == t.candidate {
 		return
 	}
-	t.candidate, t.since = addr, now
+	t.candidate = addr
+	t.since = now
 	t.appeared = slices.DeleteFunc(t.appeared, func(at time.Time) bool { return now.Sub(at) > flapWindow })
 	if addr.IsValid() && !wellknown.IsNodeLocal(addr) && t.state.Addr.IsValid() {
 		t.appeared = append(t.appeared, now)

@@ -38,7 +38,8 @@ func ParseAuth(text string) (a Auth, err error) {
 			_, value, _ = strings.Cut(rest, "=")
 			after = ""
 		}
-		given[name], rest = strings.TrimSpace(value), strings.TrimSpace(after)
+		given[name] = strings.TrimSpace(value)
+		rest = strings.TrimSpace(after)
 	}
 	a = Auth{given["joinkey"], given["controlserverurl"], strings.Fields(given["extraargs"])}
 	control, err := url.Parse(a.ControlURL)

@@ -76,9 +76,11 @@ func (t *Tailscale) Addresses(ctx context.Context) ([]netip.Addr, error) {
 	s, err := readStatus(ctx)
 	if err == nil && s.BackendState == "NeedsLogin" {
 		if time.Since(t.tried) > loginPause {
-			t.failed, t.tried = t.logIn(ctx), time.Now()
+			t.failed = t.logIn(ctx)
+			t.tried = time.Now()
 		}
-		if err = t.failed; err == nil {
+		err = t.failed
+		if err == nil {
 			s, err = readStatus(ctx)
 		}
 	}

@@ -52,7 +52,8 @@ func (n Node) KubeletArgs() []string {
 		"cloud-provider":    "external",
 	}
 	if r := n.Runtime; r.CredentialConfig != "" {
-		f["image-credential-provider-config"], f["image-credential-provider-bin-dir"] = r.CredentialConfig, r.CredentialProviders
+		f["image-credential-provider-config"] = r.CredentialConfig
+		f["image-credential-provider-bin-dir"] = r.CredentialProviders
 	}
 	if n.InCloud() && len(n.NodeIPs) > 0 && !slices.ContainsFunc(n.NodeIPs, func(r config.Range) bool { return !r.IsSingleIP() }) {
 		f["node-ip"] = cluster.Commas(n.NodeIPs) // which is how a cloud controller learns of it
@@ -102,8 +103,10 @@ func (n Node) ProxyArgs() []string {
 		f["config"] = n.DataDir.Agent("kube-proxy.json")
 		return f.with(nil)
 	}
-	f["kubeconfig"], f["proxy-mode"] = n.NetworkKubeconfig(), n.Host.ProxyMode
-	f["cluster-cidr"], f["nodeport-addresses"] = cluster.Commas(n.Settings.PodRanges), cluster.Commas(n.everywhere())
+	f["kubeconfig"] = n.NetworkKubeconfig()
+	f["proxy-mode"] = n.Host.ProxyMode
+	f["cluster-cidr"] = cluster.Commas(n.Settings.PodRanges)
+	f["nodeport-addresses"] = cluster.Commas(n.everywhere())
 	// The size of the conntrack table is the whole machine's, and cannot be set from a container.
 	f["conntrack-max-per-core"] = "0"
 	f["healthz-bind-address"] = fmt.Sprintf("0.0.0.0:%d", wellknown.ProxyHealthPort)

@@ -45,7 +45,8 @@ func (n Node) containerdConfig(r registries.File) object {
 	}
 	runtimes := object{"runc": like(filepath.Join(n.DataDir.Bin(), payload.Runc))}
 	for name, found := range n.Host.Runtimes {
-		if runtimes[name] = like(found.Runc); found.Shim != "" {
+		runtimes[name] = like(found.Runc)
+		if found.Shim != "" {
 			runtimes[name] = object{"runtime_type": found.Shim}
 		}
 	}

@@ -136,7 +136,9 @@ func (n Node) APIServerArgs() []string {
 	maps.Copy(f, n.frontProxied())
 	if n.Store.Kind == dsn.Etcd {
 		f["etcd-servers"] = strings.Join(n.Store.URLs, ",")
-		f["etcd-cafile"], f["etcd-certfile"], f["etcd-keyfile"] = n.Store.TLS.CA, n.Store.TLS.Cert, n.Store.TLS.Key
+		f["etcd-cafile"] = n.Store.TLS.CA
+		f["etcd-certfile"] = n.Store.TLS.Cert
+		f["etcd-keyfile"] = n.Store.TLS.Key
 	}
 	if !n.Tunnels() {
 		f["kubelet-preferred-address-types"] = "InternalIP"
@@ -149,7 +151,8 @@ func (n Node) ControllerManagerArgs(elect bool) []string {
 	f := n.controller(ControllerManager, wellknown.ControllersPort, elect)
 	f["use-service-account-credentials"] = "true"
 	// At upstream's 20 requests a second, making the controllers' accounts takes half of a first start.
-	f["kube-api-qps"], f["kube-api-burst"] = "100", "200"
+	f["kube-api-qps"] = "100"
+	f["kube-api-burst"] = "200"
 	f["service-account-private-key-file"] = n.tls("service-account.key")
 	f["root-ca-file"] = n.tls("serving-ca.crt")
 	f["flex-volume-plugin-dir"] = n.DataDir.Server("flex-volumes")

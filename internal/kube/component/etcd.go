@@ -74,7 +74,9 @@ func (n Node) EtcdArgs(start EtcdStart) []string {
 // EtcdRestoreArgs returns the arguments that copy a database into a new cluster of one, in the folder to.
 func (n Node) EtcdRestoreArgs(token, database, to string, bump int64) []string {
 	f := n.etcdIdentity(EtcdStart{Token: token})
-	f["database"], f["data-dir"], f["bump-revision"] = database, to, fmt.Sprint(bump)
+	f["database"] = database
+	f["data-dir"] = to
+	f["bump-revision"] = fmt.Sprint(bump)
 	return f.with(nil)
 }
 

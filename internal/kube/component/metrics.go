@@ -16,10 +16,14 @@ func (n Node) MetricsServerArgs() []string {
 	for _, flag := range []string{"kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"} {
 		f[flag] = n.ServerKubeconfig(MetricsServer)
 	}
-	f["bind-address"], f["secure-port"] = wellknown.Loopback.String(), fmt.Sprint(wellknown.MetricsServerPort)
-	f["tls-cert-file"], f["tls-private-key-file"] = n.tls("metrics-serving.pem"), n.tls("metrics-serving.pem")
-	f["authentication-skip-lookup"], f["profiling"] = "true", "false"
-	f[apihooks.EgressFlag], f["kubelet-preferred-address-types"] = n.DataDir.EgressSocket(), "Hostname,InternalIP"
+	f["bind-address"] = wellknown.Loopback.String()
+	f["secure-port"] = fmt.Sprint(wellknown.MetricsServerPort)
+	f["tls-cert-file"] = n.tls("metrics-serving.pem")
+	f["tls-private-key-file"] = n.tls("metrics-serving.pem")
+	f["authentication-skip-lookup"] = "true"
+	f["profiling"] = "false"
+	f[apihooks.EgressFlag] = n.DataDir.EgressSocket()
+	f["kubelet-preferred-address-types"] = "Hostname,InternalIP"
 	f["metric-resolution"] = "15s"
 	return f.with(nil)
 }

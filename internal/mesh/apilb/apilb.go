@@ -59,7 +59,11 @@ func (b Balancer) connect(ctx context.Context) (backend Backend, server net.Conn
 	defer cancel()
 	err = observe.Poll(ctx, func(ctx context.Context) (err error) {
 		var order []Backend
-		if err := observe.Until(ctx, func() bool { order = ranked(b.Backends()); return len(order) > 0 }, b.Inputs...); err != nil {
+		some := func() bool {
+			order = ranked(b.Backends())
+			return len(order) > 0
+		}
+		if err := observe.Until(ctx, some, b.Inputs...); err != nil {
 			return err
 		}
 		for _, backend = range order {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,29 +29,24 @@ func server(t *testing.T, name string) (b Backend, cutPath func()) {
 }
 
 type fixture struct {
-	backends chan []Backend
+	backends atomic.Pointer[[]Backend]
 	changed  observe.Signal
 }
 
 func newFixture(backends ...Backend) *fixture {
-	f := &fixture{backends: make(chan []Backend, 1)}
-	f.backends <- backends
+	f := &fixture{}
+	f.set(backends...)
 	return f
 }
 
-func (f *fixture) get() []Backend {
-	backends := <-f.backends
-	f.backends <- backends
-	return backends
-}
-
 func (f *fixture) set(backends ...Backend) {
-	<-f.backends
-	f.backends <- backends
+	f.backends.Store(&backends)
 	f.changed.Notify()
 }
 
-func (f *fixture) balancer() Balancer { return Balancer{f.get, []observe.Source{&f.changed}} }
+func (f *fixture) balancer() Balancer {
+	return Balancer{Backends: func() []Backend { return *f.backends.Load() }, Inputs: []observe.Source{&f.changed}}
+}
 
 func (f *fixture) dial(t *testing.T) net.Conn {
 	t.Helper()

@@ -105,7 +105,8 @@ func (f *Mux) admit(source netip.Addr) (release func(), ok bool) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.total--
-		if f.pending[source]--; f.pending[source] == 0 {
+		f.pending[source]--
+		if f.pending[source] == 0 {
 			delete(f.pending, source)
 		}
 	}), true

@@ -66,7 +66,8 @@ func (c *Console) Show(now time.Time, conditions []health.Condition) {
 		due := now.Sub(s.since) >= patience || condition.Code == health.ComponentFailed
 		if due && s.message != condition.Message && now.Sub(s.last) >= reword {
 			fmt.Fprintln(c.out, Describe(condition))
-			s.message, s.last = condition.Message, now
+			s.message = condition.Message
+			s.last = now
 		}
 		standing[t] = s
 	}
