@@ -87,7 +87,7 @@ func TestLabelsAndTaints(t *testing.T) {
 				ofKind := func(words string) string {
 					return strings.TrimSuffix(strings.ReplaceAll(words+" ", " ", suffix+" "), " ")
 				}
-				info := agentEntry(t, cluster.NodeSpec{})
+				info := agentEntry(cluster.NodeSpec{})
 				node := newNode(info)
 				for _, step := range row.steps {
 					verb, words, some := strings.Cut(step, " ")
@@ -114,7 +114,7 @@ func TestLabelsAndTaints(t *testing.T) {
 }
 
 func TestTaintsOfOneKeyDifferByEffect(t *testing.T) {
-	info := agentEntry(t, specFrom(t, "k=node:NoSchedule"))
+	info := agentEntry(specFrom(t, "k=node:NoSchedule"))
 	node := newNode(info)
 	administer(node, specFrom(t, "k=node:NoExecute"), false)
 	info.Node = &cluster.NodeSpec{}
@@ -127,7 +127,7 @@ func TestFirstReleasesAnnotation(t *testing.T) {
 	const released = `{"arch":"amd64","labels":[{"key":"zone","value":"shed"}],"taints":[{"key":"edge","value":"yes","effect":"NoSchedule"}]}`
 	spec := specFrom(t, "zone=shed edge=yes:NoSchedule")
 	spec.Arch = "amd64"
-	info := agentEntry(t, spec)
+	info := agentEntry(spec)
 	node := newNode(info)
 	// Servers of two builds would otherwise take turns to rewrite it.
 	if got := node.Annotations["rove/declared"]; got != released {
@@ -142,7 +142,7 @@ func TestFirstReleasesAnnotation(t *testing.T) {
 
 func TestAgentHasNoSayInReservedLabels(t *testing.T) {
 	const role = "node-role.kubernetes.io/worker"
-	info := agentEntry(t, specFrom(t, "zone=shed node-role.kubernetes.io/control-plane=true"))
+	info := agentEntry(specFrom(t, "zone=shed node-role.kubernetes.io/control-plane=true"))
 	node := newNode(info)
 	if got := marks(node); got != "zone=shed" {
 		t.Errorf("it asked for one, and has %s", got)

@@ -8,19 +8,18 @@ import (
 	core "k8s.io/api/core/v1"
 
 	"rove/internal/cluster"
-	"rove/internal/cluster/clustertest"
+	"rove/internal/cluster/identity"
 	"rove/internal/kube"
 	"rove/internal/mesh/addrbook"
 )
 
-func agentEntry(t *testing.T, spec cluster.NodeSpec) addrbook.Entry {
-	t.Helper()
-	member := clustertest.New(t).Add("agent", cluster.Agent).Member
+func agentEntry(spec cluster.NodeSpec) addrbook.Entry {
+	member := cluster.Member{Key: identity.NewKey().PublicKey(), Name: "agent", Role: cluster.Agent, PodRanges: []netip.Prefix{netip.MustParsePrefix("10.42.0.0/24")}}
 	return addrbook.Entry{Claim: cluster.Claim{Member: member}, NodeInfo: addrbook.NodeInfo{Serial: 5, Address: netip.MustParseAddr("10.0.0.5"), Node: &spec}}
 }
 
 func TestOldNodeInfoMovesNothing(t *testing.T) {
-	info := agentEntry(t, cluster.NodeSpec{})
+	info := agentEntry(cluster.NodeSpec{})
 	node := newNode(info)
 	info.Address = netip.MustParseAddr("10.0.0.6")
 	for serial, want := range map[uint64]string{4: "10.0.0.5", 6: "10.0.0.6"} {
@@ -32,7 +31,7 @@ func TestOldNodeInfoMovesNothing(t *testing.T) {
 }
 
 func TestAddresses(t *testing.T) {
-	info := agentEntry(t, cluster.NodeSpec{InternalNames: []string{"a.lan"}, ExternalNames: []string{"a.example"}})
+	info := agentEntry(cluster.NodeSpec{InternalNames: []string{"a.lan"}, ExternalNames: []string{"a.example"}})
 	info.Second = netip.MustParseAddr("fd00::5")
 	info.External = []netip.Addr{netip.MustParseAddr("203.0.113.5")}
 	const want = "[{InternalIP 10.0.0.5} {InternalIP fd00::5} {ExternalIP 203.0.113.5} {InternalDNS a.lan} {ExternalDNS a.example} {Hostname agent}]"
@@ -42,7 +41,7 @@ func TestAddresses(t *testing.T) {
 }
 
 func TestCloudControllerOwnsTheAddresses(t *testing.T) {
-	info := agentEntry(t, cluster.NodeSpec{InCloud: true, ProviderID: "aws:///i-1"})
+	info := agentEntry(cluster.NodeSpec{InCloud: true, ProviderID: "aws:///i-1"})
 	node := newNode(info)
 	if got := marks(node); got != "node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule" || node.Spec.ProviderID != "aws:///i-1" {
 		t.Errorf("a new Node has %s, and the provider ID %s", got, node.Spec.ProviderID)
