@@ -18,6 +18,8 @@ type JoinToken struct {
 	Description string    `json:"description,omitempty"`
 	// Expires is zero for never.
 	Expires time.Time `json:"expires,omitzero"`
+
+	unknown unknownFields
 }
 
 // ID names the join token without giving it away.

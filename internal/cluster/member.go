@@ -28,6 +28,8 @@ type Member struct {
 	// Seat numbers the servers in the order of joining. None is given twice.
 	Seat      uint16         `json:"seat,omitempty"`
 	PodRanges []netip.Prefix `json:"podRanges"`
+	// Number is zero unless the node joined through a server, and both had KeepsState.
+	Number Number `json:"number,omitempty"`
 }
 
 // ID returns the node's ID.
@@ -52,8 +54,11 @@ func (m Member) EtcdPeer() netip.AddrPort {
 // EtcdPeerURL is EtcdPeer as etcd's membership holds it.
 func (m Member) EtcdPeerURL() string { return "https://" + m.EtcdPeer().String() }
 
-// Group is the Kubernetes group in each client certificate of a node, by which a removed one is known.
-func Group(id identity.ID) string { return "rove:node:" + string(id) }
+// GroupPrefix begins every Group.
+const GroupPrefix = "rove:node:"
+
+// Group is the Kubernetes group in each client certificate of a node, by which the API server knows whether it is still a member.
+func Group(id identity.ID) string { return GroupPrefix + string(id) }
 
 // Claim is what a membership certificate says.
 type Claim struct {
@@ -80,6 +85,7 @@ const membershipPurpose = "membership v1"
 
 // Trust is what any member needs in order to know its cluster.
 type Trust struct {
+	Cluster   ID              `json:"cluster,omitempty"`
 	CA        pki.Certificate `json:"authority"`
 	ClientCA  pki.Certificate `json:"clientAuthority"`
 	BeaconKey []byte          `json:"beaconKey"`
@@ -87,7 +93,12 @@ type Trust struct {
 }
 
 // ID returns the cluster's ID.
-func (t Trust) ID() ID { return IDOf(t.CA.Digest()) }
+func (t Trust) ID() ID {
+	if t.Cluster != "" {
+		return t.Cluster
+	}
+	return IDOf(t.CA.Digest())
+}
 
 // CheckKey refuses a CA whose key is none of those given as ca-cert-hash, if any are.
 func CheckKey(ca pki.Certificate, hashes []string) error {

@@ -1,5 +1,5 @@
-// Package cluster is what a cluster knows about itself: its record, its roster, and the membership certificates
-// by which members know each other. It only decides: no file, network or clock.
+// Package cluster is what a cluster knows about itself: its record, its roster, its state, and the membership
+// certificates by which members know each other. It only decides: no file, network or clock.
 package cluster
 
 import (
@@ -15,7 +15,7 @@ import (
 	"rove/internal/cluster/token"
 )
 
-// ID names a cluster. It is the beginning of its CA's digest, as a token shows it.
+// ID names a cluster. It is the beginning of its first CA's digest, as a token shows it.
 type ID string
 
 // IDOf returns the ID of the cluster whose CA has this digest.
@@ -32,6 +32,8 @@ type CAs struct {
 
 // Record holds a cluster's secrets and settings. Only servers see it.
 type Record struct {
+	// Cluster is empty in a record from before it was kept. See ID.
+	Cluster ID `json:"cluster,omitempty"`
 	// Epoch rises when a cluster is rebuilt, to fence the servers from before.
 	Epoch    uint64   `json:"epoch"`
 	Settings Settings `json:"settings"`
@@ -46,6 +48,8 @@ type Record struct {
 
 	ServerSecret string `json:"serverSecret"`
 	AgentSecret  string `json:"agentSecret"`
+
+	unknown unknownFields
 }
 
 // NewRecord makes the record of a new cluster. An empty secret is generated.
@@ -73,6 +77,7 @@ func NewRecord(stated Settings, serverSecret, agentSecret string) (Record, error
 			return Record{}, err
 		}
 	}
+	r.Cluster = r.ID()
 	// RSA, because not every outside verifier of service-account tokens takes anything else.
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
@@ -112,7 +117,7 @@ func NextEpoch(after uint64, now time.Time) uint64 {
 }
 
 // ID returns the cluster's ID.
-func (r Record) ID() ID { return r.Trust().ID() }
+func (r Record) ID() ID { return Trust{Cluster: r.Cluster, CA: r.CAs.Serving.Certificate}.ID() }
 
 // Token pins secret to this cluster.
 func (r Record) Token(secret string) token.Token {
@@ -122,6 +127,7 @@ func (r Record) Token(secret string) token.Token {
 // Trust returns the part of the record that agents get too.
 func (r Record) Trust() Trust {
 	return Trust{
+		Cluster:   r.Cluster,
 		CA:        r.CAs.Serving.Certificate,
 		ClientCA:  r.CAs.Client.Certificate,
 		BeaconKey: r.BeaconKey,

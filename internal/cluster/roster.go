@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -15,12 +16,16 @@ import (
 // Roster binds each name to one key. Its methods return a changed copy and leave the original alone.
 type Roster struct {
 	Entries []Entry `json:"entries"`
-	// Removed only grows: a removed key never comes back.
-	Removed  []identity.ID `json:"removed,omitempty"`
-	LastSeat uint16        `json:"lastSeat"`
+	// Removed has the latest removals, the oldest first. The cluster state has them all: see Compacted.
+	Removed []identity.ID `json:"removed,omitempty"`
+	// RemovedNumbers has the number of each of those that had one.
+	RemovedNumbers map[identity.ID]Number `json:"removedNumbers,omitempty"`
+	LastSeat       uint16                 `json:"lastSeat"`
 	// TLSNames is the union of every server's tls-san. It outlasts the server that gave a name.
 	TLSNames   []string    `json:"tlsNames,omitempty"`
 	JoinTokens []JoinToken `json:"tickets,omitempty"`
+
+	unknown unknownFields
 }
 
 // Entry is a member, and how far it has come.
@@ -32,6 +37,8 @@ type Entry struct {
 	Leaving bool `json:"leaving,omitempty"`
 	// Challenged marks a server whose name a newcomer wants. One that is alive clears it.
 	Challenged bool `json:"challenged,omitempty"`
+
+	unknown unknownFields
 }
 
 // Applicant is a node that has proved a token.
@@ -39,6 +46,8 @@ type Applicant struct {
 	Key  identity.PublicKey
 	Name string
 	Role Role
+	// Number is the one that it gets, if it is new.
+	Number Number
 }
 
 // ByID finds a member.
@@ -84,7 +93,7 @@ func (r Roster) Admit(a Applicant, settings Settings) (Roster, error) {
 	if a.Role == Agent && r.namesAPI(a.Name, settings) {
 		return r, Refuse(BadName, "%s is a name of the API or of a Service, which an agent with that name could pose as", a.Name)
 	}
-	member := Member{Key: a.Key, Name: a.Name, Role: a.Role}
+	member := Member{Key: a.Key, Name: a.Name, Role: a.Role, Number: a.Number}
 	for _, all := range settings.PodRanges {
 		share, ok := r.freeRange(all)
 		if !ok {
@@ -142,9 +151,16 @@ func (r Roster) freeRange(all netip.Prefix) (netip.Prefix, bool) {
 
 // Remove frees a member's name and pod range, and bars its key.
 func (r Roster) Remove(id identity.ID) Roster {
-	r.Entries = slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return e.ID() == id })
-	if !slices.Contains(r.Removed, id) {
-		r.Removed = append(slices.Clone(r.Removed), id)
+	gone, _ := r.ByID(id)
+	r.Entries = slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return slices.Equal(e.Key, gone.Key) })
+	if slices.Contains(r.Removed, id) {
+		return r
+	}
+	r.Removed = append(slices.Clone(r.Removed), id)
+	if _, shared := r.find(func(e Entry) bool { return e.Number == gone.Number }); gone.Number != 0 && !shared {
+		numbers := map[identity.ID]Number{id: gone.Number}
+		maps.Copy(numbers, r.RemovedNumbers)
+		r.RemovedNumbers = numbers
 	}
 	return r
 }

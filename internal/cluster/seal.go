@@ -13,7 +13,7 @@ import (
 // sealFormat is the version of what the datastore holds.
 const sealFormat = 1
 
-// envelope is a record or a roster as the datastore holds it.
+// envelope is a document as the datastore holds it.
 type envelope struct {
 	Format  int    `json:"format"`
 	Cluster ID     `json:"cluster"`
@@ -59,6 +59,14 @@ func (r Record) SealRoster(roster Roster) ([]byte, error) { return seal(r, "rost
 // OpenRoster decodes what SealRoster made.
 func (r Record) OpenRoster(sealed []byte) (Roster, error) {
 	return Open[Roster](r, "roster", sealed)
+}
+
+// SealState encodes this cluster's state for the datastore.
+func (r Record) SealState(state SignedState) ([]byte, error) { return seal(r, "state", state, nil) }
+
+// OpenState decodes what SealState made.
+func (r Record) OpenState(sealed []byte) (SignedState, error) {
+	return Open[SignedState](r, "state", sealed)
 }
 
 func seal[T any](r Record, kind string, v T, wrappedKey []byte) ([]byte, error) {

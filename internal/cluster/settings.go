@@ -56,6 +56,8 @@ type Settings struct {
 
 	// Addons alone can change once the cluster exists.
 	Addons Addons `json:"switches,omitzero"`
+
+	unknown unknownFields
 }
 
 type familyDefaults struct {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"rove/internal/base/observe"
+	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/link"
@@ -25,10 +26,12 @@ type News struct {
 	Presence *Presence `json:"roll,omitempty"`
 }
 
-// Bulletin is one message of the stream. Removed is sent only when it has grown.
+// Bulletin is one message of the stream. States and Removed are sent only when they have changed.
 type Bulletin struct {
 	News
 	addrbook.Offer
+	States []cluster.SignedState `json:"states,omitempty"`
+	// Removed stands in for States if either end lacks cluster.KeepsState.
 	Removed []identity.ID `json:"removed,omitempty"`
 }
 
@@ -90,9 +93,16 @@ func (m *Mesh) change(edit func()) {
 }
 
 func (m *Mesh) hear(l *link.Link, r Bulletin, infos *addrbook.Exchange) {
+	for _, state := range r.States[:min(len(r.States), cluster.MaxStates)] {
+		if !l.Peer.IsServer() {
+			m.Book.Consider(state)
+		} else if !m.Book.Bars(l.Peer.Claim) {
+			m.Book.Accept(state)
+		}
+	}
 	// Node infos speak for themselves. The rest is hearsay, and only a server's is believed.
 	if l.Peer.IsServer() && !m.Book.Bars(l.Peer.Claim) {
-		m.Book.Remove(r.Removed)
+		m.Book.Remove(cluster.Removals{IDs: r.Removed})
 		m.change(func() {
 			if i := slices.IndexFunc(m.links, func(other Linked) bool { return other.Link == l }); i >= 0 {
 				m.links[i].News = r.News
@@ -105,16 +115,18 @@ func (m *Mesh) hear(l *link.Link, r Bulletin, infos *addrbook.Exchange) {
 // tell sends what is new, until l dies.
 func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange) {
 	var told News
-	toldRemoved := 0
+	var briefing briefing
 	observe.Loop{
 		Inputs: []observe.Source{m.Book, m.Serving, &m.presence, infos},
 		Step: func(context.Context) error {
 			r := Bulletin{Offer: infos.Next()}
 			if m.Book.Own().IsServer() {
 				r.News = News{Serving: m.Serving.Get(), Presence: m.presence.Get()}
-				if removed := m.Book.Removed(); len(removed) > toldRemoved {
-					r.Removed, toldRemoved = removed, len(removed)
-				}
+			}
+			if l.Peer.Capabilities.Has(cluster.KeepsState) {
+				r.States = briefing.nextStates(m.Book)
+			} else if m.Book.Own().IsServer() {
+				r.Removed = briefing.nextRemoved(m.Book)
 			}
 			if reflect.DeepEqual(r, Bulletin{News: told}) {
 				return nil
@@ -128,4 +140,34 @@ func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange) {
 			}
 		},
 	}.Run(l.Life())
+}
+
+// briefing is what one peer has been told of the cluster state.
+type briefing struct {
+	state   cluster.SignedState
+	removed []identity.ID
+}
+
+// nextStates returns what a peer with cluster.KeepsState has yet to be told. A server passes on each new state. An agent
+// shows once what it has kept, in case the servers have lost it.
+func (b *briefing) nextStates(book *addrbook.Book) []cluster.SignedState {
+	states, isServer := book.States(), book.Own().IsServer()
+	if len(states) == 0 || states[0].Text == b.state.Text || !isServer && !b.state.IsZero() {
+		return nil
+	}
+	b.state = states[0]
+	if isServer {
+		return states[:1]
+	}
+	return states
+}
+
+// nextRemoved returns what any other peer has yet to be told.
+func (b *briefing) nextRemoved(book *addrbook.Book) []identity.ID {
+	removed := book.RemovedIDs()
+	if slices.Equal(removed, b.removed) {
+		return nil
+	}
+	b.removed = removed
+	return removed
 }

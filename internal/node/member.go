@@ -107,10 +107,10 @@ func (m *member) startMesh(ctx context.Context, server *serverBase, arrival enro
 	if err != nil {
 		return err
 	}
-	book.Remove(m.disk.Roster.Removed)
+	book.SetRoster(m.disk.Roster)
 	former := book.Own().NodeInfo
 	m.recorded.Set(m.disk.Record.Settings.Addons.With(m.Config.Cluster.Addons))
-	m.addons = observe.View(func() cluster.Addons { return advertise.NewestAddons(book.Entries(), m.spec.Settings.Addons) }, book)
+	m.addons = observe.View(func() cluster.Addons { return advertise.NewestAddons(book, m.recorded.Get()) }, book, &m.recorded)
 
 	publisher := advertise.Publisher{Config: m.Config, Book: book, Address: &m.host.Address, Addons: &m.recorded, Runtimes: slices.Sorted(maps.Keys(m.spec.Host.Runtimes))}
 	if err := publisher.Publish(ctx); err != nil {

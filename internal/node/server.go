@@ -73,7 +73,7 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 // startFiles writes what the components read, and returns a client of whichever API server is ready.
 func startFiles(ctx context.Context, m *member, docs datastore.Docs) (*controlplane.Files, kube.Client, error) {
 	files := &controlplane.Files{Node: m.spec, Record: docs.Record, Roster: docs.Roster, Book: m.mesh.Book}
-	removals := controlplane.Removals{Roster: docs.Roster, Book: m.mesh.Book, File: m.Config.DataDir.Removed()}
+	removals := controlplane.Removals{Roster: docs.Roster, Book: m.mesh.Book, File: m.Config.DataDir.Members()}
 	if err := errors.Join(files.Ensure(ctx), removals.Apply(ctx)); err != nil {
 		return nil, kube.Client{}, err
 	}
@@ -96,6 +96,7 @@ func startDatastore(m *member, b *backend.Backend, docs datastore.Docs) (backend
 	}
 	follower := &backend.Sync{Config: m.Config, AgentSecret: agentSecret, Docs: docs, Book: m.mesh.Book, Conditions: m.Conditions, Fail: m.Fail, Addons: &m.recorded}
 	keeper := b.Keep(backend.Server{Node: m.spec, Docs: docs, Mesh: m.mesh, Address: &m.host.Address, Stored: &follower.Stored, Log: m.Log})
+	follower.Dismiss = keeper.Dismiss
 	m.Go(keeper.Run)
 	m.Go(follower.Run)
 	m.Announce(&follower.Stored, "The datastore answers: %s", m.Store)

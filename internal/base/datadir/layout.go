@@ -82,8 +82,8 @@ func (d Dir) ServerToken() string { return d.Server("token") }
 // AgentToken holds the token that admits agents.
 func (d Dir) AgentToken() string { return d.Server("agent-token") }
 
-// Removed lists, for the API server, the groups of removed nodes.
-func (d Dir) Removed() string { return d.Server("removed") }
+// Members lists, for the API server, the groups of the cluster's nodes.
+func (d Dir) Members() string { return d.Server("members") }
 
 // APIHosts is what the API server takes for /etc/hosts.
 func (d Dir) APIHosts() string { return d.Server("hosts") }

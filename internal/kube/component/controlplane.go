@@ -96,7 +96,7 @@ func (n Node) APIServerArgs() []string {
 	f := flags{
 		apihooks.HandoffFlag:       n.DataDir.HandoffSocket(),
 		apihooks.HostsFlag:         n.DataDir.APIHosts(),
-		apihooks.RemovedFlag:       n.DataDir.Removed(),
+		apihooks.MembersFlag:       n.DataDir.Members(),
 		"secure-port":              fmt.Sprint(n.APIPort),
 		"advertise-address":        n.Settings.Primary().NodeLocal().String(),
 		"endpoint-reconciler-type": "none",

@@ -24,6 +24,7 @@ func (r Removals) Run(ctx context.Context, report func(error)) {
 
 // Apply bars those that are known now.
 func (r Removals) Apply(context.Context) error {
-	r.Book.Remove(r.Roster.Get().Removed)
-	return apihooks.WriteRemoved(r.File, r.Book.Removed())
+	roster := r.Roster.Get()
+	r.Book.SetRoster(roster)
+	return apihooks.WriteMembers(r.File, roster, r.Book)
 }

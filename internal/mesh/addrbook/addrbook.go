@@ -30,29 +30,37 @@ type Notes struct {
 	Met identity.Boot `json:"met,omitzero"`
 }
 
-// Book holds this node's own node info, and the newest of every other member.
+// Book holds this node's own node info, the newest of every other member, and the cluster state.
 type Book struct {
 	observe.Signal
 	self       identity.Self
 	membership cluster.Membership
 
-	mu      sync.Mutex
-	own     Entry
-	peers   map[identity.ID]Peer
-	removed map[identity.ID]bool
-	epoch   uint64
+	mu    sync.Mutex
+	own   Entry
+	peers map[identity.ID]Peer
+	epoch uint64
 	// edition counts the node infos that were entered, and entered holds the count at each member's last.
 	edition uint64
 	entered map[identity.ID]uint64
 	// digest sums up the node infos, and is nil once they have changed. Every link asks for it.
 	digest []byte
+
+	// states came from servers, and reported from agents.
+	states, reported cluster.History
+	// removed has the removals of all that has come from servers.
+	removed cluster.Removals
+	addons  cluster.Addons
+	// roster is empty on an agent.
+	roster cluster.Roster
 }
 
 // Stored is a book as it is kept on disk.
 type Stored struct {
 	NodeInfos []Signed              `json:"cards"`
 	Notes     map[identity.ID]Notes `json:"notes"`
-	Removed   []identity.ID         `json:"removed,omitempty"`
+	States    []cluster.SignedState `json:"states,omitempty"`
+	cluster.Removals
 }
 
 // New returns a book with what is valid of stored. Its own node info is the stored one, if any, until Publish.
@@ -61,9 +69,12 @@ func New(self identity.Self, membership cluster.Membership, stored Stored) (*Boo
 	if err != nil {
 		return nil, err
 	}
-	b := &Book{self: self, membership: membership, epoch: claim.Epoch, peers: map[identity.ID]Peer{}, removed: map[identity.ID]bool{}}
+	b := &Book{self: self, membership: membership, epoch: claim.Epoch, peers: map[identity.ID]Peer{}, addons: membership.Trust.Settings.Addons}
 	b.entered = map[identity.ID]uint64{}
-	b.Remove(stored.Removed)
+	b.Remove(stored.Removals)
+	for _, signed := range stored.States {
+		b.Accept(signed)
+	}
 	for _, signed := range stored.NodeInfos {
 		if entry, err := signed.Open(b.CA()); err == nil && entry.ID() == claim.ID() {
 			b.own = entry
@@ -88,7 +99,10 @@ func (b *Book) Former(stored Stored) (addrs []netip.Addr) {
 
 // Stored returns the book for keeping.
 func (b *Book) Stored() Stored {
-	s := Stored{NodeInfos: []Signed{b.Own().Signed}, Notes: map[identity.ID]Notes{}, Removed: b.Removed()}
+	s := Stored{NodeInfos: []Signed{b.Own().Signed}, Notes: map[identity.ID]Notes{}, States: b.States()}
+	b.mu.Lock()
+	s.Removals = b.removed
+	b.mu.Unlock()
 	for _, p := range b.Peers() {
 		s.NodeInfos, s.Notes[p.ID()] = append(s.NodeInfos, p.Signed), p.Notes
 	}
@@ -97,6 +111,9 @@ func (b *Book) Stored() Stored {
 
 // CA is that of the book's cluster.
 func (b *Book) CA() pki.Certificate { return b.membership.Trust.CA }
+
+// Cluster returns the ID of the book's cluster.
+func (b *Book) Cluster() cluster.ID { return b.membership.Trust.ID() }
 
 // Own returns this node's entry.
 func (b *Book) Own() Entry {
@@ -109,7 +126,9 @@ func (b *Book) Own() Entry {
 func (b *Book) Publish(info NodeInfo) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	info.Boot, info.Serial = b.self.Lineage.Current(), b.own.Serial
+	info.Boot = b.self.Lineage.Current()
+	info.Serial = b.own.Serial
+	info.Capabilities = cluster.OwnCapabilities()
 	if reflect.DeepEqual(info, b.own.NodeInfo) {
 		return nil
 	}
@@ -155,21 +174,15 @@ func (b *Book) enter(id identity.ID) {
 	b.entered[id], b.digest = b.edition, nil
 }
 
-// Remove forgets members for good.
-func (b *Book) Remove(ids []identity.ID) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	before := len(b.removed)
-	for _, id := range ids {
-		b.removed[id] = true
-	}
-	if len(b.removed) > before {
-		b.purge()
-	}
-}
-
+// purge drops the peers that are barred, after any change that may bar one.
 func (b *Book) purge() {
-	maps.DeleteFunc(b.peers, func(_ identity.ID, p Peer) bool { return b.bars(p.Claim) })
+	for id, p := range b.peers {
+		if b.bars(p.Claim) {
+			delete(b.peers, id)
+			delete(b.entered, id)
+		}
+	}
+	b.updateAddons()
 	b.digest = nil
 	b.Notify()
 }
@@ -182,14 +195,7 @@ func (b *Book) Bars(claim cluster.Claim) bool {
 }
 
 func (b *Book) bars(claim cluster.Claim) bool {
-	return b.removed[claim.ID()] || claim.IsServer() && claim.Epoch < b.epoch
-}
-
-// Removed returns the IDs of removed members.
-func (b *Book) Removed() []identity.ID {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Sorted(maps.Keys(b.removed))
+	return b.removed.Has(claim.Member) || claim.IsServer() && claim.Epoch < b.epoch
 }
 
 // Note changes the notes on a peer.

@@ -48,7 +48,7 @@ func TestNewestNodeInfoWins(t *testing.T) {
 	ours.Add(at(t, open(t, agent, Stored{}), "10.0.0.3"))
 	shows(open(t, server, ours.Stored()), "10.0.0.3")
 
-	ours.Remove([]identity.ID{agent.ID()})
+	ours.Remove(cluster.Removals{IDs: []identity.ID{agent.ID()}})
 	reopened := open(t, server, ours.Stored())
 	reopened.Add(moved)
 	shows(reopened, "invalid IP")

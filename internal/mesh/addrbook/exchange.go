@@ -127,7 +127,7 @@ func (b *Book) since(edition uint64, shown map[identity.ID]uint64) (infos []Sign
 		if at <= edition {
 			continue
 		}
-		entry := b.peers[id].Entry // which is zero for one that was removed
+		entry := b.peers[id].Entry
 		if id == own {
 			entry = b.own
 		}

@@ -101,7 +101,7 @@ func TestTheDigestFollowsARemoval(t *testing.T) {
 	alone := b.Exchange().Next().Digest
 	b.Add(at(t, other, "10.0.0.2"))
 	both := b.Exchange().Next().Digest
-	b.Remove([]identity.ID{other.Own().ID()})
+	b.Remove(cluster.Removals{IDs: []identity.ID{other.Own().ID()}})
 	if again := b.Exchange().Next().Digest; slices.Equal(alone, both) || !slices.Equal(alone, again) {
 		t.Errorf("alone, the digest is %x; with a peer, %x; alone again, %x", alone, both, again)
 	}

@@ -21,9 +21,10 @@ import (
 // NodeInfo is what a node says of itself.
 type NodeInfo struct {
 	// Serial orders a node's node infos.
-	Serial uint64        `json:"serial"`
-	Boot   identity.Boot `json:"boot"`
-	Build  version.Build `json:"build,omitzero"`
+	Serial       uint64               `json:"serial"`
+	Boot         identity.Boot        `json:"boot"`
+	Build        version.Build        `json:"build,omitzero"`
+	Capabilities cluster.Capabilities `json:"capabilities,omitempty"`
 
 	// Address is the node's chosen address.
 	Address netip.Addr `json:"address,omitzero"`
@@ -43,7 +44,7 @@ type NodeInfo struct {
 
 	// Listening are the ports that the host's other programs need, which no LoadBalancer may take.
 	Listening []wellknown.Port `json:"listening,omitempty"`
-	// Addons are the cluster's, as a server has them.
+	// Addons are the cluster's. A server gives them only for the sake of members without cluster.KeepsState.
 	Addons cluster.Addons `json:"switches,omitzero"`
 	// Node is nil for a server that runs no pods.
 	Node *cluster.NodeSpec `json:"node,omitempty"`

@@ -27,7 +27,8 @@ type Publisher struct {
 	Config  config.Config
 	Book    *addrbook.Book
 	Address observe.Reader[nodeip.State]
-	// Addons are the cluster's, as this server has them.
+	// Addons are the cluster's, as this server has them. They are published only while some member cannot take them
+	// from the cluster state.
 	Addons observe.Reader[cluster.Addons]
 	// Runtimes are the RuntimeClasses that the node can run.
 	Runtimes []string
@@ -35,7 +36,13 @@ type Publisher struct {
 
 // Run publishes each change until ctx ends.
 func (p Publisher) Run(ctx context.Context, report func(error)) {
-	observe.Loop{Inputs: []observe.Source{p.Address, p.Addons}, Every: rescan, Step: p.Publish, Report: report}.Run(ctx)
+	// The book changes too often to scan the host's ports each time.
+	var allKeepState observe.Value[bool]
+	go observe.Loop{Inputs: []observe.Source{p.Book}, Step: func(context.Context) error {
+		allKeepState.Set(p.Book.AllKeepState())
+		return nil
+	}}.Run(ctx)
+	observe.Loop{Inputs: []observe.Source{p.Address, p.Addons, &allKeepState}, Every: rescan, Step: p.Publish, Report: report}.Run(ctx)
 }
 
 // Publish publishes the node as it is now.
@@ -63,6 +70,8 @@ func (p Publisher) describe(host string, listening []wellknown.Port) addrbook.No
 		info.Port = c.APIPort
 		info.AdvertisedPort = c.AdvertisePort
 		info.HostName = strings.ToLower(host)
+	}
+	if c.IsServer() && !p.Book.AllKeepState() {
 		info.Addons = p.Addons.Get()
 	}
 	if c.RunsPods() {
@@ -81,16 +90,11 @@ func (p Publisher) describe(host string, listening []wellknown.Port) addrbook.No
 
 func atMost[T any](limit int, items []T) []T { return slices.Clip(items[:min(len(items), limit)]) }
 
-// NewestAddons returns the newest word of any server on which add-ons are disabled, or else those at joining.
-func NewestAddons(entries []addrbook.Entry, atJoining cluster.Addons) cluster.Addons {
-	var newest *cluster.Addons
-	for _, entry := range entries {
-		if entry.IsServer() && (newest == nil || entry.Addons.Revision > newest.Revision) {
-			newest = &entry.Addons
-		}
+// NewestAddons returns which add-ons are disabled. A server goes by what it has recorded, unless it has heard of a later change.
+func NewestAddons(book *addrbook.Book, recorded cluster.Addons) cluster.Addons {
+	heard := book.Addons()
+	if book.Own().IsServer() && recorded.Revision >= heard.Revision {
+		return recorded
 	}
-	if newest == nil {
-		return atJoining
-	}
-	return *newest
+	return heard
 }

@@ -95,9 +95,6 @@ func (a Applicant) Ask(ctx context.Context, to netip.AddrPort, poll *Poll) (r Re
 }
 
 func (a Applicant) checkOffer(o offer, key identity.PublicKey) error {
-	if o.Protocol != protocol {
-		return cluster.Refuse(cluster.Protocol, "it speaks version %d of the join protocol, and this rove speaks %d", o.Protocol, protocol)
-	}
 	if digest := o.CA.Digest(); a.Pin != "" && a.Pin != digest {
 		return cluster.Refuse(cluster.OtherCluster, "it is a server of another cluster, %s; the token is for cluster %s", cluster.IDOf(digest), cluster.IDOf(a.Pin))
 	}
@@ -116,6 +113,7 @@ func (a Applicant) petition(conn *wire.Conn, poll *Poll) (reply answer, err erro
 		return reply, err
 	}
 	p := petition{Proof: a.TokenKey.Prove(t.parts(fromNode)...), Role: a.Role, Name: a.Name, Settings: a.Settings, Poll: poll}
+	p.Capabilities = cluster.OwnCapabilities()
 	if a.AgentKey != nil {
 		p.AgentTokenProof = a.AgentKey.Prove(t.parts(ofAgentToken)...)
 	}

@@ -17,10 +17,12 @@ import (
 // ALPN tells joins from other connections to a server's port.
 const ALPN = "rove-join"
 
+// protocol is sent for the builds that demand it. Others go by capabilities.
 const protocol = 1
 
 type offer struct {
-	Protocol int `json:"protocol"`
+	Protocol     int                  `json:"protocol"`
+	Capabilities cluster.Capabilities `json:"capabilities,omitempty"`
 	// CA and MembershipCert are absent from a new server's offer.
 	CA             *pki.Certificate       `json:"authority,omitempty"`
 	MembershipCert cluster.MembershipCert `json:"statement"`
@@ -28,9 +30,10 @@ type offer struct {
 
 // petition holds no secret: the server has not proved itself yet.
 type petition struct {
-	Proof []byte       `json:"proof"`
-	Role  cluster.Role `json:"role"`
-	Name  string       `json:"name"`
+	Proof        []byte               `json:"proof"`
+	Role         cluster.Role         `json:"role"`
+	Name         string               `json:"name"`
+	Capabilities cluster.Capabilities `json:"capabilities,omitempty"`
 
 	Settings cluster.Settings `json:"settings"`
 	// AgentTokenProof lets a server state an agent token without showing it.

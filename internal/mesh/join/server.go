@@ -35,6 +35,7 @@ type Gate struct {
 	log      *slog.Logger
 	// guesses bounds how fast tokens can be tried.
 	guesses *rate.Limiter
+	numbers Numbers
 
 	mu    sync.Mutex
 	host  Host
@@ -71,7 +72,7 @@ func (g *Gate) Serve(ctx context.Context, raw net.Conn, _ func()) {
 	host, voter := g.host, g.voter
 	g.mu.Unlock()
 
-	o := offer{Protocol: protocol}
+	o := offer{Protocol: protocol, Capabilities: cluster.OwnCapabilities()}
 	if host != nil {
 		m := host.Membership()
 		o.CA, o.MembershipCert = &m.Trust.CA, m.MembershipCert
@@ -95,7 +96,7 @@ func (g *Gate) Serve(ctx context.Context, raw net.Conn, _ func()) {
 	case !g.guesses.Allow():
 		err = cluster.Refuse(cluster.Busy, "it has too many joins at once")
 	case host != nil:
-		reply, err = admit(ctx, host, t, p)
+		reply, err = g.admit(ctx, host, t, p)
 		g.log.Info("join", "name", p.Name, "from", from, "error", err)
 	default:
 		reply, err = exchange(voter, t, p, from)
@@ -106,7 +107,7 @@ func (g *Gate) Serve(ctx context.Context, raw net.Conn, _ func()) {
 	_ = wire.Send(conn, reply)
 }
 
-func admit(ctx context.Context, host Host, t transcript, p petition) (answer, error) {
+func (g *Gate) admit(ctx context.Context, host Host, t transcript, p petition) (answer, error) {
 	if p.Role != cluster.Server && p.Role != cluster.Agent {
 		return answer{}, cluster.Refuse(cluster.Protocol, "there is no role %.20q", p.Role)
 	}
@@ -121,8 +122,25 @@ func admit(ctx context.Context, host Host, t transcript, p petition) (answer, er
 	if p.AgentTokenProof != nil && !token.Derive(record.AgentSecret).Proved(p.AgentTokenProof, t.parts(ofAgentToken)...) {
 		return answer{}, cluster.ErrAgentTokenDiffers
 	}
-	welcome, err := host.Admit(ctx, cluster.Applicant{Key: t.node, Name: p.Name, Role: p.Role})
+	applicant := cluster.Applicant{Key: t.node, Name: p.Name, Role: p.Role}
+	if p.Capabilities.Has(cluster.KeepsState) {
+		applicant.Number = g.numbers.Take()
+	}
+	welcome, err := host.Admit(ctx, applicant)
+	if applicant.Number != 0 && leftUnused(applicant, welcome, err) {
+		g.numbers.Return(applicant.Number)
+	}
 	return answer{Proof: key.Prove(t.parts(fromServer)...), Welcome: &welcome}, err
+}
+
+// leftUnused reports whether an applicant certainly did not get its number: it was refused, or was a member already.
+// After any other error the roster may have been written all the same.
+func leftUnused(a cluster.Applicant, w Welcome, err error) bool {
+	if err != nil {
+		return cluster.AsRefusal(err).Reason != cluster.Busy
+	}
+	claim, err := w.Membership.Open(a.Key.ID())
+	return err == nil && claim.Number != a.Number
 }
 
 // provedKey returns the key of the token that the petition proves, if that admits its role.

@@ -20,7 +20,7 @@ import (
 // ALPN tells links from other connections to a server's port.
 const ALPN = "rove-link"
 
-// protocol rises when two versions of rove can no longer link.
+// protocol is sent for the builds that demand it. What a peer can do is in the capabilities of its node info.
 const protocol = 1
 
 // Purpose is what a connection is for.
@@ -86,7 +86,7 @@ func NewEndpoint(self identity.Self, b *addrbook.Book, via wire.Transport, judge
 // Uptime is how long this node has been taking links.
 func (e *Endpoint) Uptime() time.Duration { return time.Since(e.began) }
 
-func (e *Endpoint) cluster() cluster.ID { return cluster.IDOf(e.book.CA().Digest()) }
+func (e *Endpoint) cluster() cluster.ID { return e.book.Cluster() }
 
 func (e *Endpoint) hello(purpose Purpose, refusal *cluster.Refusal) hello {
 	return hello{protocol, e.cluster(), e.book.Own().Signed, e.lineage, e.Uptime(), purpose, refusal}
@@ -155,9 +155,6 @@ func (e *Endpoint) Accept(ctx context.Context, raw net.Conn) (_ *Conn, err error
 func (e *Endpoint) verify(h hello, key identity.PublicKey) (Peer, *cluster.Refusal) {
 	if h.Cluster != e.cluster() {
 		return Peer{}, cluster.Refuse(cluster.OtherCluster, "it belongs to cluster %.12q, and this data directory to cluster %q", h.Cluster, e.cluster())
-	}
-	if h.Protocol != protocol {
-		return Peer{}, cluster.Refuse(cluster.Protocol, "it speaks version %d of the link protocol, and this rove speaks %d", h.Protocol, protocol)
 	}
 	entry, err := h.NodeInfo.Open(e.book.CA())
 	if err != nil || !slices.Equal(entry.Key, key) || entry.Boot != h.Lineage.Current() {

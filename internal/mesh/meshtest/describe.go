@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -53,6 +54,19 @@ func describePeers(links *mesh.Mesh) string {
 		}
 		return fmt.Sprintf("%s at %s", p.Name, p.Address)
 	})
+}
+
+func describeDisabled(addons cluster.Addons) string {
+	off := slices.DeleteFunc(slices.Sorted(maps.Keys(addons.Off)), addons.On)
+	return fmt.Sprint(off)
+}
+
+func describeRoster(roster cluster.Roster) string {
+	var names []string
+	for _, e := range roster.Entries {
+		names = append(names, e.Name)
+	}
+	return fmt.Sprintf("%s; %d removed", strings.Join(names, " "), len(roster.Removed))
 }
 
 func lines[T any](items []T, describe func(T) string) string {

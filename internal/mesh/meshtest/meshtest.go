@@ -15,6 +15,8 @@
 //	heal                                    end every partition
 //	hint MACHINE HOST                       as rove peer hint
 //	remove MACHINE...                       remove the nodes from the roster
+//	churn COUNT                             admit and remove so many agents, which never run
+//	disable ADDON, enable ADDON             as a server that starts with that setting
 //	copy-disk MACHINE COPY                  keep a copy of a disk
 //	revert-disk MACHINE COPY                stop a machine, and put a copy back
 //	clone MACHINE ADDRESS COPY              start a new machine from a copy
@@ -23,6 +25,8 @@
 //	after DURATION                          wait, and list whom each machine is linked to, or why it has stopped
 //	conditions MACHINE                      list its conditions
 //	peers MACHINE                           list its address book
+//	disabled MACHINE                        list the add-ons that it takes to be disabled
+//	roster                                  list the members, and count the removals that the roster names
 package meshtest
 
 import (

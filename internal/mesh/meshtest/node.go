@@ -15,6 +15,7 @@ import (
 	"rove/internal/cluster/token"
 	"rove/internal/mesh"
 	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/clusterstate"
 	"rove/internal/mesh/join"
 	"rove/internal/mesh/link"
 	"rove/internal/mesh/portmux"
@@ -203,8 +204,7 @@ func (n *node) expel(reason error) {
 
 func (n *node) followDatastore(book *addrbook.Book) {
 	store := n.machine.store
-	n.follow(func() error {
-		book.Remove(store.Get().roster.Removed)
-		return nil
-	}, store)
+	keeper := clusterstate.Keeper{Book: book, Record: &store.record, Roster: &store.roster, State: &store.state, Dismiss: store.dismiss}
+	keeper.Learn()
+	n.follow(func() error { return keeper.Write(n.life) }, keeper.Inputs()...)
 }

@@ -38,7 +38,7 @@ func newWorld(t *testing.T, record cluster.Record, log *slog.Logger) *world {
 		ctx: t.Context(), log: log, network: newNetwork(), store: &datastore{},
 		machines: map[string]*machine{}, disks: map[string]disk{}, datastores: map[string]documents{},
 	}
-	w.store.Set(documents{record: record})
+	w.store.record.Set(record)
 	return w
 }
 
@@ -147,8 +147,14 @@ func (w *world) do(c command) string {
 		return "found " + found
 	case "remove":
 		for _, m := range w.listed(c) {
-			w.remove(c, m.read().self.Key.ID())
+			c.check(w.store.dismiss(w.ctx, m.read().self.Key.ID()))
 		}
+	case "churn":
+		count, err := strconv.Atoi(c.word(0))
+		c.check(err)
+		c.check(w.store.churn(w.ctx, count))
+	case "disable", "enable":
+		c.check(w.store.setAddon(w.ctx, cluster.Addon(c.word(0)), c.Cmd == "disable"))
 	case "copy-disk":
 		w.disks[c.word(1)] = named(c, 0, w.machines).read()
 	case "revert-disk":
@@ -156,9 +162,9 @@ func (w *world) do(c command) string {
 		m.stop()
 		m.write(func(d *disk) { *d = old })
 	case "copy-datastore":
-		w.datastores[c.word(0)] = w.store.Get()
+		w.datastores[c.word(0)] = w.store.copy()
 	case "revert-datastore":
-		w.store.Set(named(c, 0, w.datastores))
+		w.store.revert(named(c, 0, w.datastores))
 	case "after":
 		d, err := time.ParseDuration(c.word(0))
 		c.check(err)
@@ -168,6 +174,10 @@ func (w *world) do(c command) string {
 		return describeConditions(named(c, 0, w.machines).node)
 	case "peers":
 		return describePeers(w.meshOf(c))
+	case "disabled":
+		return describeDisabled(w.meshOf(c).Book.Addons())
+	case "roster":
+		return describeRoster(w.store.roster.Get())
 	default:
 		c.Fatalf(c.t, "there is no command %s", c.Cmd)
 	}
@@ -193,12 +203,4 @@ func (w *world) boot(c command, d disk) {
 	w.machines[name] = m
 	w.order = append(w.order, name)
 	m.start(w.ctx)
-}
-
-func (w *world) remove(c command, id identity.ID) {
-	_, err := w.store.update(func(d *documents) error {
-		d.roster = d.roster.Remove(id)
-		return nil
-	})
-	c.check(err)
 }

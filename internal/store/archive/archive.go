@@ -45,6 +45,8 @@ type Header struct {
 type Manifest struct {
 	Record cluster.Record `json:"record"`
 	Roster cluster.Roster `json:"roster"`
+	// State is zero if the cluster had none yet.
+	State cluster.SignedState `json:"state,omitzero"`
 	// NodeInfos let a restored server call on the agents where they last were.
 	NodeInfos []addrbook.Signed `json:"cards"`
 }

@@ -10,9 +10,11 @@ import (
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
 	"rove/internal/config"
 	"rove/internal/kube/credentials"
 	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/clusterstate"
 	"rove/internal/store/datastore"
 )
 
@@ -26,6 +28,8 @@ type Sync struct {
 	Conditions  *health.Conditions
 	// Fail ends the node.
 	Fail func(error)
+	// Dismiss starts the removal of a member.
+	Dismiss func(context.Context, identity.ID) error
 	// Addons is set to the cluster's.
 	Addons *observe.Value[cluster.Addons]
 
@@ -38,6 +42,8 @@ func (s *Sync) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	wg.Go(func() { s.followRecord(ctx) })
 	wg.Go(func() { s.Docs.Roster.Follow(ctx, func(error) {}) })
+	wg.Go(func() { s.Docs.State.Follow(ctx, func(error) {}) })
+	wg.Go(func() { s.keepState(ctx) })
 	wg.Go(func() { s.followAddons(ctx) })
 	wg.Go(func() { s.keepTokenFiles(ctx) })
 	observe.Loop{Inputs: []observe.Source{s.Docs.Roster, s.Book}, Step: s.accountForPeers, Report: s.Conditions.Retrying("the roster")}.Run(ctx)
@@ -88,15 +94,39 @@ func (s *Sync) keepTokenFiles(ctx context.Context) {
 	}.Run(ctx)
 }
 
+func (s *Sync) state() clusterstate.Keeper {
+	return clusterstate.Keeper{Book: s.Book, Record: s.Docs.Record, Roster: s.Docs.Roster, State: s.Docs.State, Dismiss: s.Dismiss}
+}
+
+// keepState writes the cluster state, but not to a datastore that may be another cluster's.
+func (s *Sync) keepState(ctx context.Context) {
+	state := s.state()
+	observe.Loop{Inputs: append(state.Inputs(), &s.Stored), Report: s.Conditions.Retrying("the cluster state"), Step: func(ctx context.Context) error {
+		if !s.Stored.Get() {
+			state.Learn()
+			return nil
+		}
+		return state.Write(ctx)
+	}}.Run(ctx)
+}
+
 // accountForPeers enters the members that the roster has lost, as by a restore from before they joined.
 func (s *Sync) accountForPeers(ctx context.Context) error {
-	var members []cluster.Member
+	if roster := s.Docs.Roster.Get(); reflect.DeepEqual(roster, roster.Accounting(s.peers())) {
+		return nil
+	}
+	_, err := s.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
+		if err := s.state().Refresh(ctx); err != nil {
+			return r, err
+		}
+		return r.Accounting(s.peers()), nil
+	})
+	return err
+}
+
+func (s *Sync) peers() (members []cluster.Member) {
 	for _, peer := range s.Book.Peers() {
 		members = append(members, peer.Member)
 	}
-	if roster := s.Docs.Roster.Get(); reflect.DeepEqual(roster, roster.Accounting(members)) {
-		return nil
-	}
-	_, err := s.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Accounting(members), nil })
-	return err
+	return members
 }

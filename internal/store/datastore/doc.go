@@ -19,6 +19,7 @@ const (
 	ownPrefix    = "/rove/"
 	recordKey    = ownPrefix + "record"
 	rosterKey    = ownPrefix + "roster"
+	stateKey     = ownPrefix + "state"
 	nodeInfosKey = ownPrefix + "cards"
 )
 
@@ -44,6 +45,8 @@ type Doc[T any] struct {
 type Docs struct {
 	Record *Doc[cluster.Record]
 	Roster *Doc[cluster.Roster]
+	// State has its copy on disk in the address book. It is zero until a server has written one.
+	State *Doc[cluster.SignedState]
 	// NodeInfos has no copy on disk, and is used only with an external datastore.
 	NodeInfos *Doc[NodeInfos]
 }
@@ -56,6 +59,7 @@ func NewDocs(store Store, dir datadir.Dir, record cluster.Record, roster cluster
 	d := Docs{
 		&Doc[cluster.Record]{store: store, key: recordKey, path: dir.Record(), seal: cluster.Record.Seal, open: record.OpenRecord},
 		&Doc[cluster.Roster]{store: store, key: rosterKey, path: dir.Roster(), seal: record.SealRoster, open: record.OpenRoster},
+		&Doc[cluster.SignedState]{store: store, key: stateKey, optional: true, seal: record.SealState, open: record.OpenState},
 		&Doc[NodeInfos]{
 			store: store, key: nodeInfosKey, optional: true,
 			seal: func(c NodeInfos) ([]byte, error) { return cluster.Seal(record, "cards", c) },

@@ -33,6 +33,8 @@ func (c Client) Dump(ctx context.Context, own cluster.Record, revision int64) (m
 			m.Record, err = own.OpenRecord(e.Value)
 		case rosterKey:
 			m.Roster, err = own.OpenRoster(e.Value)
+		case stateKey:
+			m.State, err = own.OpenState(e.Value)
 		}
 		return err
 	})
@@ -97,19 +99,22 @@ func (c Client) read(ctx context.Context, key string, options ...clientv3.OpOpti
 	return response, c.explain(err)
 }
 
-// Followed returns the entries, and then the record and the roster. The record comes last: where a load is
+// Followed returns the entries, and then the manifest's documents. The record comes last: where a load is
 // not atomic, it is what makes the rest count.
-func Followed(entries archive.Entries, record cluster.Record, roster cluster.Roster) archive.Entries {
+func Followed(entries archive.Entries, m archive.Manifest) archive.Entries {
 	return func(yield func(archive.Entry) error) error {
-		sealedRoster, rosterErr := record.SealRoster(roster)
-		sealedRecord, recordErr := record.Seal()
-		if err := errors.Join(rosterErr, recordErr, entries(yield)); err != nil {
+		state, stateErr := m.Record.SealState(m.State)
+		roster, rosterErr := m.Record.SealRoster(m.Roster)
+		record, recordErr := m.Record.Seal()
+		if err := errors.Join(stateErr, rosterErr, recordErr, entries(yield)); err != nil {
 			return err
 		}
-		if err := yield(archive.Entry{Key: rosterKey, Value: sealedRoster}); err != nil {
-			return err
+		for _, e := range []archive.Entry{{Key: stateKey, Value: state}, {Key: rosterKey, Value: roster}, {Key: recordKey, Value: record}} {
+			if err := yield(e); err != nil {
+				return err
+			}
 		}
-		return yield(archive.Entry{Key: recordKey, Value: sealedRecord})
+		return nil
 	}
 }
 

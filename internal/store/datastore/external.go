@@ -64,10 +64,13 @@ func (x *External) Meet(ctx context.Context) error {
 		return nil
 	}
 	_, err := x.Docs.NodeInfos.Update(ctx, func(old NodeInfos) (NodeInfos, error) {
-		infos, removed := NodeInfos{}, x.Book.Removed()
+		infos := NodeInfos{}
 		maps.Copy(infos, old)
 		infos[own.ID()] = own.Signed
-		maps.DeleteFunc(infos, func(id identity.ID, _ addrbook.Signed) bool { return slices.Contains(removed, id) })
+		maps.DeleteFunc(infos, func(_ identity.ID, signed addrbook.Signed) bool {
+			entry, err := signed.Open(x.Book.CA())
+			return err == nil && x.Book.Bars(entry.Claim)
+		})
 		return infos, nil
 	})
 	return err

@@ -1,4 +1,4 @@
-// Package datastore keeps the cluster record and the roster in the datastore, with copies on disk.
+// Package datastore keeps the cluster record, the roster and the cluster state in the datastore, with copies on disk.
 package datastore
 
 import (

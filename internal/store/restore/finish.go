@@ -62,6 +62,7 @@ func (n note) finish(dir datadir.Dir) error {
 	}
 	stored, _ := fsutil.Load[addrbook.Stored](dir.Book())
 	stored.NodeInfos = append(n.NodeInfos, stored.NodeInfos...)
+	stored.States = append(stored.States, n.State)
 	if err := errors.Join(
 		fsutil.Save(dir.Book(), stored), fsutil.Save(dir.Roster(), n.Roster), fsutil.Save(dir.Record(), n.Record),
 		datastore.WriteTokens(dir, n.Record), fsutil.Remove(dir.EtcdSeat()), fsutil.Remove(dir.ResetMarker()),

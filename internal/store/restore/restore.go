@@ -107,7 +107,7 @@ func (s *Snapshot) Into(ctx context.Context, t Target) error {
 	if err != nil {
 		return err
 	}
-	entries := datastore.Followed(s.entries(ctx), m.Record, m.Roster)
+	entries := datastore.Followed(s.entries(ctx), m)
 	if kind == dsn.Embedded {
 		entry, _ := m.Roster.ByID(t.Self.Key.ID())
 		t.Node.Member = entry.Member

@@ -1,0 +1,19 @@
+package cluster
+
+import "slices"
+
+// Capability is something that a build of rove can do and an earlier one cannot. Nodes state theirs in node info, which
+// every link starts with, and in a join. Capabilities cross the wire, so they never change.
+type Capability string
+
+// KeepsState means that a node takes add-ons and removals from the cluster state, and knows members by number.
+const KeepsState Capability = "cluster-state"
+
+// Capabilities may include some that this build does not know.
+type Capabilities []Capability
+
+// OwnCapabilities returns this build's.
+func OwnCapabilities() Capabilities { return Capabilities{KeepsState} }
+
+// Has reports whether c is among them.
+func (cs Capabilities) Has(c Capability) bool { return slices.Contains(cs, c) }
