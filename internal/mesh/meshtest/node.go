@@ -42,7 +42,8 @@ type disk struct {
 
 // machine is a host with a disk.
 type machine struct {
-	host  *host
+	host *host
+	// store is nil if the nodes have joined already, and only link.
 	store *datastore
 	log   *slog.Logger
 
@@ -125,7 +126,7 @@ func (n *node) run() error {
 	if err != nil {
 		return err
 	}
-	if m.read().role == cluster.Server {
+	if m.read().role == cluster.Server && m.store != nil {
 		gate.Open(admitter{*m.read().membership, m.store})
 		n.followDatastore(links.Book)
 	}
