@@ -25,9 +25,10 @@ type Removals struct {
 }
 
 // Has reports whether m was removed.
-func (r Removals) Has(m Member) bool { return r.has(m.ID(), m.Number) }
+func (r Removals) Has(m Member) bool { return r.Lists(m.ID(), m.Number) }
 
-func (r Removals) has(id identity.ID, n Number) bool {
+// Lists is Has for a member of which only the ID and the number are known.
+func (r Removals) Lists(id identity.ID, n Number) bool {
 	_, byID := slices.BinarySearch(r.IDs, id)
 	_, byNumber := r.find(n)
 	return byID || byNumber
@@ -64,7 +65,7 @@ func (r Removals) Covers(other Removals) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(other.IDs, func(id identity.ID) bool { return !r.has(id, 0) })
+	return !slices.ContainsFunc(other.IDs, func(id identity.ID) bool { return !r.Lists(id, 0) })
 }
 
 // Without returns the set with m taken out.
@@ -105,7 +106,7 @@ func (r Roster) Compacted(stored Removals) Roster {
 	numbers := maps.Clone(r.RemovedNumbers)
 	var kept []identity.ID
 	for i, id := range r.Removed {
-		if i < old && stored.has(id, numbers[id]) {
+		if i < old && stored.Lists(id, numbers[id]) {
 			delete(numbers, id)
 		} else {
 			kept = append(kept, id)

@@ -64,8 +64,8 @@ func (r *Reconciler) step(ctx context.Context) error {
 	all, err := r.cached.List(labels.Everything())
 	errs := []error{err}
 	for _, node := range all {
-		if orphaned(node, roster) {
-			errs = append(errs, r.deleteOrphan(ctx, node))
+		if r.ofRemoved(node) {
+			errs = append(errs, r.delete(ctx, node))
 		}
 	}
 	infos := r.Mesh.Book.Entries()
@@ -79,6 +79,11 @@ func (r *Reconciler) step(ctx context.Context) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// ofRemoved reports whether a Node is that of a removed member. The roster names only the latest of those.
+func (r *Reconciler) ofRemoved(node *core.Node) bool {
+	return slices.Contains(r.Roster.Get().Removed, idOf(node)) || r.Mesh.Book.Removed().Lists(idOf(node), numberOf(node))
 }
 
 // reconcile looks after one member's Node. The entry is zero if the member is not linked.
@@ -102,8 +107,8 @@ func (r *Reconciler) reconcile(ctx context.Context, entry cluster.Entry, info ad
 		_, err = r.Client.CoreV1().Nodes().Create(ctx, newNode(info), meta.CreateOptions{})
 	case err != nil || !speaks:
 		return err
-	case orphaned(node, r.Roster.Get()):
-		return errors.Join(r.deleteOrphan(ctx, node), errors.New("it is still that of the name's last holder"))
+	case r.ofRemoved(node):
+		return errors.Join(r.delete(ctx, node), errors.New("it is still that of the name's last holder"))
 	default:
 		err = r.update(ctx, node, info)
 	}
@@ -167,22 +172,7 @@ func (r *Reconciler) setRegistered(ctx context.Context, entry cluster.Entry, reg
 	return err
 }
 
-// orphaned reports whether a Node was made for a member that the roster does not list.
-func orphaned(node *core.Node, roster cluster.Roster) bool {
-	id := idOf(node)
-	if holder, _ := roster.ByName(node.Name); id == "" || holder.Registered {
-		return false // a registered member's Node is its own, whatever someone has written on it
-	}
-	_, listed := roster.ByID(id)
-	return !listed
-}
-
-// deleteOrphan deletes the Node of a removed member. A member is in the roster before it has a Node, so one that a
-// fresh roster lacks is not merely new.
-func (r *Reconciler) deleteOrphan(ctx context.Context, node *core.Node) error {
-	if roster, err := r.Roster.Fetch(ctx); err != nil || !orphaned(node, roster) {
-		return err
-	}
+func (r *Reconciler) delete(ctx context.Context, node *core.Node) error {
 	ctx, cancel := context.WithTimeout(ctx, kube.Patience)
 	defer cancel()
 	err := r.Client.CoreV1().Nodes().Delete(ctx, node.Name, *meta.NewPreconditionDeleteOptions(string(node.UID)))

@@ -242,3 +242,21 @@ func TestRunDeletesOnlyTheNodesOfRemovedMembers(t *testing.T) {
 		}
 	}
 }
+
+func TestNodeGoesThoughTheRosterHasForgottenItsRemoval(t *testing.T) {
+	f := newFixture(t)
+	f.api.Put(nodeOf("agent", f.agent))
+	for name, number := range map[string]cluster.Number{"long-gone": 7, "unknown-here": 10} {
+		info := addrbook.Entry{NodeInfo: addrbook.NodeInfo{Node: &cluster.NodeSpec{}}}
+		info.Member = f.cluster.Add(name, cluster.Agent).Member
+		info.Number = number
+		_, err := f.Client.CoreV1().Nodes().Create(t.Context(), newNode(info), meta.CreateOptions{})
+		must(t, err)
+	}
+	f.Mesh.Book.Remove(cluster.Removals{Numbers: []cluster.Range{{1, 9}}})
+	kubetest.Go(t, func() { f.Run(t.Context(), func(error) {}) })
+	kubetest.Await(t, "the Node to go", func() bool { return f.api.Get("nodes/long-gone") == nil })
+	if f.api.Get("nodes/unknown-here") == nil {
+		t.Error("a Node whose number was not removed is deleted")
+	}
+}

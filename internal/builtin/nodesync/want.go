@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	idAnnotation = "rove/node-id"
+	idAnnotation     = "rove/node-id"
+	numberAnnotation = "rove/number"
 	// serialAnnotation keeps a server with older node info from putting an old address back.
 	serialAnnotation = "rove/card"
 
@@ -26,6 +27,11 @@ const (
 )
 
 func idOf(node *core.Node) identity.ID { return identity.ID(node.Annotations[idAnnotation]) }
+
+func numberOf(node *core.Node) cluster.Number {
+	n, _ := strconv.ParseUint(node.Annotations[numberAnnotation], 10, 64)
+	return cluster.Number(n)
+}
 
 // newNode returns a member's Node as the kubelet would have registered it, and with its pod range.
 func newNode(info addrbook.Entry) *core.Node {
@@ -43,6 +49,9 @@ func newNode(info addrbook.Entry) *core.Node {
 func withSpec(old *core.Node, info addrbook.Entry) *core.Node {
 	node := old.DeepCopy()
 	meta.SetMetaDataAnnotation(&node.ObjectMeta, idAnnotation, string(info.ID()))
+	if info.Number != 0 {
+		meta.SetMetaDataAnnotation(&node.ObjectMeta, numberAnnotation, strconv.FormatUint(uint64(info.Number), 10))
+	}
 	if node.Spec.PodCIDR == "" {
 		node.Spec.PodCIDR = info.PodRange().String()
 		node.Spec.PodCIDRs = cluster.Strings(info.PodRanges)

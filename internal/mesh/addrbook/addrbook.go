@@ -99,10 +99,7 @@ func (b *Book) Former(stored Stored) (addrs []netip.Addr) {
 
 // Stored returns the book for keeping.
 func (b *Book) Stored() Stored {
-	s := Stored{NodeInfos: []Signed{b.Own().Signed}, Notes: map[identity.ID]Notes{}, States: b.States()}
-	b.mu.Lock()
-	s.Removals = b.removed
-	b.mu.Unlock()
+	s := Stored{NodeInfos: []Signed{b.Own().Signed}, Notes: map[identity.ID]Notes{}, States: b.States(), Removals: b.Removed()}
 	for _, p := range b.Peers() {
 		s.NodeInfos, s.Notes[p.ID()] = append(s.NodeInfos, p.Signed), p.Notes
 	}

@@ -90,6 +90,13 @@ func (b *Book) Remove(removed cluster.Removals) {
 	}
 }
 
+// Removed returns the members that were removed.
+func (b *Book) Removed() cluster.Removals {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.removed
+}
+
 // SetRoster shows a server's book the latest roster.
 func (b *Book) SetRoster(roster cluster.Roster) {
 	b.Remove(roster.Removals())
