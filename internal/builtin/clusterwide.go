@@ -68,7 +68,7 @@ func (c ClusterWide) helm() Addon {
 	withdraw := func(ctx context.Context) error { return helmchart.Release(ctx, c.Client) }
 	return Addon{Name: cluster.HelmController, Withdraw: withdraw, Provide: func(ctx context.Context, _ func(error)) {
 		c.install(ctx, manifests.Own("helm", nil))
-		controller := helmchart.Controller{Client: c.Client, Static: c.Node.DataDir.Server("static"), Conditions: c.Conditions, Helm: c.runHelm}
+		controller := helmchart.Controller{Client: c.Client, Static: c.Node.DataDir.Static(), Conditions: c.Conditions, Helm: c.runHelm}
 		controller.Run(ctx)
 	}}
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -58,6 +59,9 @@ func (s controlSocket) Open(ctx context.Context) (net.Conn, error) {
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, fault.Errorf("only its owner may talk to the node in %s", s).Remedy("run the command with sudo")
 	} else if err != nil {
+		if missing := datadir.CheckDisk(datadir.Dir(s).Disks()...); missing != nil {
+			return nil, fmt.Errorf("%w: %w", errNotRunning, missing)
+		}
 		return nil, fault.Errorf("%w in %s", errNotRunning, s).Remedy("start it with rove server or rove agent, or give its --data-dir")
 	}
 	return conn, nil

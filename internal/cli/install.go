@@ -93,7 +93,7 @@ func uninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "uninstall", Short: "Leave the cluster, and undo what rove did to this machine", Args: takes(0)}
 	flags := cmd.Flags()
 	yes, dryRun := flags.BoolP("yes", "y", false, "do not ask for confirmation"), flags.Bool("dry-run", false, "only say what would be done")
-	purge := flags.Bool("purge", false, "delete volumes, snapshots, manifests and image archives in the data directory too")
+	purge := flags.Bool("purge", false, "delete volumes, snapshots, manifests, image archives and data that was set aside in the data directory too")
 	force := flags.Bool("force", false, "continue even if this node cannot leave the cluster")
 	dataDirFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -101,7 +101,10 @@ func uninstallCommand() *cobra.Command {
 			return err
 		}
 		c, out := settingsOf(cmd).Config, console.New(cmd.OutOrStdout())
-		plan := install.PlanRemoval(c, *purge)
+		plan, err := install.PlanRemoval(c, *purge)
+		if err != nil {
+			return err
+		}
 		if enrol.Joined(c.DataDir) {
 			plan.Steps = append([]install.Step{{What: "Leave the cluster; with its last server, that ends", Do: func(ctx context.Context) error {
 				return leave(ctx, c.DataDir, *force, out)
@@ -114,6 +117,9 @@ func uninstallCommand() *cobra.Command {
 		}
 		if plan.Kept != nil {
 			out.Say("These stay, unless you give --purge: %s", strings.Join(plan.Kept, ", "))
+		}
+		if plan.Foreign != nil {
+			out.Say("These stay, since rove did not make them: %s", someOf(plan.Foreign))
 		}
 		if *dryRun {
 			return nil
@@ -133,6 +139,15 @@ func uninstallCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// someOf lists paths, or the first few of many.
+func someOf(paths []string) string {
+	const few = 10
+	if len(paths) <= few {
+		return strings.Join(paths, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(paths[:few], ", "), len(paths)-few)
 }
 
 func leave(ctx context.Context, dir datadir.Dir, force bool, out *console.Console) error {

@@ -40,7 +40,7 @@ func prepareTool(name string) error {
 		return errors.Join(setDefault("CONTAINERD_ADDRESS", datadir.ContainerdSocket), setDefault("CONTAINERD_NAMESPACE", cri.Namespace),
 			os.Setenv("PATH", os.Getenv("PATH")+":"+node.DataDir.Bin()))
 	}
-	if !fsutil.Exists(node.DataDir.Bin()) {
+	if node.DataDir.IsNew() || !fsutil.Exists(node.DataDir.Bin()) {
 		return fault.Errorf("no node has run pods in %s", node.DataDir).Remedy("start rove first")
 	}
 	settings := filepath.Join(node.DataDir.Bin(), "crictl.yaml")

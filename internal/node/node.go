@@ -23,6 +23,9 @@ func Run(ctx context.Context, c config.Config, out *console.Console) error {
 	if c.RestorePath != "" {
 		return recovery.Restore(ctx, c, out, func(restore.Snapshot) error { return nil })
 	}
+	if err := daemon.AwaitDisks(ctx, c, out); err != nil || ctx.Err() != nil {
+		return err
+	}
 	if err := check(ctx, c); err != nil {
 		return err
 	}

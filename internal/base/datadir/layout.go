@@ -38,10 +38,16 @@ func (d Dir) Server(name ...string) string { return d.join(append([]string{"serv
 // Agent is a file of the components that run pods.
 func (d Dir) Agent(name ...string) string { return d.join(append([]string{"agent"}, name...)...) }
 
-// Parts are all that rove puts at the top of the directory. The last says that the directory is rove's.
-func (d Dir) Parts() []string {
-	return []string{d.Agent(), d.Server(), d.Node(), string(d.Scratch()), d.Volumes(), d.Snapshots(), d.Bin(), d.Logs(), d.join("run"), d.join("lock"), d.FormatFile()}
+// Disks are the places that may each be a mount point, and that a node cannot start without.
+func (d Dir) Disks() []string {
+	return []string{string(d), d.Node(), d.Server(), d.Etcd(), d.EtcdMember(), d.SQLite(), d.Agent()}
 }
+
+// Lock is held by the rove that runs here.
+func (d Dir) Lock() string { return d.join("lock") }
+
+// Sockets holds the Unix sockets.
+func (d Dir) Sockets() string { return d.join("run") }
 
 // FormatFile holds the version of the layout.
 func (d Dir) FormatFile() string { return d.join("format") }
@@ -63,6 +69,12 @@ func (d Dir) Address() string { return d.Node("address.json") }
 
 // LastBuild says which rove last ran here.
 func (d Dir) LastBuild() string { return d.Node("build.json") }
+
+// Hold exists while a new server may not create a cluster unasked.
+func (d Dir) Hold() string { return d.Node("hold.json") }
+
+// Resetting exists while rove reset is unfinished.
+func (d Dir) Resetting() string { return d.Node("resetting.json") }
 
 // Record holds a server's copy of the cluster record.
 func (d Dir) Record() string { return d.Server("record.json") }
@@ -108,8 +120,9 @@ func (d Dir) ResetMarker() string { return d.Server("reset-unfinished") }
 // Restoring holds the record and the roster of a restore, until they are in place.
 func (d Dir) Restoring() string { return d.Server("restoring.json") }
 
-// Scratch is a data directory within this one, for an etcd that a restore fills.
-func (d Dir) Scratch() Dir { return Dir(d.join("new")) }
+// Scratch is a data directory within this one, for an etcd that a restore fills. A longer name would leave less room
+// for the directory's own path: see Check.
+func (d Dir) Scratch() Dir { return Dir(d.join(".rv")) }
 
 // SQLite is the database of an endpoint that names no other.
 func (d Dir) SQLite() string { return d.Server("db", "state.db") }
@@ -122,6 +135,9 @@ func (d Dir) Volumes() string { return d.join("storage") }
 
 // Manifests holds the files that a server applies.
 func (d Dir) Manifests() string { return d.Server("manifests") }
+
+// Static holds the chart archives that a server serves.
+func (d Dir) Static() string { return d.Server("static") }
 
 // Images holds the image archives to import.
 func (d Dir) Images() string { return d.Agent("images") }

@@ -31,7 +31,10 @@ func (d Dir) Check() error {
 		return fault.Usagef("the data directory's path, %s, has a character that components would misread", d).
 			Remedy(`choose a --data-dir with none of , : %% ? # " \ {`)
 	}
-	if lock, err := os.Open(d.join("lock")); err == nil {
+	if err := d.checkPlace(); err != nil {
+		return err
+	}
+	if lock, err := os.Open(d.Lock()); err == nil {
 		defer lock.Close()
 		if err := d.flock(lock); err != nil {
 			return err
@@ -40,9 +43,16 @@ func (d Dir) Check() error {
 	return d.checkFormat()
 }
 
+func (d Dir) checkPlace() error {
+	if err := CheckDisk(d.Disks()...); err != nil {
+		return err
+	}
+	return d.checkRoom()
+}
+
 // Busy reports whether a rove is running in the directory.
 func (d Dir) Busy() bool {
-	lock, err := os.Open(d.join("lock"))
+	lock, err := os.Open(d.Lock())
 	if err != nil {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
@@ -55,10 +65,13 @@ func (d Dir) IsRoves() bool { return fsutil.Exists(d.FormatFile()) }
 
 // Open makes the directory if need be, and keeps every other rove off it until the lock is closed.
 func (d Dir) Open() (lock io.Closer, err error) {
+	if err := d.checkPlace(); err != nil {
+		return nil, err
+	}
 	if err := fsutil.MakeDir(string(d), 0o755); err != nil {
 		return nil, d.unwritable(err)
 	}
-	file, err := os.OpenFile(d.join("lock"), os.O_RDWR|os.O_CREATE, fsutil.Private)
+	file, err := os.OpenFile(d.Lock(), os.O_RDWR|os.O_CREATE, fsutil.Private)
 	if err != nil {
 		return nil, d.unwritable(err)
 	}
@@ -75,13 +88,23 @@ func (d Dir) prepare() error {
 	if err := d.checkFormat(); err != nil {
 		return err
 	}
-	for _, private := range []string{d.Node(), d.Server(), d.Logs(), d.join("run")} {
+	if err := d.noteFound(); err != nil {
+		return d.unwritable(err)
+	}
+	// This comes before rove's own folders, which a second try would otherwise take for someone else's.
+	if err := fsutil.Write(d.FormatFile(), fmt.Appendln(nil, Format), 0o644); err != nil {
+		return d.unwritable(err)
+	}
+	if err := fsutil.MakeDir(d.Logs(), 0o700); err != nil {
+		return d.unwritable(err)
+	}
+	for _, private := range []string{d.Node(), d.Server(), d.Sockets()} {
 		// The mode is what keeps other users off the sockets, so a restored folder gets it again.
 		if err := errors.Join(fsutil.MakeDir(private, 0o700), os.Chmod(private, 0o700)); err != nil {
 			return d.unwritable(err)
 		}
 	}
-	return fsutil.Write(d.FormatFile(), fmt.Appendln(nil, Format), 0o644)
+	return nil
 }
 
 func (d Dir) flock(file *os.File) error {

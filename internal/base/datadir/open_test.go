@@ -92,3 +92,22 @@ func TestDurableFilesStayWhereTheyWere(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestScratchIsNobodyElses(t *testing.T) {
+	d := shortDir(t)
+	if d.Scratch() == d+"/new" {
+		t.Error("a start would delete a user's folder of that name")
+	}
+	if err := os.Mkdir(string(d.Scratch()), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := d.Open(); !strings.Contains(fmt.Sprint(err), "did not make") || d.IsRoves() {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestLongestPathOfTheFirstRelease(t *testing.T) {
+	if err := Dir("/" + strings.Repeat("a", 88)).Check(); err != nil {
+		t.Error(err)
+	}
+}

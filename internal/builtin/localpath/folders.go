@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 
+	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
 	"rove/internal/mesh"
 	"rove/internal/mesh/link"
@@ -48,6 +49,10 @@ func (f Folders) answer(r request) (string, error) {
 	if !folderName.MatchString(r.Name) || !filepath.IsAbs(root) {
 		return "", fmt.Errorf("%s is not a folder that rove would make for a volume", path)
 	}
+	if err := datadir.CheckDisk(path); err != nil {
+		return "", err
+	}
+	datadir.NoteDisk(root)
 	if r.Delete {
 		mounted, err := fsutil.RemoveTree(path)
 		if len(mounted) > 0 {

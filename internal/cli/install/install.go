@@ -34,6 +34,7 @@ const unit = `# Written by rove install. To change it, run: systemctl edit rove
 [Unit]
 Description=rove %[1]s
 After=network.target tailscaled.service
+RequiresMountsFor=%[4]s
 StartLimitIntervalSec=0
 ` + settingsKey + `%[3]s
 
@@ -59,6 +60,9 @@ WantedBy=multi-user.target
 func quote(word string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "$", "$$").Replace(word) + `"`
 }
+
+// quotePath makes one word of a unit's list of paths, in which a dollar sign means nothing.
+func quotePath(path string) string { return strings.ReplaceAll(quote(path), "$$", "$") }
 
 // SettingsFile returns the main file of settings of the service, or nothing if that is not installed.
 func SettingsFile() string {
@@ -90,11 +94,14 @@ func files(settings config.Resolved) (all []file, err error) {
 	if strings.ContainsAny(main, "\n\r\\") {
 		err = errors.New("a unit cannot name a file of settings with a line break or a backslash in its path")
 	}
+	if strings.ContainsAny(string(settings.DataDir), "\n\r") {
+		err = errors.New("a unit cannot name a data directory with a line break in its path")
+	}
 	command := binary + " " + string(settings.Role)
 	if main != config.DefaultFile {
 		command += " --config " + quote(main)
 	}
-	all = []file{{binary, program, 0o755}, {DropIn(main), saved, fsutil.Private}, {unitFile, fmt.Appendf(nil, unit, settings.Role, command, main), 0o644}}
+	all = []file{{binary, program, 0o755}, {DropIn(main), saved, fsutil.Private}, {unitFile, fmt.Appendf(nil, unit, settings.Role, command, main, quotePath(string(settings.DataDir))), 0o644}}
 
 	var proxies []byte
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"} {

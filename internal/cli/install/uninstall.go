@@ -33,8 +33,10 @@ type Step struct {
 // Removal is the plan for taking a node off its machine.
 type Removal struct {
 	Steps []Step
-	// Kept are the user's own things, which stay.
+	// Kept are the user's data, which only a purge deletes.
 	Kept []string
+	// Foreign are in rove's folders, but rove did not make them. They always stay.
+	Foreign []string
 	// Mounted are the mount points that the steps have met, and left alone.
 	Mounted []string
 }
@@ -45,31 +47,36 @@ func (r *Removal) add(what string, do func(context.Context) error) {
 
 // delete plans to delete the paths that exist.
 func (r *Removal) delete(paths ...string) {
-	if paths = slices.DeleteFunc(paths, func(path string) bool { return !fsutil.Exists(path) }); len(paths) > 0 {
-		r.add("Delete "+strings.Join(paths, ", "), func(context.Context) (err error) {
-			for _, path := range paths {
-				mounted, failure := fsutil.RemoveTree(path, r.Kept...)
-				r.Mounted, err = append(r.Mounted, mounted...), errors.Join(err, failure)
-			}
-			return err
-		})
-	}
+	paths = existing(paths)
+	r.deleteAs("Delete "+strings.Join(paths, ", "), paths)
 }
 
-// PlanRemoval looks at the machine, and changes nothing. With purge, nothing in the data directory is kept.
-func PlanRemoval(c config.Config, purge bool) *Removal {
-	r, dir := &Removal{}, c.DataDir
-	for _, folder := range []string{dir.Volumes(), c.LocalStoragePath, dir.Snapshots(), c.Snapshots.Dir, dir.Manifests(), dir.Server("static"), dir.Images()} {
-		if entries, _ := os.ReadDir(folder); len(entries) > 0 && !purge {
-			r.Kept = append(r.Kept, folder)
+func (r *Removal) deleteAs(what string, paths []string) {
+	if len(paths) == 0 {
+		return
+	}
+	r.add(what, func(context.Context) (err error) {
+		for _, path := range paths {
+			mounted, failure := fsutil.RemoveTree(path, slices.Concat(r.Kept, r.Foreign)...)
+			r.Mounted = append(r.Mounted, mounted...)
+			err = errors.Join(err, failure)
 		}
+		return err
+	})
+}
+
+// PlanRemoval looks at the machine, and changes nothing. With purge, nothing of rove's in the data directory is kept.
+func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
+	dir := c.DataDir
+	// Without its disk, the node would neither leave its cluster nor lose its keys.
+	if err := datadir.CheckDisk(dir.Disks()...); err != nil {
+		return nil, err
 	}
-	if fsutil.Exists(dir.ServerToken()) && !purge {
-		r.Kept = append(r.Kept, dir.ServerToken()) // no snapshot opens without it
+	contents, err := sortContents(c, purge)
+	if err != nil {
+		return nil, err
 	}
-	if r.Kept != nil {
-		r.Kept = append(r.Kept, dir.FormatFile())
-	}
+	r := &Removal{Kept: contents.kept, Foreign: contents.foreign}
 	main := SettingsFile()
 	serviced, _ := config.Resolve(config.Sources{Role: cluster.Server, File: main})
 	installed, dropIn := main != "" && serviced.DataDir == dir, DropIn(cmp.Or(main, config.DefaultFile))
@@ -95,9 +102,9 @@ func PlanRemoval(c config.Config, purge bool) *Removal {
 	if text, _ := os.ReadFile(c.Kubeconfig); len(ca) > 0 && bytes.Contains(text, ca) {
 		r.delete(c.Kubeconfig)
 	}
-	// A mistyped --data-dir, such as /usr, has a bin as well.
-	if dir.IsRoves() {
-		r.delete(slices.DeleteFunc(dir.Parts(), func(part string) bool { return slices.Contains(r.Kept, part) })...)
+	r.deleteAs("Delete rove's files in "+string(dir), contents.doomed)
+	if ranPods || installed || main == "" && running == "" && dir.IsRoves() {
+		r.delete(datadir.NotedDisks)
 	}
 	if installed {
 		r.delete(dropIn, environFile, unitFile)
@@ -105,7 +112,7 @@ func PlanRemoval(c config.Config, purge bool) *Removal {
 			r.delete(localBinary)
 		}
 	}
-	folders := []string{string(dir)}
+	folders := append(contents.emptied, string(dir))
 	if ranPods || installed {
 		folders = append(folders, datadir.Kubelet, c.KubeletDropIns, c.Runtime.DropIns, filepath.Dir(dropIn), filepath.Dir(config.DefaultFile))
 	}
@@ -119,7 +126,7 @@ func PlanRemoval(c config.Config, purge bool) *Removal {
 		}
 		return nil
 	})
-	return r
+	return r, nil
 }
 
 func (r *Removal) planPods(dir datadir.Dir, settings cluster.Settings) {

@@ -64,6 +64,7 @@ func Run(ctx context.Context, c config.Config, out *console.Console, start func(
 		return err
 	}
 	defer lock.Close()
+	noteDisks(c)
 	self, err := identity.Start(c.DataDir.Node())
 	if err != nil {
 		return err

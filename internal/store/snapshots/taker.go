@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
 	"rove/internal/base/version"
@@ -61,6 +62,9 @@ func (t Taker) Save(ctx context.Context) (locations []string, err error) {
 		name = fmt.Sprintf("%s-%d.snapshot", t.series(), at)
 	}
 	path := stores.folder.path(name)
+	if err := datadir.CheckDisk(path); err != nil {
+		return nil, err
+	}
 	t.sweep(stores.folder)
 	if err := t.Write(ctx, path); err != nil {
 		return nil, err
