@@ -31,6 +31,8 @@ type ClusterWide struct {
 	Mesh       *mesh.Mesh
 	Children   *supervisor.Supervisor
 	Conditions *health.Conditions
+	// Folders leads to the volumes of every node.
+	Folders localpath.Nodes
 	// Runtimes are the RuntimeClasses that a node may have.
 	Runtimes []string
 }
@@ -59,7 +61,7 @@ func (c ClusterWide) volumes() Addon {
 	class := manifests.Own("local-storage", nil)
 	return Addon{Name: cluster.LocalStorage, Withdraw: c.remover(class), Provide: func(ctx context.Context, report func(error)) {
 		c.install(ctx, class)
-		provisioner := localpath.Provisioner{Client: c.Client, Mesh: c.Mesh, Own: localpath.Folders(c.Node.DataDir.Volumes()), Root: c.Node.LocalStoragePath}
+		provisioner := localpath.Provisioner{Client: c.Client, Nodes: c.Folders, Root: c.Node.LocalStoragePath}
 		provisioner.Run(ctx, report)
 	}}
 }

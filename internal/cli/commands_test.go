@@ -112,7 +112,7 @@ func TestCommandsAskAndReport(t *testing.T) {
 	answers(n, adminapi.Hint, "s2", "")
 	answers(n, adminapi.RotateCertificates, wire.None{})
 	answers(n, adminapi.GetKubeconfig, adminapi.Kubeconfig{Text: "the text", Server: "10.0.0.1:6443"}, adminapi.Kubeconfig{Text: "the text", Lasts: true})
-	answers(n, adminapi.SaveSnapshot, []string{"/here", "s3://there"})
+	answers(n, adminapi.SaveSnapshot, snapshots.Saved{Locations: []string{"/here", "s3://there"}})
 	answers(n, adminapi.DeleteSnapshot, []string{"/here"})
 	answers(n, adminapi.ListSnapshots, []snapshots.Info{{Name: "a", Token: "NEW", CurrentToken: true}, {Name: "b"}})
 	t.Chdir(string(n.dir))

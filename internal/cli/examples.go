@@ -70,6 +70,7 @@ var examples = map[string][]example{
 	"rove snapshot save": {
 		{"Save a snapshot in the data directory", "rove snapshot save"},
 		{"Save one to a file", "rove snapshot save --output /mnt/backup/cluster.snapshot"},
+		{"Add the data of every node's local-path volumes", "rove snapshot save --volumes"},
 	},
 	"rove snapshot list": {
 		{"List this server's snapshots", "rove snapshot list"},
@@ -79,6 +80,7 @@ var examples = map[string][]example{
 	"rove snapshot delete": {{"Delete a snapshot by the name that the list shows", "rove snapshot delete etcd-snapshot-s1-1767225600.snapshot"}},
 	"rove snapshot restore": {
 		{"Restore on a new machine, with the server token of the time of the snapshot", "rove snapshot restore cluster.snapshot --token-file token"},
+		{"Restore the cluster's objects, but not the volumes in the snapshot", "rove snapshot restore cluster.snapshot --skip-volumes"},
 		{"Move the cluster to another kind of datastore", "rove snapshot restore cluster.snapshot --datastore-endpoint postgres://rove:PASSWORD@db:5432/rove"},
 	},
 	"rove node remove": {{"Remove the node a1, after draining it", "rove node remove a1"}},

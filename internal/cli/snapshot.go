@@ -72,7 +72,8 @@ func snapshotSaveCommand() *cobra.Command {
 			}
 		}
 		saved, err := adminapi.SaveSnapshot.Call(cmd.Context(), node, r)
-		return printEach(cmd, "Saved", saved, err)
+		printVolumes(cmd.OutOrStdout(), saved.Volumes)
+		return printEach(cmd, "Saved", saved.Locations, cmp.Or(err, saved.Incomplete()))
 	})
 	cmd.Flags().StringVar(&output, "output", "", "write it to this `FILE` only")
 	return cmd
@@ -134,6 +135,7 @@ func listUnaided(cmd *cobra.Command, r snapshots.Request) ([]snapshots.Info, err
 func snapshotRestoreCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "restore FILE", Short: "Rebuild the cluster from a snapshot, with this server, which must be stopped or new, as its only server", Args: takes(1)}
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
+	skipVolumes := cmd.Flags().Bool("skip-volumes", false, "restore no volume's data, even if the snapshot has it")
 	resolve := settingFlags(cmd, cluster.Server, config.Sources{Installed: install.SettingsFile()})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		resolved, err := resolve(cluster.Server)
@@ -141,8 +143,10 @@ func snapshotRestoreCommand() *cobra.Command {
 			return err
 		}
 		resolved.ClusterReset, resolved.RestorePath = true, args[0]
+		resolved.SkipVolumes = *skipVolumes
 		return recovery.Restore(cmd.Context(), resolved.Config, console.New(cmd.OutOrStdout()), func(s restore.Snapshot) error {
 			fmt.Fprintf(cmd.OutOrStdout(), "The snapshot is whole: %d objects of cluster %s, from %s.\n", s.Entries, s.Header.Cluster, s.Header.Created.Local().Format(time.RFC3339))
+			printVolumes(cmd.OutOrStdout(), s.Volumes)
 			if *yes || confirmed(cmd, "Whatever has changed since will be lost. Agents that this server can reach will follow it,\nand the cluster's present servers will be shut out. ") {
 				return nil
 			}

@@ -81,7 +81,9 @@ type Config struct {
 	DatastoreTLS      dsn.TLS
 	RestorePath       string
 	Snapshots         Snapshots
-	S3                S3
+	// SkipVolumes is no setting, but a flag of rove snapshot restore.
+	SkipVolumes bool
+	S3          S3
 
 	EtcdArgs       []Arg
 	APIServerArgs  []Arg

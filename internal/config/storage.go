@@ -23,6 +23,7 @@ type Snapshots struct {
 	Retention int
 	Dir       string
 	Compress  bool
+	Volumes   bool
 }
 
 // S3 is a bucket that snapshots are copied to.
@@ -95,6 +96,11 @@ var snapshotSettings = []Setting{
 		Name: "etcd-snapshot-compress", Default: "true",
 		Help:  "compress snapshots",
 		field: toggle(func(c *Config) *bool { return &c.Snapshots.Compress }),
+	},
+	{
+		Name:  "etcd-snapshot-volumes",
+		Help:  "add the data of every node's local-path volumes to snapshots",
+		field: toggle(func(c *Config) *bool { return &c.Snapshots.Volumes }),
 	},
 	{
 		Name:  "etcd-s3",

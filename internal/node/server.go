@@ -7,6 +7,7 @@ import (
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
 	"rove/internal/builtin"
+	"rove/internal/builtin/localpath"
 	"rove/internal/builtin/nodesync"
 	"rove/internal/kube"
 	"rove/internal/kube/controlplane"
@@ -32,9 +33,11 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 	if err != nil {
 		return role{}, err
 	}
+	folders := localpath.Over(m.mesh, localpath.Folders(m.Config.DataDir.Volumes()), docs.Roster.Fetch)
 	taker := snapshots.Taker{
 		Config: m.Config, Node: m.spec.Member.Name, Store: server.backend.Client, Record: m.disk.Record,
 		NodeInfos: func() []addrbook.Signed { return m.mesh.Book.Stored().NodeInfos },
+		Volumes:   folders.Read,
 	}
 	if !m.Config.Snapshots.Disabled {
 		m.Go(func(ctx context.Context) { taker.OnSchedule(ctx, m.Conditions.Reporter(health.SnapshotFailed, "")) })
@@ -49,7 +52,8 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 	}
 	m.Go(controllers.Run)
 	startNodeSync(m, client, docs, keeper)
-	startBuiltins(m, client)
+	startBuiltins(m, client, folders)
+	startVolumeRestore(m, client, folders)
 
 	credentials.Serve(m.mesh, m.disk.Record, files.APIHosts)
 	server.port.Gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: docs, Mesh: m.mesh, Store: m.Store, Dismiss: keeper.Dismiss, MakeRoom: controllers.AwaitElections})
@@ -147,10 +151,21 @@ func startNodeSync(m *member, client kube.Client, docs datastore.Docs, keeper ba
 	}
 }
 
-func startBuiltins(m *member, client kube.Client) {
+func startVolumeRestore(m *member, client kube.Client, folders localpath.Nodes) {
+	restorer := &localpath.Restorer{
+		Client: client, Nodes: folders, Conditions: m.Conditions, Dir: m.Config.DataDir, Epoch: m.disk.Record.Epoch, Root: m.Config.LocalStoragePath,
+	}
+	m.Go(func(ctx context.Context) {
+		if m.balancer.Await(ctx) == nil {
+			restorer.Run(ctx)
+		}
+	})
+}
+
+func startBuiltins(m *member, client kube.Client, folders localpath.Nodes) {
 	manager := m.addonManager()
 	m.Go(builtin.PerServer{Manager: manager, Node: m.spec, Client: client, Children: m.Children, AwaitAPI: m.balancer.Await}.Run)
-	addons := builtin.ClusterWide{Node: m.spec, Client: client, Mesh: m.mesh, Children: m.Children, Conditions: m.Conditions, Runtimes: preflight.KnownRuntimes()}.Addons()
+	addons := builtin.ClusterWide{Node: m.spec, Client: client, Mesh: m.mesh, Children: m.Children, Conditions: m.Conditions, Folders: folders, Runtimes: preflight.KnownRuntimes()}.Addons()
 	leader := controlplane.Leader{Seat: m.spec.Member.Seat, Serving: &m.serving, Others: observe.View(m.mesh.Servers, m.mesh)}
 	m.Go(func(ctx context.Context) {
 		leader.Run(ctx, func(ctx context.Context) { manager.Run(ctx, addons...) })

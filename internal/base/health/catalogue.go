@@ -29,6 +29,7 @@ const (
 	Upgrade         Code = "upgrade"
 	VersionSkew     Code = "version-skew"
 	CustomDNS       Code = "custom-dns"
+	VolumeRestore   Code = "volume-restore"
 )
 
 type kind struct {
@@ -78,6 +79,7 @@ var catalogue = map[Code]kind{
 	ServiceFailed: {causes: []Code{Datastore, API}},
 	Manifest:      {causes: []Code{Datastore, API}, remedy: "it is being tried again; correct the file, or put FILE.skip beside it"},
 	Chart:         {causes: []Code{Datastore, API}},
+	VolumeRestore: {causes: []Code{Datastore, API}},
 	ChartConfig:   {remedy: "delete it; to configure Traefik by its chart, give --disable traefik and add a HelmChart for it"},
 	CustomDNS:     {remedy: "DNS runs on without it; correct it with kubectl edit configmap -n kube-system coredns-custom"},
 }

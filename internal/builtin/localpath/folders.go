@@ -3,56 +3,47 @@ package localpath
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 
-	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
-	"rove/internal/mesh"
-	"rove/internal/mesh/link"
 	"rove/internal/mesh/wire"
+	"rove/internal/store/volumes"
 )
 
-// request makes or deletes the folder Name in Root, or in the node's own place for volumes.
+// request is about the folder Name in Root, or in the node's own place for volumes.
 type request struct {
-	Root   string `json:"root"`
-	Name   string `json:"name"`
-	Delete bool   `json:"delete"`
+	Root string `json:"root"`
+	Name string `json:"name"`
+	// Delete makes folderMethod delete it.
+	Delete bool `json:"delete"`
+	// Epoch names a restore.
+	Epoch uint64 `json:"epoch,omitempty"`
 }
 
-// folderMethod returns the folder's path.
+// folderMethod makes the folder, and returns its path.
 const folderMethod wire.Method[request, string] = "volume"
-
-// folderName keeps a PersistentVolume that someone has edited from having any other folder deleted.
-var folderName = regexp.MustCompile(`^pvc-[0-9a-f-]{36}_[a-z0-9._-]+$`)
 
 // Folders is where a node keeps volumes unless it is told otherwise.
 type Folders string
 
-// Serve lets servers ask for folders.
-func (f Folders) Serve(m *mesh.Mesh) {
-	wire.Handle(&m.Calls, folderMethod, func(_ context.Context, l *link.Link, r request) (string, error) {
-		if !l.Peer.IsServer() {
-			return "", errors.New("only a server may ask for a volume")
-		}
-		return f.answer(r)
-	})
+// locate returns the path of the folder that is asked for, if rove would make it.
+func (f Folders) locate(r request) (string, error) {
+	root := cmp.Or(r.Root, string(f))
+	path := filepath.Join(root, r.Name)
+	if !volumes.IsFolderName(r.Name) || !filepath.IsAbs(root) {
+		return "", fmt.Errorf("%s is not a folder that rove would make for a volume", path)
+	}
+	return path, nil
 }
 
 func (f Folders) answer(r request) (string, error) {
-	root := cmp.Or(r.Root, string(f))
-	path := filepath.Join(root, r.Name)
-	if !folderName.MatchString(r.Name) || !filepath.IsAbs(root) {
-		return "", fmt.Errorf("%s is not a folder that rove would make for a volume", path)
-	}
-	if err := datadir.CheckDisk(path); err != nil {
+	path, err := f.locate(r)
+	if err != nil {
 		return "", err
 	}
-	datadir.NoteDisk(root)
 	if r.Delete {
 		mounted, err := fsutil.RemoveTree(path)
 		if len(mounted) > 0 {
@@ -61,5 +52,5 @@ func (f Folders) answer(r request) (string, error) {
 		return path, err
 	}
 	// The pod may run as any user, and the folder above keeps the host's users out.
-	return path, errors.Join(fsutil.MakeDir(root, 0o700), fsutil.MakeDir(path, 0o777), os.Chmod(path, 0o777))
+	return path, errors.Join(fsutil.MakeDir(filepath.Dir(path), 0o700), fsutil.MakeDir(path, 0o777), os.Chmod(path, 0o777))
 }

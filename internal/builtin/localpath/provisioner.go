@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"time"
 
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,8 +14,7 @@ import (
 
 	"rove/internal/base/observe"
 	"rove/internal/kube"
-	"rove/internal/mesh"
-	"rove/internal/mesh/addrbook"
+	"rove/internal/store/volumes"
 )
 
 const (
@@ -27,16 +24,13 @@ const (
 	wantedFrom    = "volume.kubernetes.io/storage-provisioner"
 	selectedNode  = "volume.kubernetes.io/selected-node"
 	provisionedBy = "pv.kubernetes.io/provisioned-by"
-	// madeOn marks the volumes that rove made, with their node.
-	madeOn = "rove/node"
 )
 
 // Provisioner makes and deletes volumes. Only one server runs it at a time.
 type Provisioner struct {
 	Client kubernetes.Interface
-	Mesh   *mesh.Mesh
-	// Own are this server's folders, and Root is default-local-storage-path, or empty.
-	Own  Folders
+	Nodes  Nodes
+	// Root is default-local-storage-path, or empty.
 	Root string
 
 	// told holds the failure that each object's last Event was about.
@@ -46,37 +40,36 @@ type Provisioner struct {
 // Run reconciles until ctx ends.
 func (p *Provisioner) Run(ctx context.Context, report func(error)) {
 	claims := kube.Watch(ctx, &core.PersistentVolumeClaim{}, p.Client.CoreV1().PersistentVolumeClaims(""), "")
-	volumes := kube.Watch(ctx, &core.PersistentVolume{}, p.Client.CoreV1().PersistentVolumes(), "")
-	observe.Loop{Inputs: []observe.Source{claims, volumes}, Report: report, Step: func(ctx context.Context) error {
-		var errs []error
-		told := map[types.UID]string{}
-		tell := func(kind string, object meta.Object, reason string, err error) {
-			if err == nil {
-				return
-			}
-			if told[object.GetUID()] = err.Error(); p.told[object.GetUID()] != err.Error() {
-				_ = kube.Event{Kind: kube.CoreKind(kind), Of: object, Warning: true, Reason: reason, Message: err.Error()}.Record(ctx, p.Client)
-			}
-			errs = append(errs, fmt.Errorf("%s %s: %w", kind, object.GetName(), err))
-		}
-		for _, c := range claims.List() {
-			if c.Annotations[wantedFrom] == provisionerName && c.Spec.VolumeName == "" && c.DeletionTimestamp == nil {
-				tell("PersistentVolumeClaim", c, "ProvisioningFailed", p.provision(ctx, c))
-			}
-		}
-		for _, v := range volumes.List() {
-			if doomed(v) {
-				tell("PersistentVolume", v, "VolumeFailedDelete", p.reclaim(ctx, v.Name))
-			}
-		}
-		p.told = told
-		return errors.Join(errs...)
-	}}.Run(ctx)
+	made := kube.Watch(ctx, &core.PersistentVolume{}, p.Client.CoreV1().PersistentVolumes(), "")
+	step := func(ctx context.Context) error { return p.reconcile(ctx, claims.List(), made.List()) }
+	observe.Loop{Inputs: []observe.Source{claims, made}, Report: report, Step: step}.Run(ctx)
 }
 
-func doomed(v *core.PersistentVolume) bool {
-	return v.Annotations[madeOn] != "" && v.Spec.Local != nil &&
-		v.Status.Phase == core.VolumeReleased && v.Spec.PersistentVolumeReclaimPolicy == core.PersistentVolumeReclaimDelete
+func (p *Provisioner) reconcile(ctx context.Context, claims []*core.PersistentVolumeClaim, made []*core.PersistentVolume) error {
+	var errs []error
+	told := map[types.UID]string{}
+	tell := func(kind string, object meta.Object, reason string, err error) {
+		if err == nil {
+			return
+		}
+		told[object.GetUID()] = err.Error()
+		if p.told[object.GetUID()] != err.Error() {
+			_ = kube.Event{Kind: kube.CoreKind(kind), Of: object, Warning: true, Reason: reason, Message: err.Error()}.Record(ctx, p.Client)
+		}
+		errs = append(errs, fmt.Errorf("%s %s: %w", kind, object.GetName(), err))
+	}
+	for _, c := range claims {
+		if c.Annotations[wantedFrom] == provisionerName && c.Spec.VolumeName == "" && c.DeletionTimestamp == nil {
+			tell("PersistentVolumeClaim", c, "ProvisioningFailed", p.provision(ctx, c))
+		}
+	}
+	for _, v := range made {
+		if volumes.Doomed(v) {
+			tell("PersistentVolume", v, "VolumeFailedDelete", p.reclaim(ctx, v.Name))
+		}
+	}
+	p.told = told
+	return errors.Join(errs...)
 }
 
 func unfit(c *core.PersistentVolumeClaim) error {
@@ -101,9 +94,10 @@ func (p *Provisioner) provision(ctx context.Context, c *core.PersistentVolumeCla
 	if err != nil {
 		return err
 	}
-	name, node := "pvc-"+string(c.UID), c.Annotations[selectedNode]
+	name := "pvc-" + string(c.UID)
+	node := c.Annotations[selectedNode]
 	path, err := p.ask(ctx, node, request{Root: p.Root, Name: fmt.Sprintf("%s_%s_%.100s", name, c.Namespace, c.Name)})
-	if errors.Is(err, errNoNode) { // the scheduler then picks another
+	if errors.Is(err, errGone) { // the scheduler then picks another
 		c = c.DeepCopy()
 		delete(c.Annotations, selectedNode)
 		_, err = p.Client.CoreV1().PersistentVolumeClaims(c.Namespace).Update(ctx, c, meta.UpdateOptions{})
@@ -112,15 +106,13 @@ func (p *Provisioner) provision(ctx context.Context, c *core.PersistentVolumeCla
 		return err
 	}
 	_, err = p.Client.CoreV1().PersistentVolumes().Create(ctx, &core.PersistentVolume{
-		ObjectMeta: meta.ObjectMeta{Name: name, Annotations: map[string]string{provisionedBy: provisionerName, madeOn: node}},
+		ObjectMeta: meta.ObjectMeta{Name: name, Annotations: map[string]string{provisionedBy: provisionerName, volumes.NodeAnnotation: node}},
 		Spec: core.PersistentVolumeSpec{
 			Capacity: c.Spec.Resources.Requests, AccessModes: c.Spec.AccessModes,
 			StorageClassName: class.Name, PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
 			ClaimRef:               &core.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: c.Namespace, Name: c.Name, UID: c.UID},
 			PersistentVolumeSource: core.PersistentVolumeSource{Local: &core.LocalVolumeSource{Path: path}},
-			NodeAffinity: &core.VolumeNodeAffinity{Required: &core.NodeSelector{NodeSelectorTerms: []core.NodeSelectorTerm{{
-				MatchExpressions: []core.NodeSelectorRequirement{{Key: core.LabelHostname, Operator: core.NodeSelectorOpIn, Values: []string{node}}},
-			}}}},
+			NodeAffinity:           onlyOn(node),
 		},
 	}, meta.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
@@ -132,32 +124,21 @@ func (p *Provisioner) provision(ctx context.Context, c *core.PersistentVolumeCla
 func (p *Provisioner) reclaim(ctx context.Context, name string) error {
 	// The cache may be behind, and what is deleted here does not come back.
 	v, err := p.Client.CoreV1().PersistentVolumes().Get(ctx, name, meta.GetOptions{})
-	if err != nil || !doomed(v) {
+	if err != nil || !volumes.Doomed(v) {
 		return kube.IgnoreAbsent(err)
 	}
-	path := v.Spec.Local.Path
-	if _, err := p.ask(ctx, v.Annotations[madeOn], request{filepath.Dir(path), filepath.Base(path), true}); err != nil && !errors.Is(err, errNoNode) {
+	folder := requestFor(v.Spec.Local.Path)
+	folder.Delete = true
+	if _, err := p.ask(ctx, v.Annotations[volumes.NodeAnnotation], folder); err != nil && !errors.Is(err, errGone) {
 		return err
 	}
 	return kube.IgnoreAbsent(p.Client.CoreV1().PersistentVolumes().Delete(ctx, name, *meta.NewPreconditionDeleteOptions(string(v.UID))))
 }
 
-var errNoNode = errors.New("its node is not in the cluster")
-
-func (p *Provisioner) ask(ctx context.Context, node string, r request) (string, error) {
-	entries := p.Mesh.Book.Entries()
-	switch i := slices.IndexFunc(entries, func(entry addrbook.Entry) bool { return entry.Name == node }); i {
-	case -1:
-		return "", errNoNode
-	case 0:
-		return p.Own.answer(r)
-	default:
-		l, linked := p.Mesh.To(entries[i].ID())
-		if !linked {
-			return "", fmt.Errorf("waiting for the node %s", node)
-		}
-		ctx, cancel := context.WithTimeout(ctx, time.Minute)
-		defer cancel()
-		return folderMethod.Call(ctx, l, r)
+func (p *Provisioner) ask(ctx context.Context, name string, r request) (string, error) {
+	node, err := p.Nodes.find(ctx, name)
+	if err != nil {
+		return "", err
 	}
+	return call(ctx, node, folderMethod, r)
 }

@@ -38,9 +38,9 @@ const (
 
 	// These return locations.
 
-	SaveSnapshot   wire.Method[snapshots.Request, []string] = "save-snapshot"
-	PruneSnapshots wire.Method[snapshots.Request, []string] = "prune-snapshots"
-	DeleteSnapshot wire.Method[snapshots.Request, []string] = "delete-snapshot"
+	SaveSnapshot   wire.Method[snapshots.Request, snapshots.Saved] = "save-snapshot"
+	PruneSnapshots wire.Method[snapshots.Request, []string]        = "prune-snapshots"
+	DeleteSnapshot wire.Method[snapshots.Request, []string]        = "delete-snapshot"
 
 	ListSnapshots wire.Method[snapshots.Request, []snapshots.Info] = "list-snapshots"
 )

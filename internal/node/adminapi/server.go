@@ -28,7 +28,7 @@ var (
 // NewServer returns a server that says of each command why it cannot be answered yet.
 func NewServer(role cluster.Role) *Server {
 	s := &Server{}
-	s.mux.Timeout = time.Hour
+	s.mux.Timeout = 24 * time.Hour // for a snapshot with volumes
 	s.refuse(slices.Concat(forMembers, forServers), fault.Errorf("this %s has no cluster yet", role).Remedy("rove status shows what it is waiting for"))
 	if role != cluster.Server {
 		s.refuse(forServers, fault.Errorf("this node is an agent").Remedy("run the command on a server"))

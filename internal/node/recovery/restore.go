@@ -32,6 +32,9 @@ func Restore(ctx context.Context, c config.Config, out *console.Console, confirm
 	if err != nil {
 		return err
 	}
+	if c.SkipVolumes {
+		snapshot.Volumes.Skip()
+	}
 	if err := fits(c, snapshot); err != nil {
 		return err
 	}
@@ -91,6 +94,7 @@ func (r rebuilder) restore(ctx context.Context, snapshot restore.Snapshot) error
 		return err
 	}
 	r.Console.Done("%s is now the only server of cluster %s, with %d objects in %s", name, snapshot.Header.Cluster, snapshot.Entries, r.Store)
+	r.tellVolumes(snapshot.Volumes, name)
 	r.Console.Say("\nStart it as usual. On each other server, run rove reset --identity and join again.")
 	return nil
 }

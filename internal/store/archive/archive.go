@@ -4,6 +4,8 @@
 //	the Header, as one line of JSON, which anyone can read
 //	an age stream under a key from the server token, perhaps of zstd, of frames:
 //	    that line again, the Manifest, each Entry, and an empty frame
+//	    in format 2, for each volume: the Volume, its files in frames, an empty frame, and the Outcome
+//	    in format 2, one more empty frame
 //
 // A frame is a 32-bit length and that many bytes. age authenticates each 64 KiB and the end, so a cut or
 // altered archive does not read.
@@ -20,8 +22,11 @@ import (
 
 const (
 	magic = "rove snapshot\n"
-	// Format is the version that this build writes, and the newest that it reads.
-	Format = 1
+	// A snapshot has the oldest format that can hold it, so that older builds open as many as they can.
+	formatPlain   = 1
+	formatVolumes = 2
+	// Format is the newest version that this build reads.
+	Format = formatVolumes
 
 	maxFrame = 64 << 20
 	// workFactor is low because the passphrase is a key already: Argon2 has done the stretching.
@@ -40,6 +45,9 @@ type Header struct {
 	Kubernetes string    `json:"kubernetes"`
 	Compressed bool      `json:"compressed"`
 }
+
+// HasVolumes reports whether the snapshot was saved with volumes.
+func (h Header) HasVolumes() bool { return h.Format >= formatVolumes }
 
 // Manifest is what rove itself knew at the snapshot's revision.
 type Manifest struct {
@@ -76,11 +84,13 @@ func (entries Entries) InBatches(store func([]Entry) error) error {
 	var batch []Entry
 	size := 0
 	err := entries(func(e Entry) error {
-		if size += len(e.Key) + len(e.Value); len(batch) == maxCount || size > maxBytes && len(batch) > 0 {
+		size += len(e.Key) + len(e.Value)
+		if len(batch) == maxCount || size > maxBytes && len(batch) > 0 {
 			if err := store(batch); err != nil {
 				return err
 			}
-			batch, size = nil, len(e.Key)+len(e.Value)
+			batch = nil
+			size = len(e.Key) + len(e.Value)
 		}
 		batch = append(batch, e)
 		return nil

@@ -95,20 +95,27 @@ func (r *Reader) unseal(in io.Reader, secret string, header []byte) error {
 	return errors.Join(json.Unmarshal(manifest, &r.Manifest), r.Manifest.Record.Validate())
 }
 
-func (r *Reader) frame() ([]byte, error) {
-	var size uint32
+func (r *Reader) frameSize() (size uint32, err error) {
 	if err := binary.Read(r.frames, binary.BigEndian, &size); err != nil {
-		return nil, err
+		return 0, err
 	}
 	if size > maxFrame {
-		return nil, fmt.Errorf("it has a frame of %d bytes", size)
+		return 0, fmt.Errorf("it has a frame of %d bytes", size)
+	}
+	return size, nil
+}
+
+func (r *Reader) frame() ([]byte, error) {
+	size, err := r.frameSize()
+	if err != nil {
+		return nil, err
 	}
 	body := make([]byte, size)
-	_, err := io.ReadFull(r.frames, body)
+	_, err = io.ReadFull(r.frames, body)
 	return body, err
 }
 
-// Entries reads the rest. It returns nil only if the archive was whole to its last byte.
+// Entries reads the entries. It returns nil only if they were whole and, unless volumes follow, so was the archive.
 func (r *Reader) Entries(yield func(Entry) error) error {
 	for {
 		body, err := r.frame()
@@ -127,6 +134,13 @@ func (r *Reader) Entries(yield func(Entry) error) error {
 			return err
 		}
 	}
+	if r.Header.HasVolumes() {
+		return nil
+	}
+	return r.end()
+}
+
+func (r *Reader) end() error {
 	if extra, err := io.Copy(io.Discard, r.frames); err != nil || extra > 0 {
 		return damaged(errors.Join(err, errors.New("it does not end where it should")))
 	}

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -16,7 +17,14 @@ import (
 
 // Write writes an archive that the manifest's server token opens.
 func Write(out io.Writer, h Header, m Manifest, entries Entries) error {
-	h.Format, h.Cluster, h.Token = Format, m.Record.ID(), token.Fingerprint(m.Record.ServerSecret)
+	h.Format = formatPlain
+	return write(out, h, m, func(w frameWriter) error { return w.entries(entries) })
+}
+
+// write gives the archive a proper end only if body succeeds, so that a part cannot pass for the whole.
+func write(out io.Writer, h Header, m Manifest, body func(frameWriter) error) error {
+	h.Cluster = m.Record.ID()
+	h.Token = token.Fingerprint(m.Record.ServerSecret)
 	line, lineErr := json.Marshal(h)
 	manifest, manifestErr := json.Marshal(m)
 	recipient, err := age.NewScryptRecipient(passphrase(m.Record.ServerSecret))
@@ -40,24 +48,38 @@ func Write(out io.Writer, h Header, m Manifest, entries Entries) error {
 		layers = append(layers, packed)
 	}
 
-	w := bufio.NewWriter(layers[len(layers)-1])
-	frame := func(parts ...[]byte) error {
-		body := slices.Concat(parts...)
-		_, err := w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...))
+	w := frameWriter{bufio.NewWriter(layers[len(layers)-1])}
+	if err := cmp.Or(w.frame(line), w.frame(manifest), body(w)); err != nil {
 		return err
 	}
-	if err := errors.Join(frame(line), frame(manifest), entries(func(e Entry) error {
+	err = w.out.Flush()
+	for _, layer := range slices.Backward(layers) {
+		err = cmp.Or(err, layer.Close())
+	}
+	return err
+}
+
+// frameWriter fails for good once it has failed, as its buffer does.
+type frameWriter struct{ out *bufio.Writer }
+
+func (w frameWriter) frame(body []byte) error {
+	if _, err := w.out.Write(binary.BigEndian.AppendUint32(nil, uint32(len(body)))); err != nil {
+		return err
+	}
+	_, err := w.out.Write(body)
+	return err
+}
+
+func (w frameWriter) entries(entries Entries) error {
+	err := entries(func(e Entry) error {
 		expires := []byte{0}
 		if e.Expires {
 			expires[0] = 1
 		}
-		return frame(expires, binary.BigEndian.AppendUint32(nil, uint32(len(e.Key))), []byte(e.Key), e.Value)
-	})); err != nil {
-		return err // and with no proper end, what was written cannot pass for whole
+		return w.frame(slices.Concat(expires, binary.BigEndian.AppendUint32(nil, uint32(len(e.Key))), []byte(e.Key), e.Value))
+	})
+	if err != nil {
+		return err
 	}
-	err = errors.Join(frame(), w.Flush())
-	for _, layer := range slices.Backward(layers) {
-		err = errors.Join(err, layer.Close())
-	}
-	return err
+	return w.frame(nil)
 }

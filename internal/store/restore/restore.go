@@ -18,6 +18,7 @@ import (
 	"rove/internal/store/archive"
 	"rove/internal/store/datastore"
 	"rove/internal/store/sqlstore"
+	"rove/internal/store/volumes"
 )
 
 // Snapshot is an archive that has been read to its end, and found whole.
@@ -25,6 +26,7 @@ type Snapshot struct {
 	Header   archive.Header
 	Manifest archive.Manifest
 	Entries  int
+	Volumes  volumes.Inventory
 
 	open   func(context.Context) (io.ReadCloser, error)
 	secret string
@@ -35,7 +37,15 @@ func Verify(ctx context.Context, open func(context.Context) (io.ReadCloser, erro
 	s := Snapshot{open: open, secret: secret}
 	err := s.read(ctx, func(r *archive.Reader) error {
 		s.Header, s.Manifest = r.Header, r.Manifest
-		return r.Entries(func(archive.Entry) error { s.Entries++; return ctx.Err() })
+		err := r.Entries(func(e archive.Entry) error {
+			s.Entries++
+			s.Volumes.Note(e)
+			return ctx.Err()
+		})
+		if err != nil {
+			return err
+		}
+		return s.Volumes.Verify(ctx, r)
 	})
 	return s, err
 }
@@ -105,6 +115,10 @@ func (s *Snapshot) Into(ctx context.Context, t Target) error {
 	}
 	m, base, err := plan(s.Header, s.Manifest, p, t.Self, time.Now())
 	if err != nil {
+		return err
+	}
+	defer sweepVolumes(dir)
+	if err := s.stageVolumes(ctx, t.Node.Config, m.Record.Epoch); err != nil {
 		return err
 	}
 	entries := datastore.Followed(s.entries(ctx), m)

@@ -19,6 +19,9 @@ import (
 	"rove/internal/config"
 )
 
+// bytesPerTimeout is how much of an upload etcd-s3-timeout is for.
+const bytesPerTimeout = 100 << 20
+
 type bucket struct {
 	client  *minio.Client
 	name    string
@@ -75,9 +78,14 @@ func (b *bucket) explain(err error) error {
 }
 
 func (b *bucket) put(ctx context.Context, name, file string) error {
-	ctx, cancel := context.WithTimeout(ctx, b.timeout)
+	info, err := os.Stat(file)
+	if err != nil {
+		return err
+	}
+	// With volumes, a snapshot has any size.
+	ctx, cancel := context.WithTimeout(ctx, b.timeout*time.Duration(1+info.Size()/bytesPerTimeout))
 	defer cancel()
-	_, err := b.client.FPutObject(ctx, b.name, b.key(name), file, minio.PutObjectOptions{ContentType: "application/octet-stream"})
+	_, err = b.client.FPutObject(ctx, b.name, b.key(name), file, minio.PutObjectOptions{ContentType: "application/octet-stream"})
 	return b.explain(err)
 }
 

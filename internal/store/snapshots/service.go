@@ -43,15 +43,12 @@ func (s Service) stores(r Request) (Stores, error) {
 }
 
 // Save takes a snapshot, and returns where it is.
-func (s Service) Save(ctx context.Context, r Request) ([]string, error) {
+func (s Service) Save(ctx context.Context, r Request) (Saved, error) {
 	t, err := s.with(append([]config.Flag{{Name: nameSetting, Value: config.OnDemand}}, r.Settings...))
 	if err != nil {
-		return nil, err
+		return Saved{}, err
 	}
-	if r.File != "" {
-		return []string{r.File}, t.Write(ctx, r.File)
-	}
-	return t.Save(ctx)
+	return t.take(ctx, r.File)
 }
 
 // Prune deletes the oldest snapshots, and returns where they were.

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
 	"rove/internal/base/version"
@@ -20,6 +19,7 @@ import (
 	"rove/internal/mesh/addrbook"
 	"rove/internal/store/archive"
 	"rove/internal/store/datastore"
+	"rove/internal/store/volumes"
 )
 
 // Taker takes a server's snapshots.
@@ -29,53 +29,74 @@ type Taker struct {
 	Store     datastore.Client
 	Record    cluster.Record
 	NodeInfos func() []addrbook.Signed
+	// Volumes is needed only for snapshots with volumes.
+	Volumes volumes.Source
 	// Kubernetes is the version that wrote the data, if not this one.
 	Kubernetes string
 }
 
 // Write writes a snapshot to a file, which appears whole or not at all.
 func (t Taker) Write(ctx context.Context, path string) error {
-	revision, err := t.Store.Revision(ctx)
+	header, manifest, entries, err := t.dump(ctx)
 	if err != nil {
 		return err
 	}
+	return writeFile(path, func(out io.Writer) error { return archive.Write(out, header, manifest, entries) })
+}
+
+func (t Taker) dump(ctx context.Context) (archive.Header, archive.Manifest, archive.Entries, error) {
+	revision, err := t.Store.Revision(ctx)
+	if err != nil {
+		return archive.Header{}, archive.Manifest{}, nil, err
+	}
 	manifest, entries, err := t.Store.Dump(ctx, t.Record, revision)
 	if err != nil {
-		return err
+		return archive.Header{}, manifest, nil, err
 	}
 	manifest.NodeInfos = t.NodeInfos()
 	header := archive.Header{
 		Created: time.Now().UTC().Truncate(time.Second), Node: t.Node, Revision: revision,
 		Kubernetes: cmp.Or(t.Kubernetes, version.Kubernetes), Compressed: t.Config.Snapshots.Compress,
 	}
+	return header, manifest, entries, nil
+}
+
+func writeFile(path string, write func(io.Writer) error) error {
 	r, w := io.Pipe()
 	defer r.Close()
-	go func() { w.CloseWithError(archive.Write(w, header, manifest, entries)) }()
+	go func() { w.CloseWithError(write(w)) }()
 	return fsutil.Copy(path, r, fsutil.Private)
 }
 
-// Save puts a snapshot in the snapshot stores, and returns where it is. That is not empty if only S3 failed.
+// Save puts a snapshot without volumes in the snapshot stores, and returns where it is. That is not empty if only S3 failed.
 func (t Taker) Save(ctx context.Context) (locations []string, err error) {
 	stores, storesErr := NewStores(t.Config)
-	var name string
-	for at := time.Now().Unix(); name == "" || fsutil.Exists(stores.folder.path(name)); at++ {
-		name = fmt.Sprintf("%s-%d.snapshot", t.series(), at)
-	}
-	path := stores.folder.path(name)
-	if err := datadir.CheckDisk(path); err != nil {
-		return nil, err
-	}
+	name := stores.folder.newName(t.series())
 	t.sweep(stores.folder)
-	if err := t.Write(ctx, path); err != nil {
+	if err := t.Write(ctx, stores.folder.path(name)); err != nil {
 		return nil, err
 	}
-	if stores.bucket == nil {
-		return []string{path}, storesErr
+	locations, err = stores.upload(ctx, name)
+	return locations, errors.Join(err, storesErr)
+}
+
+func (f folder) newName(series string) (name string) {
+	for at := time.Now().Unix(); name == "" || fsutil.Exists(f.path(name)); at++ {
+		name = fmt.Sprintf("%s-%d.snapshot", series, at)
 	}
-	if err := stores.bucket.put(ctx, name, path); err != nil {
+	return name
+}
+
+// upload copies a snapshot from the folder to the bucket, if there is one, and returns where it then is.
+func (s Stores) upload(ctx context.Context, name string) ([]string, error) {
+	path := s.folder.path(name)
+	if s.bucket == nil {
+		return []string{path}, nil
+	}
+	if err := s.bucket.put(ctx, name, path); err != nil {
 		return []string{path}, fmt.Errorf("%s is saved, but was not copied to %w", path, err)
 	}
-	return []string{path, stores.bucket.location(name)}, nil
+	return []string{path, s.bucket.location(name)}, nil
 }
 
 // sweep deletes what a crash in the middle of a snapshot left behind.
@@ -102,6 +123,7 @@ func (t Taker) Prune(ctx context.Context, everyName bool) ([]string, error) {
 			keep = *t.Config.S3.Retention
 		}
 		return surplus(found, func(series string) bool {
+			series = plainSeries(series)
 			// A bucket is shared, and only a full name tells node-1's series from big-node-1's.
 			_, local := s.(folder)
 			return series == t.series() || everyName && (series == config.OnDemand+"-"+t.Node || local && strings.HasSuffix(series, "-"+t.Node))
@@ -123,13 +145,16 @@ func (t Taker) OnSchedule(ctx context.Context, report func(error)) {
 			}
 			continue
 		}
-		saved, err := t.Save(ctx)
+		saved, err := t.takeScheduled(ctx)
 		if len(saved) > 0 {
 			_, pruneErr := t.Prune(ctx, false)
 			err = errors.Join(err, pruneErr)
 		}
 		report(err)
-		if due = schedule.Next(time.Now()); err != nil && time.Until(due) > retryAfter {
+		due = schedule.Next(time.Now())
+		// Reading every volume again is too much work to repeat every few minutes.
+		costly := len(saved) > 0 && t.Config.Snapshots.Volumes
+		if err != nil && !costly && time.Until(due) > retryAfter {
 			due = time.Now().Add(retryAfter).Round(0)
 		}
 	}

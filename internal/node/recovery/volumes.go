@@ -1,0 +1,28 @@
+package recovery
+
+import (
+	"rove/internal/base/fsutil"
+	"rove/internal/cluster"
+	"rove/internal/store/volumes"
+)
+
+// tellVolumes says what the restored server, which has this name, will do with each volume.
+func (r rebuilder) tellVolumes(inventory volumes.Inventory, self string) {
+	roster, _ := fsutil.Load[cluster.Roster](r.Config.DataDir.Roster()) // which the restore has just written
+	for _, item := range inventory {
+		_, stays := roster.ByName(item.Node)
+		switch {
+		case !item.Held():
+			r.Console.Warn("No data for the volume %s: %s. It has only what is still on %s", item.Volume, item.Missing, item.Node)
+		case item.Node == self:
+			r.Console.Done("The volume %s goes back in place when this server starts", item.Volume)
+		case stays:
+			r.Console.Done("The volume %s goes back to %s once that links. If %[2]s is gone for good, start this server and run: rove node remove %[2]s", item.Volume, item.Node)
+		default:
+			r.Console.Done("The volume %s moves to another node when this server starts, since %s has left the cluster", item.Volume, item.Node)
+		}
+	}
+	if len(inventory.Missing()) < len(inventory) {
+		r.Console.Say("   A volume whose folder still exists keeps its data, and the snapshot's copy is put beside it.")
+	}
+}
