@@ -20,25 +20,40 @@ import (
 
 var cniConfigFile = filepath.Join(datadir.CNIConfig, "10-rove.conflist")
 
-// Apply makes the host agree with the plan. backend is as for CNIConfig.
+// machine is the host, as the steps that bring it to a plan.
+type machine interface {
+	// prepare does what any pod network needs, rove's or another.
+	prepare(context.Context, Plan) error
+	// filter runs nft, and forward runs iptables.
+	filter(context.Context, nft.Table) error
+	forward(podRanges []netip.Prefix) error
+	// connect changes the devices and routes that differ. backend is as for CNIConfig.
+	connect(p Plan, backend string) error
+}
+
+// linux is this machine.
 //
 // Conntrack needs no care here: when an address goes, the kernel forgets what was masqueraded behind it.
-func (p Plan) Apply(ctx context.Context, backend string) error {
+type linux struct{}
+
+func (linux) prepare(ctx context.Context, p Plan) error {
 	families := p.Settings.Families()
-	errs := []error{AddNodeLocal(families), enableForwarding(ctx, families), fsutil.MakeDir(datadir.CNIPlugins, 0o755), fsutil.MakeDir(datadir.CNIConfig, 0o755)}
-	if p.Settings.Backend == cluster.NoBackend {
-		return errors.Join(errs...)
+	return errors.Join(AddNodeLocal(families), enableForwarding(ctx, families), fsutil.MakeDir(datadir.CNIPlugins, 0o755), fsutil.MakeDir(datadir.CNIConfig, 0o755))
+}
+
+func (linux) filter(ctx context.Context, table nft.Table) error { return table.Apply(ctx) }
+
+func (linux) forward(podRanges []netip.Prefix) (err error) {
+	for _, pods := range podRanges {
+		err = errors.Join(err, passForwardPolicy(pods))
 	}
-	// The filter goes first, so that the VXLAN port is never open to all.
-	if err := p.Ruleset().Apply(ctx); err != nil {
-		return err
-	}
-	errs = append(errs, p.applyBridge())
+	return err
+}
+
+func (linux) connect(p Plan, backend string) error {
+	errs := []error{p.applyBridge()}
 	if p.Settings.Backend == cluster.VXLAN {
 		errs = append(errs, p.applyVXLAN())
-	}
-	for _, pods := range p.Settings.PodRanges {
-		errs = append(errs, passForwardPolicy(pods))
 	}
 	config, err := p.CNIConfig(backend)
 	if err := errors.Join(append(errs, applyRoutes(p.Routes), err)...); err != nil {
@@ -47,7 +62,7 @@ func (p Plan) Apply(ctx context.Context, backend string) error {
 	return fsutil.Write(cniConfigFile, config, 0o644)
 }
 
-// Remove undoes Apply for a cluster with these pod ranges. Forwarding stays on: others may have come to rely on it.
+// Remove undoes a Controller's work for a cluster with these pod ranges. Forwarding stays on: others may have come to rely on it.
 func Remove(ctx context.Context, podRanges []netip.Prefix) error {
 	errs := []error{fsutil.Remove(cniConfigFile), applyRoutes(nil), removeDevices(), nft.Table{Name: Table}.Apply(ctx)}
 	for _, pods := range podRanges {

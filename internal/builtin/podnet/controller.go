@@ -2,6 +2,8 @@ package podnet
 
 import (
 	"context"
+	"errors"
+	"sync"
 	"time"
 
 	"rove/internal/base/health"
@@ -26,31 +28,84 @@ type Controller struct {
 
 	// Wired is whether the host has the pod network.
 	Wired observe.Value[bool]
+
+	// round counts the resyncs.
+	round observe.Value[int]
+	// filtered and forwarded are the rules that nft and iptables last ran for, or zero if that failed.
+	filtered, forwarded rules
 }
 
 // wanted holds the host's network beside the plan, since the kernel drops routes with an address.
 type wanted struct {
-	plan Plan
-	host nodeip.Snapshot
+	plan  Plan
+	host  nodeip.Snapshot
+	round int
+}
+
+// rules is a ruleset in one round.
+type rules struct {
+	script string
+	round  int
+}
+
+// become calls apply, unless the rules are as wanted already.
+func (r *rules) become(want rules, apply func() error) error {
+	if *r == want {
+		return nil
+	}
+	*r = rules{}
+	if err := apply(); err != nil {
+		return err
+	}
+	*r = want
+	return nil
 }
 
 // Run reconciles until ctx ends.
-func (c *Controller) Run(ctx context.Context, report func(error)) {
+func (c *Controller) Run(ctx context.Context, report func(error)) { c.run(ctx, linux{}, report) }
+
+func (c *Controller) run(ctx context.Context, host machine, report func(error)) {
 	// Pods keep the MTU that they start with, and that is known only with an address.
 	if observe.Until(ctx, func() bool { return c.Address.Get().Addr.IsValid() }, c.Address) != nil {
 		return
 	}
-	observe.Reconciler[wanted]{Want: observe.View(c.want, c.Book, c.Address, c.Network), Apply: c.apply, Resync: resync, Report: report}.Run(ctx)
+	// The reconciler's own resync would be put off by each change, also by those that leave the rules alone.
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() {
+		for observe.Sleep(ctx, resync) {
+			c.round.Set(c.round.Get() + 1)
+		}
+	})
+	observe.Reconciler[wanted]{
+		Want:   observe.View(c.want, c.Book, c.Address, c.Network, &c.round),
+		Report: report,
+		Apply: func(ctx context.Context, w wanted) error {
+			c.Conditions.Replace(health.NoRoute, w.plan.Unreachable)
+			err := c.apply(ctx, host, w)
+			c.Wired.Set(err == nil)
+			return err
+		},
+	}.Run(ctx)
 }
 
 func (c *Controller) want() wanted {
 	host := c.Network.Get()
-	return wanted{NewPlan(c.Settings, c.Book.Entries(), host, c.Address.Get().MTU), host}
+	return wanted{NewPlan(c.Settings, c.Book.Entries(), host, c.Address.Get().MTU), host, c.round.Get()}
 }
 
-func (c *Controller) apply(ctx context.Context, w wanted) error {
-	c.Conditions.Replace(health.NoRoute, w.plan.Unreachable)
-	err := w.plan.Apply(ctx, c.ProxyMode)
-	c.Wired.Set(err == nil)
-	return err
+func (c *Controller) apply(ctx context.Context, host machine, w wanted) error {
+	prepareErr := host.prepare(ctx, w.plan)
+	if c.Settings.Backend == cluster.NoBackend {
+		return prepareErr
+	}
+	table := w.plan.Ruleset()
+	want := rules{table.String(), w.round}
+	// The filter goes first, so that the VXLAN port is never open to all.
+	if err := c.filtered.become(want, func() error { return host.filter(ctx, table) }); err != nil {
+		return errors.Join(prepareErr, err)
+	}
+	connectErr := host.connect(w.plan, c.ProxyMode)
+	forwardErr := c.forwarded.become(want, func() error { return host.forward(c.Settings.PodRanges) })
+	return errors.Join(prepareErr, connectErr, forwardErr)
 }
