@@ -34,29 +34,39 @@ type Publisher struct {
 	Runtimes []string
 }
 
+// inputs are what node info follows from, but for the host's name and ports, whose changes nothing announces.
+type inputs struct {
+	address nodeip.State
+	addons  cluster.Addons
+}
+
+func (p Publisher) inputs() inputs {
+	in := inputs{address: p.Address.Get()}
+	if p.Config.IsServer() && !p.Book.AllKeepState() {
+		in.addons = p.Addons.Get()
+	}
+	return in
+}
+
 // Run publishes each change until ctx ends.
 func (p Publisher) Run(ctx context.Context, report func(error)) {
-	// The book changes too often to scan the host's ports each time.
-	var allKeepState observe.Value[bool]
-	go observe.Loop{Inputs: []observe.Source{p.Book}, Step: func(context.Context) error {
-		allKeepState.Set(p.Book.AllKeepState())
-		return nil
-	}}.Run(ctx)
-	observe.Loop{Inputs: []observe.Source{p.Address, p.Addons, &allKeepState}, Every: rescan, Step: p.Publish, Report: report}.Run(ctx)
+	observe.Reconciler[inputs]{Want: observe.View(p.inputs, p.Address, p.Addons, p.Book), Apply: p.publish, Resync: rescan, Report: report}.Run(ctx)
 }
 
 // Publish publishes the node as it is now.
-func (p Publisher) Publish(context.Context) error {
+func (p Publisher) Publish(ctx context.Context) error { return p.publish(ctx, p.inputs()) }
+
+func (p Publisher) publish(_ context.Context, in inputs) error {
 	host, _ := os.Hostname()
 	var listening []wellknown.Port
 	if p.Config.RunsPods() {
 		listening = netmon.Listening(addrbook.MaxListening)
 	}
-	return p.Book.Publish(p.describe(host, listening))
+	return p.Book.Publish(p.describe(in, host, listening))
 }
 
-func (p Publisher) describe(host string, listening []wellknown.Port) addrbook.NodeInfo {
-	c, state := p.Config, p.Address.Get()
+func (p Publisher) describe(in inputs, host string, listening []wellknown.Port) addrbook.NodeInfo {
+	c, state := p.Config, in.address
 	info := addrbook.NodeInfo{
 		Build:     version.This(),
 		Address:   state.Addr,
@@ -70,9 +80,7 @@ func (p Publisher) describe(host string, listening []wellknown.Port) addrbook.No
 		info.Port = c.APIPort
 		info.AdvertisedPort = c.AdvertisePort
 		info.HostName = strings.ToLower(host)
-	}
-	if c.IsServer() && !p.Book.AllKeepState() {
-		info.Addons = p.Addons.Get()
+		info.Addons = in.addons
 	}
 	if c.RunsPods() {
 		info.Node = &cluster.NodeSpec{
