@@ -32,16 +32,28 @@ func (c *Certificates) Client() *kube.Client { return c.client.Load() }
 
 // Run renews until ctx ends.
 func (c *Certificates) Run(ctx context.Context, report func(error)) {
-	hosts := func() []string {
-		leaf, _ := credentials.KubeletServing.Leaf(c.Mesh.Book.Own())
-		return leaf.Hosts
-	}
-	observe.Reconciler[[]string]{
-		Want:   observe.View(hosts, c.Mesh.Book, c.Mesh), // a new link hastens the next try
-		Apply:  func(ctx context.Context, _ []string) error { return c.ensure(ctx) },
+	observe.Reconciler[claims]{
+		Want:   observe.View(c.claims, c.Mesh.Book, c.Mesh), // a new link hastens the next try
+		Apply:  func(ctx context.Context, _ claims) error { return c.ensure(ctx) },
 		Resync: credentials.CheckEvery(),
 		Report: report,
 	}.Run(ctx)
+}
+
+// claims changes whenever a certificate that is issued now could differ from the last.
+type claims struct {
+	// serial is that of this node's info.
+	serial uint64
+	// granted leaves out the addresses that a server still has: an agent is refused those until the server has moved too.
+	granted []string
+}
+
+func (c *Certificates) claims() claims {
+	entries := c.Mesh.Book.Entries()
+	own := entries[0]
+	leaf, _ := credentials.KubeletServing.Leaf(own)
+	servers := credentials.APIHosts(c.Node.Settings, cluster.Roster{}, entries)
+	return claims{own.Serial, credentials.WithoutHosts(leaf, servers).Hosts}
 }
 
 // Rotate replaces every certificate.
