@@ -12,6 +12,7 @@ import (
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
 	"rove/internal/builtin/helmchart"
 	"rove/internal/builtin/localpath"
 	"rove/internal/builtin/manifests"
@@ -39,7 +40,8 @@ type ClusterWide struct {
 
 // Addons returns them all.
 func (c ClusterWide) Addons() []Addon {
-	return []Addon{c.loadBalancers(), c.volumes(), c.metricsAPI(), c.helm(), c.ingress(), c.runtimeClasses()}
+	metricsServer := wellknown.Local(wellknown.MetricsServerPort)
+	return []Addon{c.loadBalancers(), c.volumes(), c.metricsAPI(metricsServer), c.helm(), c.ingress(), c.runtimeClasses()}
 }
 
 // install returns once rove's own objects are in place.

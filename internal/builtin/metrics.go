@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"net/netip"
 
 	core "k8s.io/api/core/v1"
 
@@ -16,8 +17,8 @@ import (
 	"rove/internal/mesh/wire"
 )
 
-// metricsAPI registers the metrics-server that each server runs.
-func (c ClusterWide) metricsAPI() Addon {
+// metricsAPI registers the metrics-server that each server runs, once this server's listens at its address.
+func (c ClusterWide) metricsAPI(at netip.AddrPort) Addon {
 	objects := manifests.Own("metrics-server", map[string]string{"CA": base64.StdEncoding.EncodeToString(c.Mesh.Book.CA().PEM())})
 	// The API goes last: while one is registered and does not answer, namespaces cannot be deleted.
 	roles, api := objects[:len(objects)-1], objects[len(objects)-1:]
@@ -25,9 +26,7 @@ func (c ClusterWide) metricsAPI() Addon {
 		Name:  component.MetricsServer,
 		Ports: []kube.ServicePort{{Name: "https", Protocol: core.ProtocolTCP, Port: 443, Target: wellknown.MetricsServerPort}},
 	}
-	listens := func(ctx context.Context) error {
-		return wire.Listens(ctx, wellknown.Local(wellknown.MetricsServerPort))
-	}
+	listens := func(ctx context.Context) error { return wire.Listens(ctx, at) }
 	return Addon{
 		Name: cluster.MetricsServer,
 		Provide: func(ctx context.Context, _ func(error)) {
