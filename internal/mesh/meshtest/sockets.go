@@ -108,8 +108,14 @@ func (l *listener) Accept() (net.Conn, error) {
 	return next, nil
 }
 
+// Close resets the connections that were never accepted, as a kernel does.
 func (l *listener) Close() error {
-	l.host.change(func() { l.closed = true })
+	l.host.change(func() {
+		l.closed = true
+		for _, c := range l.backlog {
+			c.closed = true
+		}
+	})
 	return nil
 }
 
