@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"rove/internal/base/fault"
 	"rove/internal/base/gctune"
@@ -47,6 +48,8 @@ func Main(programs Programs) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends rove at once
+	// Cobra adopts the global flags, where Kubernetes has put a --version that does nothing here.
+	pflag.CommandLine = pflag.NewFlagSet(name, pflag.ContinueOnError)
 	root := newRoot()
 	root.SetArgs(joinSwitches(hideSecrets(os.Args[1:])))
 	return report(root.ExecuteContext(ctx))
@@ -81,6 +84,7 @@ func newRoot() *cobra.Command {
 		// Main runs these before cobra sees them. They are here for the help.
 		root.AddCommand(&cobra.Command{Use: name, Short: short, Run: func(*cobra.Command, []string) {}})
 	}
+	addVersionFlag(root)
 	addExamples(root)
 	groupFlagsInHelp(root)
 	root.SilenceErrors = true
@@ -111,6 +115,15 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	}
 	cmd.AddCommand(commands...)
 	return cmd
+}
+
+// allCommands returns a command and all below it.
+func allCommands(cmd *cobra.Command) []*cobra.Command {
+	all := []*cobra.Command{cmd}
+	for _, member := range cmd.Commands() {
+		all = append(all, allCommands(member)...)
+	}
+	return all
 }
 
 func usage(cmd *cobra.Command, err error) error {

@@ -100,15 +100,14 @@ var examples = map[string][]example{
 	"rove ctr":     {{"List the images on this node", "rove ctr images list"}},
 }
 
-// addExamples puts the examples on the help pages of a command and of all below it.
-func addExamples(cmd *cobra.Command) {
-	var paragraphs []string
-	for _, e := range examplesOf(cmd) {
-		paragraphs = append(paragraphs, "  # "+e.does+"\n  "+e.line)
-	}
-	cmd.Example = strings.Join(paragraphs, "\n\n")
-	for _, member := range cmd.Commands() {
-		addExamples(member)
+// addExamples puts the examples on the help pages of every command.
+func addExamples(root *cobra.Command) {
+	for _, cmd := range allCommands(root) {
+		var paragraphs []string
+		for _, e := range examplesOf(cmd) {
+			paragraphs = append(paragraphs, "  # "+e.does+"\n  "+e.line)
+		}
+		cmd.Example = strings.Join(paragraphs, "\n\n")
 	}
 }
 

@@ -1,31 +1,23 @@
 package cli
 
 import (
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
 
 	"rove/internal/cluster"
 	"rove/internal/config"
 )
 
-// allCommands returns a command and all below it.
-func allCommands(cmd *cobra.Command) []*cobra.Command {
-	all := []*cobra.Command{cmd}
-	for _, member := range cmd.Commands() {
-		all = append(all, allCommands(member)...)
-	}
-	return all
-}
-
-func helpPage(t *testing.T, path string) string {
+// printed runs a command line, and returns its output.
+func printed(t *testing.T, line string) string {
 	t.Helper()
 	var page strings.Builder
 	root := newRoot()
 	root.SetOut(&page)
-	root.SetArgs(append([]string{"help"}, strings.Fields(path)[1:]...))
+	root.SetArgs(strings.Fields(line)[1:])
 	if err := root.Execute(); err != nil {
 		t.Fatal(err)
 	}
@@ -50,7 +42,7 @@ func parse(line string) (path string, err error) {
 
 func TestEveryHelpPageHasAnExample(t *testing.T) {
 	for _, cmd := range allCommands(newRoot()) {
-		if page := helpPage(t, cmd.CommandPath()); !strings.Contains(page, "\nExamples:\n") {
+		if page := printed(t, cmd.CommandPath()+" --help"); !strings.Contains(page, "\nExamples:\n") {
 			t.Errorf("%s has no example: add one in examples.go", cmd.CommandPath())
 		}
 	}
@@ -69,6 +61,30 @@ func TestExamplesParse(t *testing.T) {
 	}
 }
 
+func TestWalkthroughParses(t *testing.T) {
+	page, err := os.ReadFile("../../docs/walkthrough.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	lines := regexp.MustCompile(`(?m)^    \w+# (rove .*)$`).FindAllStringSubmatch(string(page), -1)
+	if len(lines) == 0 {
+		t.Fatal("the page has no commands")
+	}
+	for _, line := range lines {
+		if _, err := parse(line[1]); err != nil {
+			t.Errorf("%s: %v", line[1], err)
+		}
+	}
+}
+
+func TestVersionFlag(t *testing.T) {
+	for _, line := range []string{"rove --version", "rove token --version", "rove config show --version"} {
+		if got, want := printed(t, line), printed(t, "rove version"); got != want {
+			t.Errorf("%s prints %q, want %q", line, got, want)
+		}
+	}
+}
+
 func TestBadLinesDoNotParse(t *testing.T) {
 	for _, line := range []string{"rove server --no-such-flag", "rove token delete", "rove token forge", "rove status --wait soon"} {
 		if _, err := parse(line); err == nil {
@@ -79,7 +95,7 @@ func TestBadLinesDoNotParse(t *testing.T) {
 
 func TestSettingsAreListedUnderTheirHeadings(t *testing.T) {
 	for _, role := range []cluster.Role{cluster.Server, cluster.Agent} {
-		sections := strings.Split(helpPage(t, "rove "+string(role)), "\n\n")
+		sections := strings.Split(printed(t, "rove "+string(role)+" --help"), "\n\n")
 		for _, s := range config.Table {
 			i := slices.IndexFunc(sections, func(section string) bool {
 				return strings.HasPrefix(section, s.Group+":\n") && strings.Contains(section, " --"+s.Name+" ")

@@ -76,8 +76,21 @@ func versionCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd, map[string]string{"rove": version.Rove, "kubernetes": version.Kubernetes, "go": runtime.Version()})
 		}
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "rove %s (Kubernetes %s, %s)\n", version.Rove, version.Kubernetes, runtime.Version())
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), versionLine())
 		return err
 	}
 	return cmd
+}
+
+func versionLine() string {
+	return fmt.Sprintf("rove %s (Kubernetes %s, %s)", version.Rove, version.Kubernetes, runtime.Version())
+}
+
+// addVersionFlag gives every command --version.
+func addVersionFlag(root *cobra.Command) {
+	root.PersistentFlags().Bool("version", false, "show the versions, and exit")
+	root.SetVersionTemplate("{{.Version}}\n")
+	for _, cmd := range allCommands(root) {
+		cmd.Version = versionLine()
+	}
 }
