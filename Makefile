@@ -22,7 +22,10 @@ stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,
 LDFLAGS := -s -w -X rove/internal/base/version.Rove=$(VERSION) -X rove/internal/base/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
-.PHONY: build install dist run test unit lab lab-long chaos conformance network-policy lint demo bench chart fuzz reference clean
+.PHONY: build install dist run test test-all unit race race-mesh cover lab lab-core lab-rest lab-long lab-tools compat compat-record
+.PHONY: chaos conformance network-policy lint demo bench chart fuzz reference clean
+# Two labs at once would starve each other, and Go uses every core by itself.
+.NOTPARALLEL:
 
 build: bin/payload.$(ARCH)
 	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
@@ -52,38 +55,93 @@ run: build
 	scripts/packages run
 	$(SUDO) bin/rove server
 
-test: unit lab
+# The packages that import no server code and need no lab. test/imports keeps that so.
+light = $(filter-out rove/internal/upstream/% rove/test/race rove/test/e2e,$(shell go list ./internal/... ./test/...))
+MESH := rove/internal/mesh rove/internal/mesh/%
+
+test: RACED := $(MESH)
+test: unit race-mesh lab-core
+
+test-all: test race lab-rest lab-long compat fuzz network-policy conformance
 
 unit:
-	go test ./internal/... ./test/imports ./test/chaos ./test/chart
+	go test $(filter-out $(RACED),$(light))
+
+# The race detector needs cgo, so it has a build cache of its own. Go remembers what has passed, so race does not repeat race-mesh.
+race race-mesh:
+	scripts/packages race
+	CGO_ENABLED=1 go test -race -vet=off $(filter $(if $(filter race,$@),%,$(MESH)),$(light))
+
+# Every package of the product counts, whether or not it has tests. One that only serves tests has a name that ends in "test".
+cover: PRODUCT = $(filter-out %test,$(filter rove/internal/%,$(light)))
+cover:
+	mkdir -p bin
+	go test -vet=off -coverprofile bin/cover.out -coverpkg "$$(echo $(PRODUCT) | tr ' ' ,)" $(PRODUCT) >bin/cover.log || { cat bin/cover.log; exit 1; }
+	scripts/coverage bin/cover.out
 
 # The lab needs root, so its tests are compiled first and only then run as root. RUN selects some of them.
 # On cgroup v2 it also needs a cgroup to itself.
 OWN_CGROUP := $(and $(wildcard /sys/fs/cgroup/cgroup.controllers),$(wildcard /run/systemd/system),systemd-run --quiet --scope -p Delegate=yes)
 in_lab = $(SUDO) $(OWN_CGROUP) env CI='$(CI)' PATH="$$PATH:/usr/sbin:/sbin" ROVE_TEST_BIN='$(CURDIR)/bin' ROVE_TEST_LOGS='$(CURDIR)/lab-logs'
 
-bin/e2e.test: build bin/versitygw bin/tailnet bin/traefik
-	scripts/packages run lab test
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./test/probe ./test/race ./test/crowd k8s.io/kubernetes/cmd/kubectl
+# A lab test's name decides where it runs. CORE are the five scenarios that rove exists for, and APART have targets of their own.
+CORE := ^Test(Tailscale|Moves|SecondInterface|AnyOrder|BootstrapRace)$$
+APART := ^Test(Long|Compat|Upstream)
+
+bin/e2e.test: build
+	scripts/packages run lab
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./test/probe ./test/race
 	go test -c -o $@ ./test/e2e
 
-lab: bin/e2e.test
-	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(RUN)' -test.skip '^Test(Long|Upstream)'
+# What the lab's other tests need besides.
+lab-tools: bin/e2e.test bin/tailnet bin/versitygw bin/traefik
+	scripts/packages lab-core lab-rest
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./test/crowd k8s.io/kubernetes/cmd/kubectl
 
-lab-long: bin/e2e.test dist
+lab-core: bin/e2e.test bin/tailnet
+	scripts/packages lab-core
+	$(in_lab) bin/e2e.test -test.v -test.timeout 30m -test.run '$(CORE)'
+
+lab-rest: lab-tools
+	$(in_lab) bin/e2e.test -test.v -test.timeout 80m -test.skip '$(CORE)|$(APART)'
+
+lab: lab-tools
+	$(in_lab) bin/e2e.test -test.v -test.timeout 90m -test.run '$(RUN)' -test.skip '$(APART)'
+
+lab-long: lab-tools dist
 	go build -ldflags '$(LDFLAGS) -X rove/internal/base/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
 	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(or $(RUN),^TestLong)'
 
+RELEASES := $(shell cat test/compat/releases.txt)
+
+compat: bin/e2e.test $(RELEASES:%=bin/release/%/bin/rove)
+	go test ./test/compat
+	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(or $(RUN),^TestCompat)'
+
+# Run once for a new release, after adding its commit to test/compat/releases.txt.
+compat-record: RELEASE ?= $(lastword $(RELEASES))
+compat-record: bin/e2e.test $(RELEASES:%=bin/release/%/bin/rove)
+	mkdir -p test/compat/testdata/$(RELEASE)
+	go test ./test/compat -run TestReleasedKeysAndCodesRemain -record $(RELEASE)
+	$(in_lab) bin/e2e.test -test.v -test.run '^TestCompatCommands$$' -record $(RELEASE)
+
+# A released commit, built by its own Makefile.
+bin/release/%/bin/rove:
+	@git cat-file -e '$*^{commit}' || { echo "This clone lacks the commit $*: run git fetch --unshallow" >&2; exit 1; }
+	mkdir -p bin/release/$*
+	git archive $* | tar -x -C bin/release/$*
+	$(MAKE) -C bin/release/$* build VERSION=$*
+
 # Upstream's own tests. A run goes on from the last one's bin/*-results.json, and FOCUS selects some.
-conformance network-policy: bin/e2e.test bin/upstream.test
+conformance network-policy: lab-tools bin/upstream.test
 	$(in_lab) bin/e2e.test -test.v -test.timeout 6h -test.run '(?i)^TestUpstream$(subst -,,$@)' -focus '$(FOCUS)'
 
 # The schedule is kept in bin/chaos-SEED.txt.
-chaos: bin/e2e.test
+chaos: lab-tools
 	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '^TestChaos$$' -seed '$(or $(SEED),1)' -faults '$(or $(FAULTS),10)'
 
 bench: SHELL := bash -o pipefail
-bench: bin/e2e.test bin/kubeadm
+bench: lab-tools bin/kubeadm
 	$(in_lab) bin/e2e.test -test.timeout 2h -test.run '^$$' -test.bench '$(or $(RUN),.)' -test.benchtime 3x | tee bin/bench.txt
 
 # Draws the README's chart from the last "make bench".

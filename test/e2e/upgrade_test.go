@@ -46,18 +46,25 @@ func keepReading(kubeconfig string, nodes []*stage.Node) func() (reads int, err 
 	}
 }
 
+// upgrade restarts a node with another build, while no read through any other node may fail. It returns the new version.
+func upgrade(app *stage.App, servers []*stage.Node, n *stage.Node, build string) (version string) {
+	n.Helper()
+	finish := keepReading(app.Admin.Read(stage.Kubeconfig), without(app.Nodes, n))
+	n.Stop()
+	version = n.Use(build).Version()
+	n.Start().Until("to be ready on "+version, func(s adminapi.Status) bool { return s.Ready && s.Version == version })
+	allReady(servers)
+	reads, err := finish()
+	n.Must(err)
+	n.Logf("%s: %d reads, and none failed", n.Name, reads)
+	return version
+}
+
 func TestLongRollingUpgrade(t *testing.T) {
 	app, servers := fourNodes(lab.New(t))
-	kubeconfig, containers := app.Admin.Read(stage.Kubeconfig), stage.Steady(app.Nodes)
+	containers := stage.Steady(app.Nodes)
 	for _, n := range app.Nodes {
-		finish := keepReading(kubeconfig, without(app.Nodes, n))
-		n.Stop()
-		n.Env = []string{"PATH=/run/lab/bin/next:/usr/sbin:/usr/bin:/sbin:/bin"}
-		n.Start().Until("to be ready on the new version", func(s adminapi.Status) bool { return s.Ready && s.Version == "v999.0.0" })
-		allReady(servers)
-		reads, err := finish()
-		n.Must(err)
-		t.Logf("%s: %d reads, and none failed", n.Name, reads)
+		same(t, "the new version", upgrade(app, servers, n, "next/rove"), "v999.0.0")
 	}
 	for _, n := range servers {
 		has(t, n.Run("rove", "snapshot", "list"), "before-upgrade-"+n.Name)

@@ -1,0 +1,26 @@
+package stage
+
+import "encoding/json"
+
+// Today is the build that every host starts with.
+const Today = "rove"
+
+// Released returns the build of a released commit, which "make compat" makes.
+func Released(commit string) string { return "release/" + commit + "/bin/rove" }
+
+// Use makes another build the host's rove, until the host crashes. A build is a path in the folder of built programs.
+func (n *Node) Use(build string) *Node {
+	n.Helper()
+	n.Run("sh", "-ec", `cd /run/lab/bin
+		if mountpoint -q rove; then umount --lazy rove; fi
+		if [ "$0" != rove ]; then mount --bind "$0" rove; fi`, build)
+	return n
+}
+
+// Version returns the version of the host's rove.
+func (n *Node) Version() string {
+	n.Helper()
+	var versions struct{ Rove string }
+	n.Must(json.Unmarshal([]byte(n.Run("rove", "version", "-o", "json")), &versions))
+	return versions.Rove
+}
