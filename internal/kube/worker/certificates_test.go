@@ -26,8 +26,6 @@ func newCertificates(t *testing.T, c *clustertest.Cluster, own clustertest.Node,
 	return &Certificates{Node: n, Trust: c.Trust(), Mesh: m, Alarm: &kube.RenewalAlarm{APIReady: func() bool { return false }}}
 }
 
-func unlinked(book *addrbook.Book) *mesh.Mesh { return &mesh.Mesh{Options: mesh.Options{Book: book}} }
-
 func servingCertificate(t *testing.T, c *Certificates) *x509.Certificate {
 	t.Helper()
 	path := c.Node.NodeBundle(credentials.KubeletServing)
@@ -41,7 +39,7 @@ func servingCertificate(t *testing.T, c *Certificates) *x509.Certificate {
 func TestAServerIssuesItsOwnCertificates(t *testing.T) {
 	c := clustertest.New(t)
 	own := c.Add("s1", cluster.Server)
-	certificates := newCertificates(t, c, own, unlinked(meshtest.Book(t, own, "10.0.0.1")))
+	certificates := newCertificates(t, c, own, meshtest.Unlinked(t, own, "10.0.0.1"))
 	certificates.CAs = c.CAs
 	if err := certificates.ensure(t.Context()); err != nil || certificates.Client() == nil {
 		t.Fatalf("there is no client: %v", err)
@@ -58,7 +56,7 @@ func TestAServerIssuesItsOwnCertificates(t *testing.T) {
 func TestAnAgentHasNoClientUntilAServerAnswers(t *testing.T) {
 	c := clustertest.New(t)
 	own := c.Add("a1", cluster.Agent)
-	certificates := newCertificates(t, c, own, unlinked(meshtest.Book(t, own, "10.0.0.2")))
+	certificates := newCertificates(t, c, own, meshtest.Unlinked(t, own, "10.0.0.2"))
 	if err := certificates.ensure(t.Context()); err == nil || !strings.Contains(err.Error(), "no link to a server") || certificates.Client() != nil {
 		t.Fatalf("got the client %v: %v", certificates.Client(), err)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
+	"rove/internal/mesh"
 	"rove/internal/mesh/addrbook"
 )
 
@@ -19,6 +20,12 @@ func Book(t testing.TB, n clustertest.Node, address string) *addrbook.Book {
 	Publish(t, book, func(info *addrbook.NodeInfo) { info.Node = &cluster.NodeSpec{} })
 	Move(t, book, address)
 	return book
+}
+
+// Unlinked returns a mesh over such a book, which is not run and so has no links.
+func Unlinked(t testing.TB, n clustertest.Node, address string) *mesh.Mesh {
+	t.Helper()
+	return &mesh.Mesh{Options: mesh.Options{Self: n.Self, Book: Book(t, n, address)}}
 }
 
 // Publish edits the node info of the book's own node, and returns the entry for other books to add.

@@ -30,6 +30,10 @@ type PodCheck struct {
 
 // Ready returns why it would not.
 func (c PodCheck) Ready(ctx context.Context) error {
+	return c.ready(ctx, wellknown.Local(wellknown.KubeletHealthPort))
+}
+
+func (c PodCheck) ready(ctx context.Context, kubeletHealth netip.AddrPort) error {
 	node, err := c.Registration.Node(ctx)
 	if err != nil {
 		return err
@@ -44,7 +48,7 @@ func (c PodCheck) Ready(ctx context.Context) error {
 		return err
 	}
 	// The Node says Ready for a while after its kubelet has gone, as after a reboot.
-	if err := healthy(ctx, wellknown.Local(wellknown.KubeletHealthPort)); err != nil {
+	if err := healthy(ctx, kubeletHealth); err != nil {
 		return fmt.Errorf("waiting for the kubelet: %w", err)
 	}
 	if server, served := dnsServer(c.Settings, c.Addons.Get()); served {
