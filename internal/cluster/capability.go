@@ -9,11 +9,14 @@ type Capability string
 // KeepsState means that a node takes add-ons and removals from the cluster state, and knows members by number.
 const KeepsState Capability = "cluster-state"
 
+// KeepsHistory means that a server's etcd meets another's only if neither disk has gone back in time.
+const KeepsHistory Capability = "etcd-history"
+
 // Capabilities may include some that this build does not know.
 type Capabilities []Capability
 
 // OwnCapabilities returns this build's.
-func OwnCapabilities() Capabilities { return Capabilities{KeepsState} }
+func OwnCapabilities() Capabilities { return Capabilities{KeepsState, KeepsHistory} }
 
 // Has reports whether c is among them.
 func (cs Capabilities) Has(c Capability) bool { return slices.Contains(cs, c) }

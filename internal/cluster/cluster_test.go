@@ -96,16 +96,3 @@ func TestSettingsAgree(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
-
-func TestAccountingForLostMembers(t *testing.T) {
-	c := clustertest.New(t)
-	c.Add("server", cluster.Server)
-	behind := c.Roster
-	displaced, lucky, server := c.Add("displaced", cluster.Agent), c.Add("lucky", cluster.Agent), c.Add("other", cluster.Server)
-	c.Roster = behind
-	c.Add("newcomer", cluster.Agent) // gets the range of displaced
-	r := c.Roster.Accounting([]cluster.Member{displaced.Member, lucky.Member, server.Member})
-	if _, listed := r.ByID(lucky.ID()); !listed || !reflect.DeepEqual(r.Removed, []identity.ID{displaced.ID(), server.ID()}) {
-		t.Errorf("got %+v", r)
-	}
-}

@@ -182,22 +182,6 @@ func (r Roster) WithTLSNames(names []string) Roster {
 	return r
 }
 
-// Accounting lists each of the members that hold a membership certificate but are unknown here, or else removes it: a
-// server, or an agent whose name or pod range has been given away.
-func (r Roster) Accounting(members []Member) Roster {
-	for _, m := range members {
-		if slices.Contains(r.Removed, m.ID()) || slices.ContainsFunc(r.Entries, func(e Entry) bool { return slices.Equal(e.Key, m.Key) }) {
-			continue
-		}
-		if _, clash := r.find(func(e Entry) bool { return e.Name == m.Name || e.PodRange() == m.PodRange() }); clash || m.IsServer() {
-			r = r.Remove(m.ID())
-		} else {
-			r.Entries = append(slices.Clone(r.Entries), Entry{Member: m})
-		}
-	}
-	return r
-}
-
 // Alone removes every server but one.
 func (r Roster) Alone(survivor identity.ID) Roster {
 	for _, server := range r.Servers() {

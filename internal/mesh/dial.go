@@ -86,15 +86,14 @@ func (m *Mesh) dialAll(ctx, wanted context.Context, target string) error {
 // dial links to whichever server is at addr, unless there is as good a link to it, and returns its name.
 func (m *Mesh) dial(ctx, wanted context.Context, addr netip.AddrPort) (server string, err error) {
 	conn, err := m.endpoint.Dial(wanted, addr, link.Control)
-	if away, ok := errors.AsType[link.TurnedAway](err); ok && slices.Contains(final, away.Reason) {
-		m.Expel(away)
-	} else if ok && away.Reason == cluster.VersionSkew {
-		m.Conditions.Raise(health.VersionSkew, away.By, away.Error())
+	if away, ok := errors.AsType[link.TurnedAway](err); ok {
+		m.heed(away)
 	}
 	if err != nil {
 		return "", err
 	}
 	m.Conditions.Clear(health.VersionSkew, conn.Peer.Name)
+	m.Conditions.Clear(health.RolledBack, conn.Peer.Name)
 	l, err := link.New(ctx, conn, true)
 	if err != nil {
 		return "", err
@@ -113,9 +112,6 @@ func (m *Mesh) dial(ctx, wanted context.Context, addr netip.AddrPort) (server st
 	return l.Peer.Name, nil
 }
 
-// final are the refusals that no waiting will mend.
-var final = []cluster.Reason{cluster.Removed, cluster.Clone, cluster.RolledBack}
-
 // SeekOriginal asks at this disk's former addresses whether it is running there too, and again whenever the
 // network changes, until ctx ends. No other server may be there to notice a clone of the only one.
 func (m *Mesh) SeekOriginal(ctx context.Context, former addrbook.NodeInfo) {
@@ -127,7 +123,7 @@ func (m *Mesh) SeekOriginal(ctx context.Context, former addrbook.NodeInfo) {
 	}}.Run(ctx)
 }
 
-// seekTwin dials where a copy of this server may be. The handshake then ends the younger of the two.
+// seekTwin dials where a copy of this server may be. The handshake then ends the one with less history.
 func (m *Mesh) seekTwin(ctx context.Context, at netip.AddrPort) {
 	if _, own := m.Network.Get().Find(at.Addr()); !own {
 		_, _ = m.dial(ctx, ctx, at)

@@ -55,7 +55,7 @@ type Mesh struct {
 
 	mu    sync.Mutex
 	links []Linked
-	etcd  func(life context.Context, conn net.Conn)
+	etcd  func(life context.Context, from identity.ID, conn net.Conn)
 }
 
 // Linked is a live link, and what the peer last said on it.
@@ -133,7 +133,7 @@ func (m *Mesh) Accept(ctx context.Context, raw net.Conn, settled func()) {
 		serve := m.etcd
 		m.mu.Unlock()
 		if control, ok := m.To(conn.Peer.ID()); ok && serve != nil {
-			serve(control.Life(), conn)
+			serve(control.Life(), control.ID, conn)
 		}
 	} else if l, err := link.New(ctx, conn, false); err == nil {
 		m.serve(l)
@@ -152,7 +152,7 @@ func (m *Mesh) serve(l *link.Link) {
 }
 
 // HandleEtcd makes serve take the connections that other servers relay for their etcd.
-func (m *Mesh) HandleEtcd(serve func(life context.Context, conn net.Conn)) {
+func (m *Mesh) HandleEtcd(serve func(life context.Context, from identity.ID, conn net.Conn)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.etcd = serve

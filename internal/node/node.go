@@ -14,6 +14,7 @@ import (
 	"rove/internal/node/preflight"
 	"rove/internal/node/recovery"
 	"rove/internal/store/backend"
+	"rove/internal/store/etcd"
 	"rove/internal/store/restore"
 	"rove/internal/store/snapshots"
 )
@@ -109,6 +110,13 @@ func openServer(ctx context.Context, p *daemon.Process) (*serverBase, error) {
 	port, err := enrol.OpenPort(p)
 	if err != nil {
 		return nil, err
+	}
+	aside, err := etcd.FinishYielding(p.Config.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	if aside != "" {
+		p.Warn("This server's former data is set aside in %s; rove snapshot save --from opens it", aside)
 	}
 	b, err := p.OpenBackend(ctx)
 	return &serverBase{port, b}, err

@@ -69,7 +69,7 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 			s.ServeKubeconfig(files)
 			s.ServeSnapshots(snapshots.Service{Taker: taker, Record: docs.Record})
 			adminapi.Tokens{Config: m.Config, Docs: docs, Book: m.mesh.Book}.Register(s)
-			adminapi.Members{Self: m.spec.Member, Roster: docs.Roster, Embedded: server.backend.Embedded(), Dismiss: keeper.Dismiss}.Register(s, &m.mesh.Calls)
+			adminapi.Members{Self: m.spec.Member, Roster: docs.Roster, Book: m.mesh.Book, Embedded: server.backend.Embedded(), Dismiss: keeper.Dismiss}.Register(s, &m.mesh.Calls)
 		},
 	}, nil
 }
@@ -98,8 +98,11 @@ func startDatastore(m *member, b *backend.Backend, docs datastore.Docs) (backend
 	if err != nil {
 		return nil, nil, err
 	}
-	follower := &backend.Sync{Config: m.Config, AgentSecret: agentSecret, Docs: docs, Book: m.mesh.Book, Conditions: m.Conditions, Fail: m.Fail, Addons: &m.recorded}
-	keeper := b.Keep(backend.Server{Node: m.spec, Docs: docs, Mesh: m.mesh, Address: &m.host.Address, Stored: &follower.Stored, Log: m.Log})
+	follower := &backend.Sync{
+		Config: m.Config, AgentSecret: agentSecret, Docs: docs, Book: m.mesh.Book, Live: m.mesh.Seen, Links: m.mesh,
+		Conditions: m.Conditions, Fail: m.Fail, Addons: &m.recorded,
+	}
+	keeper := b.Keep(backend.Server{Node: m.spec, Docs: docs, Mesh: m.mesh, Address: &m.host.Address, Stored: &follower.Stored, Log: m.Log, Warn: m.Warn, Restart: m.Restart})
 	follower.Dismiss = keeper.Dismiss
 	m.Go(keeper.Run)
 	m.Go(follower.Run)

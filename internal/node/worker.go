@@ -14,6 +14,7 @@ import (
 	"rove/internal/kube/worker"
 	"rove/internal/mesh/tunnel"
 	"rove/internal/node/status"
+	"rove/internal/store/etcd"
 )
 
 // startWorker starts the part of a node that runs pods.
@@ -36,6 +37,9 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	}
 	m.Go(runtime.Run)
 	m.Announce(&runtime.Imported, "The container runtime is up")
+	if !m.Config.IsServer() {
+		m.Go((&etcd.Witness{Mesh: m.mesh, Restart: m.Restart}).Run)
+	}
 	tunnel.Offer(m.mesh)
 	localpath.Folders(m.Config.DataDir.Volumes()).Serve(m.mesh)
 

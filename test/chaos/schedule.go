@@ -26,9 +26,15 @@ const (
 	Deafen    Kind = "partition-one-way"
 	Wipe      Kind = "wipe"
 	ColdStart Kind = "cold-start"
+	// Revert puts a server's disk back to how it was a little earlier.
+	Revert Kind = "revert-one-disk"
+	// RevertAll does so to every server's, to one moment. What was written since is lost.
+	RevertAll Kind = "revert-all"
+	// WipeFirst wipes the first server, and starts it as on its first day.
+	WipeFirst Kind = "wipe-first-server"
 )
 
-var kinds = []Kind{Move, Swap, MoveAll, Flap, KillChild, KillRove, Crash, Freeze, Partition, Deafen, Wipe, ColdStart}
+var kinds = []Kind{Move, Swap, MoveAll, Flap, KillChild, KillRove, Crash, Freeze, Partition, Deafen, Wipe, ColdStart, Revert, RevertAll, WipeFirst}
 
 // The cluster. A server's name starts with s.
 var (
@@ -64,6 +70,8 @@ func (f Fault) String() string {
 		return fmt.Sprint(f.Kind, " ", f.Node, " ", f.Other)
 	case KillChild:
 		return fmt.Sprint(f.Kind, " ", f.Node, " ", f.Child)
+	case RevertAll, WipeFirst:
+		return string(f.Kind)
 	case Flap, Wipe:
 		return fmt.Sprint(f.Kind, " ", f.Node)
 	default:
@@ -78,6 +86,9 @@ func Draw(seed uint64, length int) (schedule []Fault) {
 		for _, kind := range random.Perm(len(kinds)) {
 			order := random.Perm(len(Nodes))
 			f := Fault{Kind: kinds[kind], Node: Nodes[order[0]], Other: Nodes[order[1]], LAN: 1 + random.IntN(2), Lasts: time.Duration(1+random.IntN(8)) * time.Second}
+			if f.Kind == Revert {
+				f.Node = Nodes[order[0]%3] // an agent has no data to lose
+			}
 			children := agentChildren
 			if IsServer(f.Node) {
 				children = serverChildren

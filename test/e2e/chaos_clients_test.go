@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"sync"
@@ -16,13 +17,18 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"rove/test/chaos"
+	"rove/test/lab"
 	"rove/test/stage"
 )
 
 // witnesses are the clients that work while faults happen, one on each node, and what they saw.
 type witnesses struct {
-	began   time.Time
-	clients []typed.CoreV1Interface
+	lab *lab.Lab
+	// register names the ConfigMap that they swap, and begins the names of those that they create.
+	register                  string
+	began                     time.Time
+	clients                   []typed.CoreV1Interface
+	stopCalling, stopWatching func()
 
 	mu      sync.Mutex
 	history []chaos.Op
@@ -30,11 +36,8 @@ type witnesses struct {
 	watcher chaos.Watcher
 }
 
-const (
-	registerName = "register"
-	// createsIn is a namespace in which nothing else makes ConfigMaps.
-	createsIn = "kube-node-lease"
-)
+// createsIn is a namespace in which nothing else makes ConfigMaps.
+const createsIn = "kube-node-lease"
 
 func (w *witnesses) locked(f func()) {
 	w.mu.Lock()
@@ -42,9 +45,10 @@ func (w *witnesses) locked(f func()) {
 	f()
 }
 
-// startWitnesses returns a function that stops them, judges all that they saw, and sums that up.
-func startWitnesses(nodes []*stage.Node) (judge func() string) {
-	l, w := nodes[0].Lab, &witnesses{began: time.Now()}
+// startWitnesses starts clients whose objects are apart from those of other eras.
+func startWitnesses(nodes []*stage.Node, era int) *witnesses {
+	l := nodes[0].Lab
+	w := &witnesses{lab: l, register: fmt.Sprint("register-", era), began: time.Now()}
 	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(nodes[0].Read(stage.Kubeconfig)))
 	l.Must(err)
 	for _, n := range nodes {
@@ -53,7 +57,7 @@ func startWitnesses(nodes []*stage.Node) (judge func() string) {
 		own.Host, own.Dial, own.NextProtos, own.QPS = "https://127.0.0.1:6444", n.Dial, []string{"http/1.1"}, -1
 		w.clients = append(w.clients, kubernetes.NewForConfigOrDie(&own).CoreV1())
 	}
-	nodes[0].Kubectl("create", "configmap", registerName)
+	nodes[0].Kubectl("create", "configmap", w.register)
 
 	watching, stopWatching := context.WithTimeout(context.Background(), 3*time.Hour)
 	calling, stopCalling := context.WithCancel(watching)
@@ -62,37 +66,66 @@ func startWitnesses(nodes []*stage.Node) (judge func() string) {
 	for i, client := range w.clients {
 		callers.Go(func() {
 			for round := 0; calling.Err() == nil; round++ {
-				w.call(client, fmt.Sprint(i, "-", round))
+				w.call(client, fmt.Sprint(w.register, "-", i, "-", round))
 				time.Sleep(400 * time.Millisecond)
 			}
 		})
 	}
 	go w.watch(watching)
-
-	return func() string {
+	w.stopWatching = stopWatching
+	w.stopCalling = func() {
 		stopCalling()
 		callers.Wait()
-		l.Eventually("a last read", func() error { return errorOf(w.read(context.Background(), w.clients[0])) })
-		l.Must(chaos.Linearizable(w.history))
-		l.Eventually("the watch to have no gaps", func() (err error) { w.locked(func() { err = w.watcher.Gaps(w.created) }); return err })
-		kept, _, err := w.list(context.Background(), w.clients[0])
-		l.Must(err)
-		for _, name := range w.created {
-			if kept[name] == 0 {
-				l.Fatalf("the creation of %s was acknowledged, and it is lost", name)
-			}
+	}
+	l.Eventually("a first write", func() (err error) {
+		w.locked(func() { err = w.checkBusy() })
+		return err
+	})
+	return w
+}
+
+// judge stops the clients, judges all that they saw, and sums that up.
+func (w *witnesses) judge() string {
+	l := w.lab
+	w.stopCalling()
+	defer w.stopWatching()
+	l.Eventually("a last read", func() error { return errorOf(w.read(context.Background(), w.clients[0])) })
+	l.Must(chaos.Linearizable(w.history))
+	l.Eventually("the watch to have no gaps", func() (err error) {
+		w.locked(func() { err = w.watcher.Gaps(w.created) })
+		return err
+	})
+	w.checkKept()
+	outcomes := w.outcomes()
+	return fmt.Sprintf("%d calls on the register, with %d swaps done, %d refused and %d unknown; %d creates",
+		len(w.history), outcomes[chaos.Done], outcomes[chaos.Refused], outcomes[chaos.Unknown], len(w.created))
+}
+
+func (w *witnesses) outcomes() map[chaos.Outcome]int {
+	outcomes := map[chaos.Outcome]int{}
+	for _, op := range w.history {
+		if op.Write {
+			outcomes[op.Outcome]++
 		}
-		outcomes := map[chaos.Outcome]int{}
-		for _, op := range w.history {
-			if op.Write {
-				outcomes[op.Outcome]++
-			}
+	}
+	return outcomes
+}
+
+func (w *witnesses) checkBusy() error {
+	if w.outcomes()[chaos.Done] == 0 || len(w.created) == 0 {
+		return errors.New("no write was ever acknowledged")
+	}
+	return nil
+}
+
+// checkKept fails if an object is missing whose creation was acknowledged.
+func (w *witnesses) checkKept() {
+	kept, _, err := w.list(context.Background(), w.clients[0])
+	w.lab.Must(err)
+	for _, name := range w.created {
+		if kept[name] == 0 {
+			w.lab.Fatalf("the creation of %s was acknowledged, and it is lost", name)
 		}
-		if outcomes[chaos.Done] == 0 || len(w.created) == 0 {
-			l.Fatalf("no write was ever acknowledged")
-		}
-		return fmt.Sprintf("%d calls on the register, with %d swaps done, %d refused and %d unknown; %d creates",
-			len(w.history), outcomes[chaos.Done], outcomes[chaos.Refused], outcomes[chaos.Unknown], len(w.created))
 	}
 }
 
@@ -105,7 +138,7 @@ func (w *witnesses) read(ctx context.Context, client typed.CoreV1Interface) (*co
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	began := time.Since(w.began)
-	register, err := client.ConfigMaps("default").Get(ctx, registerName, meta.GetOptions{})
+	register, err := client.ConfigMaps("default").Get(ctx, w.register, meta.GetOptions{})
 	if err == nil {
 		w.note(chaos.Op{Value: register.Data["value"], Began: began})
 	}
@@ -123,7 +156,7 @@ func (w *witnesses) call(client typed.CoreV1Interface, word string) {
 	op := chaos.Op{Write: true, Value: word, Expected: register.Data["value"], Began: time.Since(w.began)}
 	register.Data = map[string]string{"value": word}
 	// A second try could be refused because the first had worked.
-	switch err := client.RESTClient().Put().Namespace("default").Resource("configmaps").Name(registerName).Body(register).MaxRetries(0).Do(ctx).Error(); {
+	switch err := client.RESTClient().Put().Namespace("default").Resource("configmaps").Name(w.register).Body(register).MaxRetries(0).Do(ctx).Error(); {
 	case apierrors.IsConflict(err):
 		op.Outcome = chaos.Refused
 	case err != nil:

@@ -25,6 +25,9 @@ var (
 	faults = flag.Int("faults", 3, "how many faults TestChaos draws")
 )
 
+// firstDay is the command line that creates the cluster.
+var firstDay = []string{"server", "--cluster-init", "--token", sharedSecret}
+
 // storm is three servers and two agents on two routed LANs.
 type storm struct {
 	*lab.Lab
@@ -43,7 +46,7 @@ func newStorm(t *testing.T) *storm {
 		n := stage.NewNode(s.Lab, name, s.fresh(1+i%2))
 		stage.Moves{n: n.Address}.Running()
 		if s.nodes[name], all = n, append(all, n); i == 0 {
-			n.Start("server")
+			n.Start(firstDay...)
 		} else {
 			s.join(n, all[0])
 		}
@@ -118,21 +121,57 @@ func (s *storm) inflict(f chaos.Fault) {
 		n.Patch("eth0", stage.LANOf(home))
 		n.Run("nft", "delete table inet partition")
 	case chaos.Wipe:
-		s.wipe(n)
+		through := without(s.app.Nodes[:3], n)[0]
+		wipe(n)
+		if !chaos.IsServer(n.Name) { // a server takes its name back by itself
+			through.Run("rove", "node", "remove", n.Name)
+		}
+		s.join(n, through)
+	case chaos.WipeFirst:
+		wipe(s.nodes["s1"])
+		s.nodes["s1"].Start(firstDay...)
+	case chaos.Revert:
+		before := diskCopy(n)
+		time.Sleep(f.Lasts)
+		powerCycle([]*stage.Node{n}, func(int) { cloneDisk(before, n) })
+	case chaos.RevertAll:
+		s.revertAll()
 	case chaos.ColdStart:
 		s.allTo(f.LAN).SwitchedOff()
 	}
 }
 
-func (s *storm) wipe(n *stage.Node) {
-	through := without(s.app.Nodes[:3], n)[0]
+// wipe leaves a node switched on, with nothing but its images.
+func wipe(n *stage.Node) {
 	n.Crash()
 	n.Boot()
 	n.Run("sh", "-c", "cd $0 && mv agent/images /var/tmp && rm -r * /var/lib/kubelet /etc/rove /etc/cni && mkdir agent && mv /var/tmp/images agent", stage.DataDir)
-	if !chaos.IsServer(n.Name) { // a server takes its name back by itself
-		through.Run("rove", "node", "remove", n.Name)
+	n.Connect(stage.LANOf(n.Address), n.Address)
+}
+
+// powerCycle cuts the nodes' power, and does something to each one's disk before rove starts there again.
+func powerCycle(nodes []*stage.Node, meanwhile func(i int)) {
+	for _, n := range nodes {
+		n.Crash()
 	}
-	s.join(n.Connect(stage.LANOf(n.Address), n.Address), through)
+	for i, n := range nodes {
+		n.Boot()
+		meanwhile(i)
+	}
+	for _, n := range nodes {
+		n.Connect(stage.LANOf(n.Address), n.Address).Start()
+	}
+}
+
+// revertAll copies the servers' disks, lets the cluster go on, and puts the copies back. The agents keep running.
+func (s *storm) revertAll() {
+	servers := s.app.Nodes[:3]
+	copies := make([]*stage.Node, len(servers))
+	powerCycle(servers, func(i int) { copies[i] = diskCopy(servers[i]) })
+	s.Eventually("healing after the copies", s.healed)
+	lost := mustWrite(servers[0])
+	powerCycle(servers, func(i int) { cloneDisk(copies[i], servers[i]) })
+	holds(servers[0].Ready(), "kube-root-ca.crt", lost)
 }
 
 var addressPattern = regexp.MustCompile(`10\.[12]\.0\.\d+`)
@@ -214,17 +253,28 @@ func TestChaos(t *testing.T) {
 	schedule := chaos.Draw(*seed, *faults)
 	s := newStorm(t)
 	s.Must(os.WriteFile(filepath.Join(lab.Bin(), fmt.Sprint("chaos-", *seed, ".txt")), []byte(strings.Join(cluster.Strings(schedule), "\n")+"\n"), 0o644))
-	judge := startWitnesses(s.app.Nodes)
+	eras := []*witnesses{startWitnesses(s.app.Nodes, 0)}
+	judge := func() { t.Logf("seed %d: %s", *seed, eras[len(eras)-1].judge()) }
 	for _, f := range schedule {
 		check := func() { s.app.Admin.Voters(serverNames...) }
 		if f.OnlyMoves() {
 			check = s.unmoved()
 		}
+		// Going back loses what is written meanwhile, so clients pause for it. What they wrote before has to last.
+		if f.Kind == chaos.RevertAll {
+			judge()
+		}
 		s.inflict(f)
 		t.Logf("%s: healed after %.0f s", f, s.Eventually("healing after "+f.String(), s.healed).Seconds())
 		check()
+		if f.Kind == chaos.RevertAll {
+			eras = append(eras, startWitnesses(s.app.Nodes, len(eras)))
+		}
 	}
-	t.Logf("seed %d, %d faults: %s", *seed, len(schedule), judge())
+	judge()
+	for _, era := range eras {
+		era.checkKept()
+	}
 	s.awaitSilence()
 }
 

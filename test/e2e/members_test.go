@@ -108,14 +108,13 @@ func TestCopiedServerDisks(t *testing.T) {
 		unchanged()
 		servers[2].Stop()
 		cloneDisk(backup, servers[2])
-		servers[2].Run("rm", stage.DataDir+"/logs/etcd.log")
-		servers[2].Start().Fails(1, "this disk of s3 was rolled back")
-		silent(servers[2])
-		servers[2].Start().Fails(1, "rolled back")
+		consoleSays(servers[2].Start(), "former data is set aside")
+		allReady(servers)
 	})
 
 	step(l, "a wiped server takes its name back", func(t *testing.T) {
 		old := servers[0].Kubectl("get", "node", "s3", "-o", "jsonpath={.metadata.uid}")
+		servers[2].Stop()
 		servers[2].Run("rove", "reset", "--identity")
 		servers[2].Start()
 		allReady(servers)

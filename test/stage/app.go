@@ -146,8 +146,8 @@ func (a *App) Ask(n *Node, path string) (string, error) {
 }
 
 // Get has the pod on a node fetch a page.
-func (a *App) Get(n *Node, entry string) (string, error) {
-	return a.Ask(n, "/get?url="+url.QueryEscape(entry))
+func (a *App) Get(n *Node, page string) (string, error) {
+	return a.Ask(n, "/get?url="+url.QueryEscape(page))
 }
 
 func (a *App) each(check func(*Node) error) error {

@@ -114,6 +114,9 @@ func (d Dir) SetAside(until time.Time) string {
 // EtcdSeat exists while this server is a learner in etcd.
 func (d Dir) EtcdSeat() string { return d.Server("etcd-seat.json") }
 
+// Yielding exists from when a server finds its data is not the majority's until that has been set aside.
+func (d Dir) Yielding() string { return d.Server("yielding.json") }
+
 // ResetMarker exists while a cluster reset is unfinished.
 func (d Dir) ResetMarker() string { return d.Server("reset-unfinished") }
 

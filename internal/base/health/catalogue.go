@@ -28,6 +28,8 @@ const (
 	ChartConfig     Code = "helm-chart-config"
 	Upgrade         Code = "upgrade"
 	VersionSkew     Code = "version-skew"
+	RolledBack      Code = "rolled-back"
+	WentBack        Code = "went-back"
 	CustomDNS       Code = "custom-dns"
 	VolumeRestore   Code = "volume-restore"
 )
@@ -60,8 +62,12 @@ var catalogue = map[Code]kind{
 		causes: []Code{NoServer},
 		remedy: "start it; if it has moved out of reach, run: rove peer hint ADDRESS; if it is gone for good, run: rove node remove NAME",
 	},
-	Database:       {blocks: true, remedy: "start the database, or correct datastore-endpoint and restart rove"},
-	Datastore:      {blocks: true, causes: []Code{Database}},
+	Database:  {blocks: true, remedy: "start the database, or correct datastore-endpoint and restart rove"},
+	Datastore: {blocks: true, causes: []Code{Database}},
+	WentBack: {
+		remedy: "start every server, and those that are behind rejoin by themselves; if no majority can form, stop rove on the server whose data you want, and run: rove server --cluster-reset",
+	},
+	RolledBack:     {remedy: "or upgrade rove on that server, and this node rejoins by itself"},
 	SnapshotFailed: {},
 	Upgrade:        {blocks: true, remedy: "make room for it, or give another etcd-snapshot-dir"},
 	VersionSkew:    {},

@@ -1,6 +1,9 @@
 package identity
 
-import "crypto/rand"
+import (
+	"crypto/rand"
+	"time"
+)
 
 // remembered is how many starts back a node can prove its descent. A node that has started more often
 // than this unseen is taken at its word.
@@ -18,12 +21,14 @@ type Lineage struct {
 	Count uint64 `json:"count"`
 	// Recent holds boot IDs, the current one first.
 	Recent []string `json:"recent"`
+	// Ran is for how long the node ran in all its earlier starts. Of two copies of a disk, it tells which is the older.
+	Ran time.Duration `json:"ran,omitempty"`
 }
 
 // Next returns the lineage after one more start.
 func (l Lineage) Next() Lineage {
 	kept := l.Recent[:min(len(l.Recent), remembered-1)]
-	return Lineage{Count: l.Count + 1, Recent: append([]string{rand.Text()[:12]}, kept...)}
+	return Lineage{Count: l.Count + 1, Recent: append([]string{rand.Text()[:12]}, kept...), Ran: l.Ran}
 }
 
 // Current is the latest start.

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
@@ -44,6 +45,13 @@ func Start(dir string) (Self, error) {
 	}
 	self := Self{Key: key, Lineage: lineage.Next()}
 	return self, fsutil.Save(bootsPath, self.Lineage)
+}
+
+// NoteUptime durably adds this start's time so far to what the next start inherits.
+func (s Self) NoteUptime(dir string, uptime time.Duration) error {
+	lineage := s.Lineage
+	lineage.Ran += uptime
+	return fsutil.Save(filepath.Join(dir, bootsFile), lineage)
 }
 
 // Fence makes every later Start in dir fail for this reason.

@@ -58,6 +58,21 @@ type Child struct {
 	restart context.CancelFunc
 	// entered is when the present phase began.
 	entered time.Time
+	// lastWords end the output of the last life that failed.
+	lastWords string
+}
+
+// Running reports whether there is a process.
+func (c *Child) Running() bool { return c.State.Get().Phase == Running }
+
+// LastWords returns the end of what the child wrote before it last failed, unless it has been steady since.
+func (c *Child) LastWords() string {
+	if c.Steady() {
+		return ""
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lastWords
 }
 
 // Steady reports whether the process is running, and has been for longer than one that fails at its start does.
@@ -107,6 +122,9 @@ func (c *Child) supervise(ctx context.Context) {
 		var last tail
 		lasted, err := c.live(life, io.MultiWriter(&last, unfailing{log}), report)
 		if life.Err() == nil {
+			c.mu.Lock()
+			c.lastWords = string(last.text)
+			c.mu.Unlock()
 			c.enter(Failed, 0)
 			c.parent.Log.Warn("component failed", "component", c.spec.Name, "error", err)
 			report(fault.Errorf("%s failed: %w%s", c.spec.Name, err, last.quote(log.Filename)).Remedy("%s", c.spec.Remedy))

@@ -10,6 +10,7 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh"
+	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/link"
 	"rove/internal/mesh/wire"
 	"rove/internal/store/datastore"
@@ -22,6 +23,7 @@ const leaveMethod wire.Method[wire.None, wire.None] = "leave"
 type Members struct {
 	Self   cluster.Member
 	Roster *datastore.Doc[cluster.Roster]
+	Book   *addrbook.Book
 	// Embedded is whether the datastore is rove's own etcd.
 	Embedded bool
 	// Dismiss starts the removal of a member.
@@ -65,7 +67,7 @@ func (m Members) remove(ctx context.Context, name string) error {
 	}
 	entry, listed := roster.ByName(name)
 	if !listed {
-		return fault.Errorf("the cluster has no node %q", name).Remedy("rove status lists them")
+		return m.removeUnlisted(ctx, name)
 	}
 	if err := m.Dismiss(ctx, entry.ID()); err != nil {
 		return err
@@ -81,4 +83,14 @@ func (m Members) remove(ctx context.Context, name string) error {
 		return fault.Errorf("%s is marked as leaving, but etcd has not let go of it yet", name).Remedy("it goes once that is safe; rove status shows the members")
 	}
 	return nil
+}
+
+// removeUnlisted removes a node that only the address book knows: the datastore went back to before it joined.
+func (m Members) removeUnlisted(ctx context.Context, name string) error {
+	for _, peer := range m.Book.Peers() {
+		if peer.Name == name {
+			return m.Dismiss(ctx, peer.ID())
+		}
+	}
+	return fault.Errorf("the cluster has no node %q", name).Remedy("rove status lists them")
 }

@@ -5,11 +5,13 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"runtime/pprof"
 	"sync"
+	"syscall"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -34,6 +36,9 @@ const stopLimit = 30 * time.Second
 // ErrFinished ends a process that had only one thing to do.
 var ErrFinished = errors.New("finished")
 
+// errRestart ends a process that is to start again.
+var errRestart = errors.New("restarting")
+
 // Process is what exists from the start, before it is known which cluster this is.
 type Process struct {
 	Config     config.Config
@@ -55,6 +60,19 @@ type Process struct {
 
 // Run takes the data directory, calls start, and keeps what that started running until ctx ends or the process fails.
 func Run(ctx context.Context, c config.Config, out *console.Console, start func(context.Context, *Process) error) error {
+	err := run(ctx, c, out, start)
+	if !errors.Is(err, errRestart) {
+		return err
+	}
+	// The process keeps its ID, so whoever started it notices nothing.
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(program, os.Args, os.Environ())
+}
+
+func run(ctx context.Context, c config.Config, out *console.Console, start func(context.Context, *Process) error) error {
 	store, err := c.Datastore()
 	if err != nil {
 		return fault.Usagef("%w", err)
@@ -79,11 +97,15 @@ func Run(ctx context.Context, c config.Config, out *console.Console, start func(
 	p.Children = &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: c.DataDir.Logs(), Conditions: p.Conditions, Log: p.Log}
 	out.Say("rove %s, Kubernetes %s; logs are in %s", version.Rove, version.Kubernetes, c.DataDir.Logs())
 
+	p.Go(p.noteUptime)
 	if err := start(running, p); err != nil {
 		fail(err)
 	}
 	<-running.Done()
-	Notify(systemd.SdNotifyStopping)
+	cause := context.Cause(running)
+	if !errors.Is(cause, errRestart) {
+		Notify(systemd.SdNotifyStopping)
+	}
 	if p.BeforeStop != nil {
 		p.BeforeStop()
 	}
@@ -94,12 +116,23 @@ func Run(ctx context.Context, c config.Config, out *console.Console, start func(
 	}
 
 	// A stop is how a node ends well, but not a restore.
-	cause := context.Cause(running)
 	if errors.Is(cause, ErrFinished) || ctx.Err() != nil && !c.ClusterReset {
 		return nil
 	}
 	p.Log.Error("stopped", "error", cause)
 	return cause
+}
+
+// Warn tells the person who runs the node, and leaves it in the log.
+func (p *Process) Warn(format string, args ...any) {
+	p.Log.Warn(fmt.Sprintf(format, args...))
+	p.Console.Warn(format, args...)
+}
+
+// Restart says why, stops everything in order, and runs the same command again. Containers keep running.
+func (p *Process) Restart(why string) {
+	p.Warn("%s", why)
+	p.Fail(errRestart)
 }
 
 // Go runs work for the process's whole life.
@@ -125,6 +158,15 @@ func (p *Process) Announce(done observe.Reader[bool], format string, args ...any
 			p.Console.Done(format, args...)
 		}
 	})
+}
+
+// noteUptime does so each minute, and as the process stops. A note that fails only makes this disk look older.
+func (p *Process) noteUptime(ctx context.Context) {
+	began := time.Now()
+	for ctx.Err() == nil {
+		observe.Sleep(ctx, time.Minute)
+		_ = p.Self.NoteUptime(p.Config.DataDir.Node(), time.Since(began))
+	}
 }
 
 func (p *Process) awaitWorkers(log io.Writer) error {

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"rove/internal/base/observe"
+	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/host/nodeip"
 	"rove/internal/kube/component"
@@ -34,13 +36,16 @@ type Server struct {
 	// Stored is whether the datastore answers, and holds this cluster.
 	Stored observe.Reader[bool]
 	Log    *slog.Logger
+	// Warn and Restart are as for etcd.Keeper.
+	Warn    func(format string, args ...any)
+	Restart func(why string)
 }
 
 // Keep starts embedded etcd, if that is the datastore, and returns the datastore's keeper.
 func (b *Backend) Keep(s Server) Keeper {
 	if b.Embedded() {
-		k := &etcd.Keeper{Node: s.Node, Client: b.Client.Client, Docs: s.Docs, Mesh: s.Mesh, Conditions: b.Conditions, Log: s.Log}
-		k.Process = b.runEtcd(k.Prepare)
+		k := &etcd.Keeper{Node: s.Node, Client: b.Client.Client, Docs: s.Docs, Mesh: s.Mesh, Conditions: b.Conditions, Log: s.Log, Warn: s.Warn, Restart: s.Restart}
+		k.Start(b.runEtcd)
 		return k
 	}
 	x := &datastore.External{Docs: s.Docs, Book: s.Mesh.Book, Endpoint: b.Endpoint, Answers: s.Stored.Get, Suggest: s.Mesh.Rumour}
@@ -66,10 +71,20 @@ func (x external) Run(ctx context.Context) {
 			if !x.server.Stored.Get() {
 				return nil // and nothing is written to a datastore that may be another cluster's
 			}
-			return x.Meet(ctx)
+			return errors.Join(x.relist(ctx), x.Meet(ctx))
 		},
 	}.Run(ctx)
 	wg.Wait()
+}
+
+// relist enters this server in a roster that has lost it: the database was put back to before it joined.
+func (x external) relist(ctx context.Context) error {
+	self := x.server.Node.Member
+	if _, listed := x.Docs.Roster.Get().ByID(self.ID()); listed {
+		return nil
+	}
+	_, err := x.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Readmit(self) })
+	return err
 }
 
 // restartOnLoss restarts kine whenever the host loses an address, since connections from that would hang for many

@@ -26,6 +26,9 @@ type Sync struct {
 	Docs        datastore.Docs
 	Book        *addrbook.Book
 	Conditions  *health.Conditions
+	// Live reports whether a member is linked to a server, and Links wakes when that may have changed.
+	Live  func(identity.ID) bool
+	Links observe.Source
 	// Fail ends the node.
 	Fail func(error)
 	// Dismiss starts the removal of a member.
@@ -46,7 +49,7 @@ func (s *Sync) Run(ctx context.Context) {
 	wg.Go(func() { s.keepState(ctx) })
 	wg.Go(func() { s.followAddons(ctx) })
 	wg.Go(func() { s.keepTokenFiles(ctx) })
-	observe.Loop{Inputs: []observe.Source{s.Docs.Roster, s.Book}, Step: s.accountForPeers, Report: s.Conditions.Retrying("the roster")}.Run(ctx)
+	observe.Loop{Inputs: []observe.Source{s.Docs.Roster, s.Book, s.Links}, Step: s.accountForPeers, Report: s.Conditions.Retrying("the roster")}.Run(ctx)
 	wg.Wait()
 }
 
@@ -124,9 +127,9 @@ func (s *Sync) accountForPeers(ctx context.Context) error {
 	return err
 }
 
-func (s *Sync) peers() (members []cluster.Member) {
+func (s *Sync) peers() (seen []cluster.Sighting) {
 	for _, peer := range s.Book.Peers() {
-		members = append(members, peer.Member)
+		seen = append(seen, cluster.Sighting{Claim: peer.Claim, Live: s.Live(peer.ID())})
 	}
-	return members
+	return seen
 }

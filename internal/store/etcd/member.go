@@ -13,6 +13,7 @@ import (
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
 	"rove/internal/host/supervisor"
 	"rove/internal/kube/component"
 	"rove/internal/mesh"
@@ -25,20 +26,46 @@ import (
 // quick bounds a question to an etcd that may be down or without quorum.
 const quick = 2 * time.Second
 
+// Process is etcd's, under its supervisor.
+type Process interface {
+	Running() bool
+	Steady() bool
+	Restart()
+	// LastWords is the end of what it wrote before it failed, unless it has been steady since.
+	LastWords() string
+}
+
 // Keeper looks after the etcd of a server that belongs to a cluster.
 type Keeper struct {
 	Node   component.Node
 	Client *clientv3.Client
 	Docs   datastore.Docs
 	Mesh   *mesh.Mesh
-	// Process is set once it has been started with Prepare.
-	Process    *supervisor.Child
+	// Process is set by Start.
+	Process    Process
 	Conditions *health.Conditions
 	Log        *slog.Logger
+	// Warn tells the person who runs the server, and Restart also starts the whole node again.
+	Warn    func(format string, args ...any)
+	Restart func(why string)
 
 	reconciler membership.Reconciler
 	// tidied is the revision at which a full database was last shrunk.
-	tidied int64
+	tidied  int64
+	journal *journal
+	// notedFor are the servers that the roster had at the journal's last note.
+	notedFor []identity.ID
+	// quorum is whether etcd had a leader when it was last asked.
+	quorum observe.Value[bool]
+	// apart holds the servers whose history is not this one's.
+	apart observe.Value[map[identity.ID]bool]
+}
+
+// Start has run start etcd, which is to call prepare before each start.
+func (k *Keeper) Start(run func(prepare func(context.Context) ([]string, error)) *supervisor.Child) {
+	k.journal = &journal{dir: k.Node.DataDir, self: k.Node.Member.ID(), run: k.Mesh.Self.Lineage.Current().ID}
+	k.journal.load()
+	k.Process = run(k.Prepare)
 }
 
 // What servers ask of each other.
@@ -55,6 +82,10 @@ func (k *Keeper) Run(ctx context.Context) {
 	wire.Handle(&k.Mesh.Calls, pulseMethod, func(ctx context.Context, _ *link.Link, _ wire.None) (pulse, error) {
 		return k.pulse(ctx), nil
 	})
+	wire.Handle(&k.Mesh.Calls, resignMethod, k.acceptResignation)
+	k.serveHistory()
+	go observe.Loop{Inputs: []observe.Source{k.Docs.Roster}, Every: time.Second, Step: k.noteProgress, Report: k.Conditions.Retrying("etcd's history")}.Run(ctx)
+	go observe.Reconciler[[]time.Time]{Want: observe.View(k.linkedSince, k.Mesh), Resync: quick, Apply: func(ctx context.Context, _ []time.Time) error { return k.guard(ctx) }}.Run(ctx)
 	go observe.Loop{Every: 5 * time.Second, Step: k.maintain, Report: k.Conditions.Reporter(health.Reconcile, "etcd upkeep")}.Run(ctx)
 	go observe.Loop{
 		Inputs: []observe.Source{k.Docs.Roster, k.Mesh}, Every: 2 * time.Second,
@@ -62,6 +93,14 @@ func (k *Keeper) Run(ctx context.Context) {
 	}.Run(ctx)
 	go observe.Loop{Every: time.Second, Step: k.watchSeat, Report: k.Conditions.Reporter(health.Reconcile, "etcd seat")}.Run(ctx)
 	k.relay(ctx)
+}
+
+// linkedSince changes with the links to other servers.
+func (k *Keeper) linkedSince() (times []time.Time) {
+	for _, l := range k.Mesh.Servers() {
+		times = append(times, l.Since)
+	}
+	return times
 }
 
 func (k *Keeper) members(ctx context.Context, options ...clientv3.OpOption) (members []membership.Member, err error) {

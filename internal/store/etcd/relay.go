@@ -15,9 +15,12 @@ import (
 // relay listens on every other server's peer URL, and pipes what arrives to that server's ID. etcd's own
 // mutual TLS runs through the pipe. Its members so never learn an address, and a move needs no quorum.
 func (k *Keeper) relay(ctx context.Context) {
-	k.Mesh.HandleEtcd(func(life context.Context, peer net.Conn) {
+	k.Mesh.HandleEtcd(func(life context.Context, id identity.ID, peer net.Conn) {
+		if !k.admits(life, id) {
+			return
+		}
 		if local, err := wire.Connect(life, k.Node.Member.EtcdPeer()); err == nil {
-			wire.Splice(life, peer, local)
+			k.splice(life, id, peer, local)
 		}
 	})
 	listeners := observe.Workers[identity.ID]{}
@@ -43,8 +46,11 @@ func (k *Keeper) relayTo(ctx context.Context, server cluster.Member) error {
 		return err
 	}
 	go wire.Serve(ctx, listener, func(local net.Conn) {
+		if !k.admits(ctx, server.ID()) {
+			return
+		}
 		if life, remote, err := k.Mesh.DialEtcd(ctx, server.ID()); err == nil {
-			wire.Splice(life, local, remote)
+			k.splice(life, server.ID(), local, remote)
 		}
 	})
 	return nil

@@ -9,7 +9,6 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"rove/internal/cluster"
-	"rove/internal/host/supervisor"
 	"rove/internal/mesh/wire"
 	"rove/internal/store/datastore"
 	"rove/internal/store/etcd/membership"
@@ -32,7 +31,7 @@ func (k *Keeper) status(ctx context.Context) (*clientv3.StatusResponse, error) {
 	return clientv3.NewMaintenanceFromMaintenanceClient(clientv3.RetryMaintenanceClient(k.Client, k.Client.ActiveConnection()), k.Client).Status(ctx, "")
 }
 
-func (k *Keeper) running() bool { return k.Process.State.Get().Phase == supervisor.Running }
+func (k *Keeper) running() bool { return k.Process.Running() }
 
 func (k *Keeper) pulse(ctx context.Context) pulse {
 	if !k.running() {

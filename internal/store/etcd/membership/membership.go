@@ -148,6 +148,13 @@ func (v View) CanLose(url string) error {
 	return nil
 }
 
+// Spares reports whether etcd, with the voters that it has now, keeps its quorum while the server at url is away.
+func (v View) Spares(url string) bool {
+	voters, _ := v.count()
+	_, live := v.count(url)
+	return live >= quorum(voters)
+}
+
 // Tolerance is how many more voters can fail before etcd stops. It is negative without quorum.
 func (v View) Tolerance() int {
 	voters, live := v.count()
