@@ -80,9 +80,6 @@ func tokenDeleteCommand() *cobra.Command {
 func tokenRotateCommand() *cobra.Command {
 	var secret, file string
 	cmd := nodeCommand("rotate", "Replace the server token; no node has to restart", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) (err error) {
-		if secret != "" && file != "" {
-			return usage(cmd, errors.New("give --new-token or --new-token-file, and not both"))
-		}
 		if file != "" {
 			if secret, err = config.SecretIn(file).Reveal(); err != nil || secret == "" {
 				return usage(cmd, cmp.Or(err, fmt.Errorf("%s is empty", file)))
@@ -97,6 +94,7 @@ func tokenRotateCommand() *cobra.Command {
 	})
 	cmd.Flags().StringVar(&secret, "new-token", "", "the new `SECRET` (default: one is generated)")
 	cmd.Flags().StringVar(&file, "new-token-file", "", "read the new secret from this `FILE`")
+	cmd.MarkFlagsMutuallyExclusive("new-token", "new-token-file")
 	return cmd
 }
 
