@@ -9,6 +9,7 @@ import (
 
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
+	"rove/internal/cluster/identity"
 	"rove/internal/mesh"
 	"rove/internal/mesh/link"
 	"rove/internal/mesh/meshtest"
@@ -31,7 +32,7 @@ func TestWhatRunsOverLinks(t *testing.T) {
 			t.Errorf("the next server is not asked: %q, %v", name, err)
 		}
 
-		s2.HandleEtcd(func(_ context.Context, conn net.Conn) { _, _ = io.WriteString(conn, "raft") })
+		s2.HandleEtcd(func(_ context.Context, _ identity.ID, conn net.Conn) { _, _ = io.WriteString(conn, "raft") })
 		_, conn, err := s1.DialEtcd(t.Context(), nodes[1].ID())
 		check(t, err)
 		if got, _ := io.ReadAll(conn); string(got) != "raft" {

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
@@ -89,7 +90,11 @@ func (m *machine) start(ctx context.Context) {
 		return
 	}
 	m.write(func(d *disk) { d.self.Lineage = d.self.Lineage.Next() })
-	n.workers.Go(func() { n.end(n.run()) })
+	began := time.Now()
+	n.workers.Go(func() {
+		n.end(n.run())
+		m.write(func(d *disk) { d.self.Lineage.Ran += time.Since(began) })
+	})
 }
 
 func (m *machine) stop() {
