@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -76,6 +77,27 @@ const (
 
 // Run does the keeper's work until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
+	k.serveMembership()
+	k.serveHistory()
+	report := func(subject string) func(error) { return k.Conditions.Reporter(health.Reconcile, subject) }
+	roster := []observe.Source{k.Docs.Roster}
+	guard := func(ctx context.Context, _ []time.Time) error { return k.guard(ctx) }
+
+	var wg sync.WaitGroup
+	for _, run := range []func(context.Context){
+		observe.Loop{Inputs: append(roster, k.Mesh), Every: 2 * time.Second, Step: k.reconcile, Report: report("etcd membership")}.Run,
+		observe.Loop{Inputs: roster, Every: time.Second, Step: k.noteProgress, Report: report("etcd history")}.Run,
+		observe.Loop{Every: time.Second, Step: k.watchSeat, Report: report("etcd seat")}.Run,
+		observe.Loop{Every: 5 * time.Second, Step: k.maintain, Report: report("etcd upkeep")}.Run,
+		observe.Reconciler[[]time.Time]{Want: observe.View(k.linkedSince, k.Mesh), Apply: guard, Resync: 2 * time.Second}.Run,
+		k.relay,
+	} {
+		wg.Go(func() { run(ctx) })
+	}
+	wg.Wait()
+}
+
+func (k *Keeper) serveMembership() {
 	wire.Handle(&k.Mesh.Calls, membersMethod, func(ctx context.Context, _ *link.Link, _ wire.None) ([]membership.Member, error) {
 		return k.members(ctx)
 	})
@@ -83,16 +105,6 @@ func (k *Keeper) Run(ctx context.Context) {
 		return k.pulse(ctx), nil
 	})
 	wire.Handle(&k.Mesh.Calls, resignMethod, k.acceptResignation)
-	k.serveHistory()
-	go observe.Loop{Inputs: []observe.Source{k.Docs.Roster}, Every: time.Second, Step: k.noteProgress, Report: k.Conditions.Retrying("etcd's history")}.Run(ctx)
-	go observe.Reconciler[[]time.Time]{Want: observe.View(k.linkedSince, k.Mesh), Resync: quick, Apply: func(ctx context.Context, _ []time.Time) error { return k.guard(ctx) }}.Run(ctx)
-	go observe.Loop{Every: 5 * time.Second, Step: k.maintain, Report: k.Conditions.Reporter(health.Reconcile, "etcd upkeep")}.Run(ctx)
-	go observe.Loop{
-		Inputs: []observe.Source{k.Docs.Roster, k.Mesh}, Every: 2 * time.Second,
-		Step: k.reconcile, Report: k.Conditions.Reporter(health.Reconcile, "etcd membership"),
-	}.Run(ctx)
-	go observe.Loop{Every: time.Second, Step: k.watchSeat, Report: k.Conditions.Reporter(health.Reconcile, "etcd seat")}.Run(ctx)
-	k.relay(ctx)
 }
 
 // linkedSince changes with the links to other servers.
