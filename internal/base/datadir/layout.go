@@ -4,6 +4,8 @@ package datadir
 import (
 	"path/filepath"
 	"time"
+
+	"rove/internal/base/fsutil"
 )
 
 // Places outside the data directory.
@@ -109,6 +111,14 @@ func (d Dir) EtcdMember() string { return d.Server("etcd", "member") }
 // SetAside is where a server's keys and data go that were in use until this time.
 func (d Dir) SetAside(until time.Time) string {
 	return d.Server() + "-until-" + until.UTC().Format("20060102-150405")
+}
+
+// UnusedTime returns now, or the first second after it that names no set-aside folder. A clock can repeat itself.
+func (d Dir) UnusedTime(now time.Time) time.Time {
+	for fsutil.Exists(d.SetAside(now)) {
+		now = now.Add(time.Second)
+	}
+	return now
 }
 
 // EtcdSeat exists while this server is a learner in etcd.

@@ -22,7 +22,8 @@ func HasData(dir datadir.Dir) bool {
 func Discard(dir datadir.Dir) error { return fsutil.Remove(dir.EtcdMember()) }
 
 // SetAside moves etcd's data out of its way, with copies of the record and the roster, which open it. It returns
-// the new folder, which is laid out as the server's own. After a crash it can be called again with the same time.
+// the new folder, which is laid out as the server's own. The time has to be an unused one, and after
+// a crash the same again.
 func SetAside(dir datadir.Dir, at time.Time) (folder string, err error) {
 	folder = dir.SetAside(at)
 	if !fsutil.Exists(dir.EtcdMember()) {

@@ -40,7 +40,8 @@ func (k *Keeper) yield(ctx context.Context, to identity.ID, name string) error {
 		k.Conditions.Raise(health.WentBack, name, fmt.Sprintf("this server's data is not the cluster's, and %s does not take it back: %v", name, err))
 		return err
 	}
-	if err := fsutil.Save(k.Node.DataDir.Yielding(), yielding{At: time.Now(), To: name, Roster: roster}); err != nil {
+	dir := k.Node.DataDir
+	if err := fsutil.Save(dir.Yielding(), yielding{At: dir.UnusedTime(time.Now()), To: name, Roster: roster}); err != nil {
 		return err
 	}
 	k.Restart(fmt.Sprintf("This server's data is not the majority's: a disk was put back to an earlier copy. It rejoins through %s", name))
