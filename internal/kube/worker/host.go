@@ -17,14 +17,20 @@ import (
 // PrepareHost writes the programs and the files that the components start from.
 func PrepareHost(n component.Node, trust cluster.Trust) error {
 	dir := n.DataDir
-	errs := []error{
-		fsutil.WriteAll(n.AgentFiles(trust)),
-		fsutil.MakeDir(n.KubeletDropIns, 0o755),
-		fsutil.MakeDir(dir.Images(), 0o755),
+	return errors.Join(
+		writeFiles(n, trust),
 		payload.Unpack(dir.Bin(), payload.ForPods...),
 		os.MkdirAll(datadir.Runtime, 0o711),
 		os.RemoveAll(datadir.Running),
 		os.Symlink(string(dir), datadir.Running),
+	)
+}
+
+func writeFiles(n component.Node, trust cluster.Trust) error {
+	errs := []error{
+		fsutil.WriteAll(n.AgentFiles(trust)),
+		fsutil.MakeDir(n.KubeletDropIns, 0o755),
+		fsutil.MakeDir(n.DataDir.Images(), 0o755),
 	}
 	for path, kind := range map[string]credentials.Kind{n.KubeletKubeconfig(): credentials.KubeletClient, n.NetworkKubeconfig(): credentials.NetworkClient} {
 		k := credentials.Kubeconfig{Server: n.Balancer().String(), CA: trust.CA, Bundle: n.NodeBundle(kind)}

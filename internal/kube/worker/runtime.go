@@ -55,12 +55,16 @@ func (r *Runtime) Start() (err error) {
 }
 
 func (r *Runtime) configureContainerd() error {
-	settings := r.Node.Runtime
 	best, err := cri.Snapshotter(component.ContainerdRoot(r.Node.DataDir))
 	if err != nil {
 		return err
 	}
-	r.Node.Host.Snapshotter = cmp.Or(settings.Snapshotter, best)
+	r.Node.Host.Snapshotter = cmp.Or(r.Node.Runtime.Snapshotter, best)
+	return r.writeContainerdFiles()
+}
+
+func (r *Runtime) writeContainerdFiles() (err error) {
+	settings := r.Node.Runtime
 	if r.Registries, err = settings.Registries(); err != nil {
 		return err
 	}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/observe"
@@ -93,6 +95,30 @@ func TestOneProcessHasTheDataDirectory(t *testing.T) {
 	})
 	if err := errors.Join(err, Run(t.Context(), c, quiet(), finish)); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestSystemdHearsOfTheStartAndTheStop(t *testing.T) {
+	c, socket := newConfig(t), filepath.Join(t.TempDir(), "s")
+	systemd, err := net.ListenPacket("unixgram", socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer systemd.Close()
+	t.Setenv("NOTIFY_SOCKET", socket)
+	err = Run(t.Context(), c, quiet(), func(context.Context, *Process) error {
+		NotifyReady()
+		return ErrFinished
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = systemd.SetDeadline(time.Now().Add(30 * time.Second))
+	for _, want := range []string{"READY=1", "STOPPING=1"} {
+		message := make([]byte, 100)
+		if n, _, err := systemd.ReadFrom(message); string(message[:n]) != want {
+			t.Errorf("got %q, want %s: %v", message[:n], want, err)
+		}
 	}
 }
 
