@@ -12,6 +12,7 @@ import (
 	"rove/internal/cluster/clustertest"
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh"
+	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/link"
 	"rove/internal/mesh/meshtest"
 	"rove/internal/mesh/wire"
@@ -23,6 +24,7 @@ import (
 type removals struct {
 	piped
 	*datastoretest.Server
+	book      *addrbook.Book
 	delay     time.Duration
 	refusal   error
 	dismissed observe.Value[identity.ID]
@@ -37,7 +39,8 @@ func serveRemovals(t *testing.T) *removals {
 		})
 		return r.refusal
 	}
-	Members{Self: r.Node.Member, Roster: r.Docs.Roster, Embedded: true, Dismiss: dismiss}.Register(r.piped.Server, &wire.Mux[*link.Link]{})
+	r.book = meshtest.Book(t, r.Node, "10.0.0.1")
+	Members{Self: r.Node.Member, Roster: r.Docs.Roster, Book: r.book, Embedded: true, Dismiss: dismiss}.Register(r.piped.Server, &wire.Mux[*link.Link]{})
 	return r
 }
 
@@ -62,6 +65,23 @@ func TestRemovalReturnsOnceTheNodeHasGone(t *testing.T) {
 		r.Store.Failure.Set(datastore.ErrSilent)
 		_, err := RemoveNode.Call(t.Context(), r, "s4")
 		says(t, err, "--cluster-reset")
+	})
+}
+
+func TestANodeThatOnlyTheBookKnowsCanBeRemoved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := serveRemovals(t)
+		before := r.Docs.Roster.Get()
+		agent := r.Add("a1", cluster.Agent)
+		_, err := r.Docs.Roster.Update(t.Context(), func(cluster.Roster) (cluster.Roster, error) { return before, nil })
+		says(t, err, "<nil>")
+		_, err = RemoveNode.Call(t.Context(), r, "a1")
+		says(t, err, `the cluster has no node "a1"`)
+
+		r.book.Add(meshtest.Book(t, agent, "10.0.0.2").Own())
+		if _, err := RemoveNode.Call(t.Context(), r, "a1"); err != nil || r.dismissed.Get() != agent.Member.ID() {
+			t.Errorf("%q was dismissed: %v", r.dismissed.Get(), err)
+		}
 	})
 }
 

@@ -98,7 +98,7 @@ func TestOneProcessHasTheDataDirectory(t *testing.T) {
 	}
 }
 
-func TestSystemdHearsOfTheStartAndTheStop(t *testing.T) {
+func TestSystemdHearsOfAStopButNotOfARestart(t *testing.T) {
 	c, socket := newConfig(t), filepath.Join(t.TempDir(), "s")
 	systemd, err := net.ListenPacket("unixgram", socket)
 	if err != nil {
@@ -106,6 +106,13 @@ func TestSystemdHearsOfTheStartAndTheStop(t *testing.T) {
 	}
 	defer systemd.Close()
 	t.Setenv("NOTIFY_SOCKET", socket)
+	err = run(t.Context(), c, quiet(), func(_ context.Context, p *Process) error {
+		p.Restart("its data was set aside")
+		return nil
+	})
+	if !errors.Is(err, errRestart) {
+		t.Fatal(err)
+	}
 	err = Run(t.Context(), c, quiet(), func(context.Context, *Process) error {
 		NotifyReady()
 		return ErrFinished

@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"log/slog"
 	"net/netip"
 	"sync/atomic"
 	"testing"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"rove/internal/base/observe"
+	"rove/internal/cluster"
 	"rove/internal/config/dsn"
 	"rove/internal/host/nodeip"
 	"rove/internal/kube/component"
@@ -22,7 +22,7 @@ func TestNodeInfoIsWrittenOnlyToTheClustersOwnDatastore(t *testing.T) {
 		s := datastoretest.NewServer(t)
 		m := meshtest.Unlinked(t, s.Node, "10.0.0.1")
 		var stored observe.Value[bool]
-		go b.Keep(Server{Node: component.Node{Member: s.Node.Member}, Docs: s.Docs, Mesh: m, Stored: &stored, Log: slog.New(slog.DiscardHandler)}).Run(t.Context())
+		go b.Keep(Server{Node: component.Node{Member: s.Node.Member}, Docs: s.Docs, Mesh: m, Stored: &stored}).Run(t.Context())
 		check := func(want netip.Addr) {
 			t.Helper()
 			time.Sleep(time.Second)
@@ -35,6 +35,21 @@ func TestNodeInfoIsWrittenOnlyToTheClustersOwnDatastore(t *testing.T) {
 		stored.Set(true)
 		check(m.Book.Own().Address)
 		check(meshtest.Move(t, m.Book, "10.0.0.2").Address)
+	})
+}
+
+func TestAServerThatTheDatabaseHasLostListsItselfAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, _ := newBackend(t, dsn.Endpoint{Kind: dsn.Etcd})
+		s := datastoretest.NewServer(t)
+		own := forget(t, s, "s2", cluster.Server)
+		var stored observe.Value[bool]
+		stored.Set(true)
+		go b.Keep(Server{Node: component.Node{Member: own.Member}, Docs: s.Docs, Mesh: meshtest.Unlinked(t, own, "10.0.0.2"), Stored: &stored}).Run(t.Context())
+		time.Sleep(time.Second)
+		if _, listed := s.Docs.Roster.Get().ByID(own.Member.ID()); !listed {
+			t.Errorf("it is not listed: %s", messages(b.Conditions))
+		}
 	})
 }
 

@@ -11,6 +11,8 @@ import (
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
+	"rove/internal/cluster/clustertest"
+	"rove/internal/cluster/identity"
 	"rove/internal/config"
 	"rove/internal/mesh/meshtest"
 	"rove/internal/store/datastore"
@@ -23,6 +25,7 @@ func newSync(t *testing.T, server *datastoretest.Server) (*Sync, *observe.Value[
 	return &Sync{
 		Config: config.Config{DataDir: server.Dir}, Docs: server.Docs, Book: meshtest.Book(t, server.Node, "10.0.0.1"),
 		Conditions: &health.Conditions{}, Fail: failure.Set, Addons: &observe.Value[cluster.Addons]{},
+		Live: func(identity.ID) bool { return true }, Links: &observe.Signal{},
 	}, &failure
 }
 
@@ -30,7 +33,7 @@ func TestAnOutageOfTheDatastoreIsWaitedOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := datastoretest.NewServer(t)
 		s, failure := newSync(t, server)
-		go s.followRecord(t.Context())
+		go s.Run(t.Context())
 		for _, outage := range []error{datastore.ErrSilent, nil, datastore.ErrSilent} {
 			server.Store.Failure.Set(outage)
 			time.Sleep(time.Second)
@@ -46,8 +49,7 @@ func TestAnotherClustersDatastoreEndsTheNode(t *testing.T) {
 		server, other := datastoretest.NewServer(t), datastoretest.NewServer(t)
 		s, failure := newSync(t, server)
 		s.Docs = datastore.NewDocs(other.Store, server.Dir, server.Docs.Record.Get(), server.Docs.Roster.Get())
-		go s.followRecord(t.Context())
-		go s.keepState(t.Context())
+		go s.Run(t.Context())
 		time.Sleep(time.Second)
 		if failure.Get() == nil || s.Stored.Get() {
 			t.Errorf("stored is %t: %v", s.Stored.Get(), failure.Get())
@@ -66,10 +68,7 @@ func TestAServersSettingsReachTheCluster(t *testing.T) {
 		s.Config.TLSNames = []string{"api.example"}
 		s.Config.Cluster.Addons.Off = map[cluster.Addon]bool{cluster.Traefik: true}
 		server.Store.Failure.Set(datastore.ErrSilent)
-		go s.followRecord(t.Context())
-		go s.followAddons(t.Context())
-		go s.keepTokenFiles(t.Context())
-		go s.keepState(t.Context())
+		go s.Run(t.Context())
 		time.Sleep(time.Second)
 		server.Store.Failure.Set(nil)
 		time.Sleep(time.Second)
@@ -82,6 +81,32 @@ func TestAServersSettingsReachTheCluster(t *testing.T) {
 		}
 		if text, _ := os.ReadFile(server.Dir.AgentToken()); !strings.Contains(string(text), s.AgentSecret) {
 			t.Error("the agent token's file has the old token")
+		}
+	})
+}
+
+// forget puts the roster back to before a node joined.
+func forget(t *testing.T, server *datastoretest.Server, name string, role cluster.Role) clustertest.Node {
+	t.Helper()
+	before := server.Docs.Roster.Get()
+	n := server.Add(name, role)
+	if _, err := server.Docs.Roster.Update(t.Context(), func(cluster.Roster) (cluster.Roster, error) { return before, nil }); err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
+func TestAnAgentThatTheRosterHasLostIsListedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := datastoretest.NewServer(t)
+		agent := forget(t, server, "a1", cluster.Agent)
+		s, _ := newSync(t, server)
+		go s.Run(t.Context())
+		time.Sleep(time.Second)
+		s.Book.Add(meshtest.Book(t, agent, "10.0.0.2").Own())
+		time.Sleep(time.Second)
+		if _, listed := s.Docs.Roster.Get().ByID(agent.Member.ID()); !listed {
+			t.Errorf("it is not listed: %s", messages(s.Conditions))
 		}
 	})
 }
