@@ -93,7 +93,10 @@ var examples = map[string][]example{
 		{"Check this machine's settings", "rove config check"},
 		{"Check a file that was written for k3s", "rove config check --config /etc/rancher/k3s/config.yaml"},
 	},
-	"rove reset":   {{"Let a removed node, or a cloned disk, join as a new node", "rove reset --identity"}},
+	"rove reset": {
+		{"Let a removed node, or a cloned disk, join as a new node", "rove reset --identity"},
+		{"Take a server out of its cluster, and let it create another", "rove reset --identity --new-cluster"},
+	},
 	"rove version": {{"Print the versions for a script", "rove version -o json"}},
 	"rove kubectl": {{"List the nodes", "rove kubectl get nodes"}},
 	"rove crictl":  {{"List the containers on this node", "rove crictl ps"}},

@@ -55,6 +55,9 @@ func installCommand(role cluster.Role) *cobra.Command {
 		if err := errors.Join(checks...); err != nil {
 			return err
 		}
+		if err := enrol.CheckPin(cmd.Context(), resolved.Config); err != nil {
+			return err
+		}
 		out := console.New(cmd.OutOrStdout())
 		if err := install.Service(cmd.Context(), resolved, !*later, out); err != nil || *later {
 			return err

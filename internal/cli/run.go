@@ -51,19 +51,33 @@ func runCommand(role cluster.Role, short string) *cobra.Command {
 func resetCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "reset --identity", Short: "Give a stopped node a new identity, so that it can join as a new node", Args: takes(0)}
 	identity := cmd.Flags().Bool("identity", false, "forget this node's key and its cluster")
+	newCluster := cmd.Flags().Bool("new-cluster", false, "let this server create a cluster, although it has known another that may still run")
 	locate := dataDirFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if !*identity {
+		if !*identity && !*newCluster {
 			return usage(cmd, errors.New("say what to reset: --identity"))
 		}
-		kept, err := enrol.ResetIdentity(locate())
-		if err != nil {
+		dir, out := locate(), console.New(cmd.OutOrStdout())
+		if *identity {
+			kept, err := enrol.ResetIdentity(dir)
+			if err != nil {
+				return err
+			}
+			if kept != "" {
+				out.Say("The server's keys and data were moved to %s. Delete that once you do not need them.", kept)
+			}
+			out.Say("This node now has no identity. Start it with --server and --token to join a cluster.")
+		}
+		if !*newCluster {
+			if enrol.Held(dir) {
+				out.Say("It will not create a cluster, since its old one may still run. To let it, run: rove reset --new-cluster")
+			}
+			return nil
+		}
+		if err := enrol.AllowNewCluster(dir); err != nil {
 			return err
 		}
-		if kept != "" {
-			fmt.Fprintf(cmd.OutOrStdout(), "The server's keys and data were moved to %s. Delete that once you do not need them.\n", kept)
-		}
-		fmt.Fprintln(cmd.OutOrStdout(), "This node now has no identity. Start it with --server and --token to join a cluster.")
+		out.Say("This server may create a cluster, unless it finds one that knows its token.")
 		return nil
 	}
 	return cmd

@@ -37,6 +37,8 @@ type Entry struct {
 	Leaving bool `json:"leaving,omitempty"`
 	// Challenged marks a server whose name a newcomer wants. One that is alive clears it.
 	Challenged bool `json:"challenged,omitempty"`
+	// Kubernetes is the version with which a server enrolled in the datastore. Its node info, once there, is newer.
+	Kubernetes string `json:"kubernetes,omitempty"`
 
 	unknown unknownFields
 }

@@ -62,6 +62,7 @@ func (m *Mesh) sendPacket(packet []byte, to netip.AddrPort) {
 func (m *Mesh) hearBeacons(ctx context.Context) {
 	defer context.AfterFunc(ctx, func() { m.Beacons.Close() })()
 	limit, twins := rate.NewLimiter(100, 200), rate.Sometimes{Interval: time.Second}
+	probes := rate.NewLimiter(100, 200)
 	for packet := make([]byte, 1<<16); ctx.Err() == nil; {
 		n, from, err := m.Beacons.ReadFromUDPAddrPort(packet)
 		if err != nil {
@@ -69,6 +70,13 @@ func (m *Mesh) hearBeacons(ctx context.Context) {
 		}
 		if answer, asked := beacon.AnswerEcho(packet[:n], m.BeaconKey, clock.Now()); asked && limit.Allow() {
 			m.sendPacket(answer, from)
+			continue
+		}
+		if beacon.IsProbe(packet[:n]) {
+			// Strangers have a limit of their own, so that they cannot crowd out beacons.
+			if own := m.Book.Own(); own.IsServer() && probes.Allow() {
+				m.sendPacket(beacon.AnswerProbe(own.Port), from)
+			}
 			continue
 		}
 		b, err := beacon.Open(packet[:n], m.BeaconKey)

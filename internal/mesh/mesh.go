@@ -109,6 +109,12 @@ func (m *Mesh) Reaches(id identity.ID) bool {
 	return linked || id == m.Self.Key.ID()
 }
 
+// Answers reports whether a peer is linked, and is there right now. It may take as long as the link takes to die.
+func (m *Mesh) Answers(id identity.ID) bool {
+	l, linked := m.To(id)
+	return linked && l.Answers()
+}
+
 func newest(links []Linked, id identity.ID) (Linked, bool) {
 	for _, l := range slices.Backward(links) {
 		if l.ID == id {

@@ -48,12 +48,14 @@ func check(ctx context.Context, c config.Config) error {
 	if err := enrol.Check(c); err != nil {
 		return err
 	}
-	if err := version.This().Follows(snapshots.LastBuild(c.DataDir)); err != nil && c.IsServer() {
+	if err := version.This().Follows(snapshots.LastBuild(c.DataDir)); err != nil && c.IsServer() && enrol.Joined(c.DataDir) {
+		return err
+	}
+	if err := enrol.CheckPin(ctx, c); err != nil {
 		return err
 	}
 	// With a datastore, whether this server creates the cluster is known only once that answers.
-	mayCreate := len(c.Servers) == 0 || c.ClusterInit || c.BootstrapExpect > 0
-	if mayCreate && !enrol.Joined(c.DataDir) && !c.DatastoreEndpoint.IsSet() {
+	if enrol.MayCreate(c) {
 		return preflight.CheckNewCluster(c, host)
 	}
 	return nil

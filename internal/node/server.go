@@ -29,7 +29,7 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 	if err != nil {
 		return role{}, err
 	}
-	keeper, stored, err := startDatastore(m, server.backend, docs)
+	keeper, follower, err := startDatastore(m, server.backend, docs)
 	if err != nil {
 		return role{}, err
 	}
@@ -44,7 +44,7 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 	}
 	controllers := &controlplane.Controllers{Node: m.spec, Children: m.Children, Roster: docs.Roster, AwaitAPI: m.balancer.Await, Serving: &m.serving}
 	api := &controlplane.APIServer{
-		Node: m.spec, Children: m.Children, Needs: apiNeeds(m, docs, taker), Stored: stored, Rivals: controllers.Rivals(),
+		Node: m.spec, Children: m.Children, Needs: apiNeeds(m, docs, taker), Stored: &follower.Stored, Rivals: controllers.Rivals(),
 		Serving: &m.serving, Conditions: m.Conditions, Log: m.Log,
 	}
 	if err := startAPI(m, api, files, server.port); err != nil {
@@ -56,7 +56,10 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 	startVolumeRestore(m, client, folders)
 
 	credentials.Serve(m.mesh, m.disk.Record, files.APIHosts)
-	server.port.Gate.Open(&enrol.Host{Own: m.disk.Membership, Docs: docs, Mesh: m.mesh, Store: m.Store, Dismiss: keeper.Dismiss, MakeRoom: controllers.AwaitElections})
+	server.port.Gate.Open(&enrol.Host{
+		Own: m.disk.Membership, Docs: docs, Mesh: m.mesh, Store: m.Store, Stated: &follower.Stated,
+		Dismiss: keeper.Dismiss, MakeRoom: controllers.AwaitElections,
+	})
 	if arrival.Announce != nil {
 		complete := func() bool { return int(docs.Roster.Get().LastSeat) >= m.Config.BootstrapExpect }
 		m.Go(func(ctx context.Context) { arrival.Announce(ctx, complete) })
@@ -92,8 +95,8 @@ func startFiles(ctx context.Context, m *member, docs datastore.Docs) (*controlpl
 	return files, client, nil
 }
 
-// startDatastore returns the datastore's keeper, and whether it answers and holds this cluster.
-func startDatastore(m *member, b *backend.Backend, docs datastore.Docs) (backend.Keeper, observe.Reader[bool], error) {
+// startDatastore returns the datastore's keeper, and what follows the cluster's documents there.
+func startDatastore(m *member, b *backend.Backend, docs datastore.Docs) (backend.Keeper, *backend.Sync, error) {
 	agentSecret, err := enrol.AgentSecret(m.Config)
 	if err != nil {
 		return nil, nil, err
@@ -107,7 +110,7 @@ func startDatastore(m *member, b *backend.Backend, docs datastore.Docs) (backend
 	m.Go(keeper.Run)
 	m.Go(follower.Run)
 	m.Announce(&follower.Stored, "The datastore answers: %s", m.Store)
-	return keeper, &follower.Stored, nil
+	return keeper, follower, nil
 }
 
 // apiNeeds keeps the API server from a datastore that is not this cluster's, or that a new version has not backed up.

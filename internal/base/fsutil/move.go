@@ -7,13 +7,13 @@ import (
 	"syscall"
 )
 
-// Move durably moves a tree of folders and plain files, also to another file system, where it is private and appears
+// Move durably moves a file, a link, or a tree of those, also to another file system, where it is private and appears
 // whole or not at all. If the target exists, an earlier move got that far, and is finished.
 func Move(from, to string) error {
 	if !Exists(to) {
 		err := Rename(from, to)
 		if errors.Is(err, syscall.EXDEV) {
-			err = copyTree(from, to)
+			err = copyAcross(from, to)
 		}
 		if err != nil {
 			return err
@@ -27,6 +27,21 @@ func Move(from, to string) error {
 		}
 	}
 	return errors.Join(Remove(doomed), syncPath(filepath.Dir(from)))
+}
+
+func copyAcross(from, to string) error {
+	if target, err := os.Readlink(from); err == nil {
+		return errors.Join(os.Symlink(target, to), syncPath(filepath.Dir(to)))
+	}
+	file, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return copyTree(from, to)
+	}
+	return Copy(to, file, Private)
 }
 
 func copyTree(from, to string) error {

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"rove/internal/base/version"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/cluster/token"
@@ -37,7 +38,13 @@ type Result struct {
 	Local, Remote netip.AddrPort
 	// InCluster means that a member of some cluster answered.
 	InCluster bool
-	Welcome   *Welcome
+	// Cluster is set once the server has shown whose it is, if the token and ca-cert-hash allow that cluster.
+	Cluster cluster.ID
+	// Proved means that the server knows the token.
+	Proved bool
+	// TokenUnknown means that it does not, but cannot tell whether the token has changed lately.
+	TokenUnknown bool
+	Welcome      *Welcome
 	// Poll is a new server's, once it has proved the token.
 	Poll *Poll
 }
@@ -45,38 +52,68 @@ type Result struct {
 // errNoCluster is the answer of a server that has no cluster to offer.
 var errNoCluster = errors.New("it has no cluster yet")
 
-// Ask petitions the server at an address. poll, if any, is shown to a new one.
-func (a Applicant) Ask(ctx context.Context, to netip.AddrPort, poll *Poll) (r Result, err error) {
+// visit is a connection to a server that has made its offer.
+type visit struct {
+	*wire.Conn
+	offer offer
+}
+
+// call connects to a server, reads its offer, and has talk do the rest.
+func (a Applicant) call(ctx context.Context, to netip.AddrPort, talk func(visit, Result) (Result, error)) (Result, error) {
 	endpoint, err := wire.NewEndpoint(a.Key, ALPN)
 	if err != nil {
-		return r, err
+		return Result{}, err
 	}
 	conn, err := endpoint.Dial(ctx, wire.OrSystem(a.Transport), to)
 	if err != nil {
-		return r, err
+		return Result{}, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
 	o, err := wire.Receive[offer](conn, wire.FromStranger)
 	if err != nil {
-		return r, err
+		return Result{}, err
 	}
-	r = Result{Server: conn.Key.ID(), Local: wire.AddrPort(conn.LocalAddr()), Remote: to, InCluster: o.CA != nil}
-	switch {
-	case r.Server == a.Key.ID():
+	if conn.Key.ID() == a.Key.ID() {
 		return Result{}, errors.New("that is this node")
-	case r.InCluster && poll != nil && poll.Ballot.Won:
-		return r, nil // the winner only calls to tell the new servers
-	case r.InCluster:
-		err = a.checkOffer(o, conn.Key)
-	case poll == nil:
-		err = errNoCluster
 	}
-	if err != nil {
+	return talk(visit{conn, o}, Result{Server: conn.Key.ID(), Local: wire.AddrPort(conn.LocalAddr()), Remote: to, InCluster: o.CA != nil})
+}
+
+// look only finds out which cluster's server is at an address.
+func (a Applicant) look(ctx context.Context, to netip.AddrPort) (Result, error) {
+	return a.call(ctx, to, a.identify)
+}
+
+func (a Applicant) identify(v visit, r Result) (Result, error) {
+	if !r.InCluster {
+		return r, errNoCluster
+	}
+	if err := a.checkOffer(v.offer, v.Key); err != nil {
 		return r, err
 	}
-	reply, err := a.petition(conn, poll)
+	r.Cluster = cluster.IDOf(v.offer.CA.Digest())
+	return r, nil
+}
+
+// Ask petitions the server at an address. poll, if any, is shown to a new one.
+func (a Applicant) Ask(ctx context.Context, to netip.AddrPort, poll *Poll) (Result, error) {
+	return a.call(ctx, to, func(v visit, r Result) (Result, error) { return a.apply(v, r, poll) })
+}
+
+func (a Applicant) apply(v visit, r Result, poll *Poll) (_ Result, err error) {
+	if r.InCluster && poll != nil && poll.Ballot.Won {
+		return r, nil // the winner only calls to tell the new servers
+	}
+	if r.InCluster || poll == nil {
+		if r, err = a.identify(v, r); err != nil {
+			return r, err
+		}
+	}
+	reply, err := a.petition(v.Conn, poll)
+	r.Proved = reply.proved
+	r.TokenUnknown = reply.TokenUnknown
 	switch {
 	case err != nil && !r.InCluster:
 		// A new server's word is not final: the cluster that this node is meant for may be yet to come.
@@ -87,7 +124,7 @@ func (a Applicant) Ask(ctx context.Context, to netip.AddrPort, poll *Poll) (r Re
 		r.Poll = reply.Poll
 		return r, nil
 	}
-	if err := a.checkWelcome(reply.Welcome, o); err != nil {
+	if err := a.checkWelcome(reply.Welcome, v.offer); err != nil {
 		return r, fmt.Errorf("its welcome is faulty: %w", err)
 	}
 	r.Welcome = reply.Welcome
@@ -114,18 +151,21 @@ func (a Applicant) petition(conn *wire.Conn, poll *Poll) (reply answer, err erro
 	}
 	p := petition{Proof: a.TokenKey.Prove(t.parts(fromNode)...), Role: a.Role, Name: a.Name, Settings: a.Settings, Poll: poll}
 	p.Capabilities = cluster.OwnCapabilities()
+	p.Build = version.This()
 	if a.AgentKey != nil {
 		p.AgentTokenProof = a.AgentKey.Prove(t.parts(ofAgentToken)...)
 	}
 	if err := wire.Send(conn, p); err != nil {
 		return reply, err
 	}
-	switch reply, err = wire.Receive[answer](conn, wire.FromMember); {
-	case err != nil:
+	if reply, err = wire.Receive[answer](conn, wire.FromMember); err != nil {
 		return reply, err
+	}
+	reply.proved = a.TokenKey.Proved(reply.Proof, t.parts(fromServer)...)
+	switch {
 	case reply.Refusal != nil:
 		return reply, reply.Refusal
-	case !a.TokenKey.Proved(reply.Proof, t.parts(fromServer)...):
+	case !reply.proved:
 		return reply, errors.New("it does not know the token")
 	}
 	return reply, nil

@@ -21,9 +21,8 @@ type host struct {
 }
 
 func (h host) Membership() cluster.Membership { return h.own.Membership }
-func (h host) Record() cluster.Record         { return h.Cluster.Record }
-func (h host) JoinTokens(context.Context) ([]cluster.JoinToken, error) {
-	return h.Roster.JoinTokens, nil
+func (h host) Terms(context.Context) (Terms, error) {
+	return Terms{h.Record, h.Roster.JoinTokens}, nil
 }
 
 func (h host) Admit(context.Context, cluster.Applicant) (Welcome, error) {
@@ -122,7 +121,8 @@ func TestNoElectionBesideACluster(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if v.began = v.began.Add(-createAfter); sawCluster {
+		v.allow(true)
+		if sawCluster {
 			v.abstain()
 		}
 		_, _, _ = v.step()

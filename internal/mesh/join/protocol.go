@@ -7,6 +7,7 @@
 package join
 
 import (
+	"rove/internal/base/version"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/cluster/pki"
@@ -34,6 +35,7 @@ type petition struct {
 	Role         cluster.Role         `json:"role"`
 	Name         string               `json:"name"`
 	Capabilities cluster.Capabilities `json:"capabilities,omitempty"`
+	Build        version.Build        `json:"build,omitzero"`
 
 	Settings cluster.Settings `json:"settings"`
 	// AgentTokenProof lets a server state an agent token without showing it.
@@ -51,10 +53,16 @@ type Poll struct {
 }
 
 type answer struct {
+	// Proof comes with a refusal too, if the petition's was right.
 	Proof   []byte           `json:"proof,omitempty"`
 	Refusal *cluster.Refusal `json:"refusal,omitempty"`
 	Welcome *Welcome         `json:"welcome,omitempty"`
 	Poll    *Poll            `json:"poll,omitempty"`
+	// TokenUnknown comes from a server that cannot read the current tokens, and did not last have this one.
+	TokenUnknown bool `json:"tokenUnknown,omitempty"`
+
+	// proved is the receiver's own finding.
+	proved bool
 }
 
 // Welcome is what a new member is given. Only a server gets the record and the roster.

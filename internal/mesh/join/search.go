@@ -2,31 +2,35 @@ package join
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
+	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
-	"rove/internal/mesh/wire"
 )
 
-// createAfter is how long a server looks for a cluster before it creates one, or votes for the first server.
-const createAfter = 3 * time.Second
+// slowAnswer is how long a round waits for every target. It lets a dial time out.
+const slowAnswer = 1600 * time.Millisecond
 
 // Search is a new node's hunt for its cluster.
 type Search struct {
 	Applicant
-	// Targets returns the host:port pairs to ask.
+	// Targets returns the host:port pairs that a person has named. Whichever cluster answers there is the node's.
 	Targets func() []string
+	// LAN, if any, is running, and offers more. Only a cluster that knows the token counts there.
+	LAN *LAN
 	// MayCreate lets the search give up if no cluster answers.
 	MayCreate bool
 	// Voter, if any, takes part in an election meanwhile.
 	Voter *Voter
+	// Hold, if set, returns why this server may neither create a cluster nor vote just now.
+	Hold func() error
+	// Met, if set, is told once of each cluster that proves the token without admitting the node, and of each on the LAN
+	// that has another.
+	Met func(id cluster.ID, knowsToken bool)
 	// Waiting is told why each round came to nothing.
 	Waiting func(why string)
 }
@@ -34,43 +38,128 @@ type Search struct {
 // Run asks until a server welcomes the node or refuses it for good. A result with no welcome means that
 // this node is to create the cluster.
 func (s Search) Run(ctx context.Context) (Result, error) {
-	sawCluster := false
+	q := newInquiry(ctx, s.Transport)
+	defer q.close()
+	found, told := newFindings(s.Pin != ""), map[cluster.ID]bool{}
 	for began := time.Now(); ; {
-		var poll *Poll
-		why := "waiting for a server"
-		if s.Voter != nil {
-			own, present, err := s.Voter.step()
-			if err != nil || own.Ballot.Won {
-				return Result{}, err
-			}
-			poll, why = &own, fmt.Sprintf("waiting for a cluster, or for %d new servers to elect the first (%d present)", own.Expect, present)
+		poll, why, err := s.vote()
+		if err != nil || poll != nil && poll.Ballot.Won {
+			return Result{}, err
 		}
-
-		var reasons []string
-		var refused error
-		hope := false
-		for _, a := range s.round(ctx, poll) {
-			if a.Welcome != nil {
-				return a.Result, nil
-			}
-			sawCluster = sawCluster || a.InCluster
-			if refusal, ok := errors.AsType[*cluster.Refusal](a.err); ok && refusal.Reason != cluster.Busy {
-				refused = fmt.Errorf("cannot join through %s: %w", a.target, refusal)
-			} else if a.err != nil {
-				hope = hope || a.InCluster
-				reasons = append(reasons, fmt.Sprintf("%s: %s", a.target, brief(a.err)))
-			}
+		searched := s.searched(began)
+		q.ask(s.targets(), s.petitioning(poll))
+		v := found.weigh(q.gather(time.After(slowAnswer)), time.Now())
+		held := s.held()
+		mayCreate := searched && held == nil && (s.MayCreate || s.Voter != nil)
+		mayFail := searched || s.LAN == nil
+		if v.alone && mayCreate || v.refused != nil && mayFail {
+			// The slowest answer may be the one that counts: a server with no quorum takes seconds.
+			v = found.weigh(q.gather(nil), time.Now())
 		}
+		s.tell(found, told)
 		switch {
-		case refused != nil && !hope:
-			return Result{}, refused
-		case s.MayCreate && !sawCluster && time.Since(began) > createAfter && ctx.Err() == nil:
+		case v.welcome != nil:
+			return *v.welcome, nil
+		case ctx.Err() != nil:
+			return Result{}, context.Cause(ctx)
+		case v.refused != nil && mayFail:
+			return Result{}, v.refused
+		case s.Voter != nil:
+			s.Voter.allow(v.alone && mayCreate)
+		case v.alone && mayCreate:
 			return Result{}, nil
 		}
-		slices.Sort(reasons)
-		s.Waiting(strings.Join(append([]string{why}, slices.Compact(reasons)...), "; "))
-		if !observe.Sleep(ctx, min(250*time.Millisecond+time.Since(began)/60, 2*time.Second)) {
+		why = strings.Join(append([]string{why}, v.reasons...), "; ")
+		if held != nil && v.alone {
+			why += "; " + held.Error()
+		}
+		s.Waiting(why)
+		if !observe.Sleep(ctx, pause(time.Since(began))) {
 			return Result{}, context.Cause(ctx)
+		}
+	}
+}
+
+// vote returns this server's part in the election, if there is one, and what the search is waiting for.
+func (s Search) vote() (poll *Poll, why string, err error) {
+	if s.Voter == nil {
+		return nil, "waiting for a server", nil
+	}
+	own, present, err := s.Voter.step()
+	return &own, fmt.Sprintf("waiting for a cluster, or for %d new servers to elect the first (%d present)", own.Expect, present), err
+}
+
+func (s Search) searched(began time.Time) bool {
+	return time.Since(began) > lookFor && (s.LAN == nil || s.LAN.Searched())
+}
+
+func (s Search) held() error {
+	if s.Hold == nil {
+		return nil
+	}
+	return s.Hold()
+}
+
+func (s Search) tell(found *findings, told map[cluster.ID]bool) {
+	for _, clusters := range []map[cluster.ID]bool{found.proved, found.strangers} {
+		for id := range clusters {
+			if knew, said := told[id]; s.Met != nil && (!said || knew != found.proved[id]) {
+				told[id] = found.proved[id]
+				s.Met(id, found.proved[id])
+			}
+		}
+	}
+}
+
+func (s Search) targets() (targets []target) {
+	named := s.Targets()
+	if s.Voter != nil {
+		named = slices.Concat(named, s.Voter.addresses())
+	}
+	for _, address := range named {
+		targets = append(targets, target{address: address, named: true})
+	}
+	if s.LAN == nil {
+		return targets
+	}
+	for _, address := range s.LAN.Candidates() {
+		if !slices.Contains(named, address) {
+			targets = append(targets, target{address: address})
+		}
+	}
+	return targets
+}
+
+// petitioning returns the question of a node that wants to join, and passes what it learns on to the voter at once.
+func (s Search) petitioning(poll *Poll) question {
+	return func(ctx context.Context, to netip.AddrPort, named bool) (Result, error) {
+		r, err := s.Ask(ctx, to, poll)
+		if s.Voter == nil {
+			return r, err
+		}
+		if r.InCluster && (named || r.Proved) {
+			s.Voter.abstain()
+		}
+		if r.Poll != nil {
+			_, err = s.Voter.hear(r.Server, *r.Poll, r.Remote)
+		}
+		return r, err
+	}
+}
+
+// Locate reports whether a server of the pinned cluster answers. It asks for nothing, and proves no token.
+func (s Search) Locate(ctx context.Context) bool {
+	q := newInquiry(ctx, s.Transport)
+	defer q.close()
+	pinned := func(a attempt) bool { return a.Cluster != "" }
+	for began := time.Now(); ; {
+		searched := s.searched(began)
+		q.ask(s.targets(), func(ctx context.Context, to netip.AddrPort, _ bool) (Result, error) { return s.look(ctx, to) })
+		if slices.ContainsFunc(q.gather(time.After(slowAnswer)), pinned) {
+			return true
+		}
+		if searched || !observe.Sleep(ctx, pause(0)) {
+			return slices.ContainsFunc(q.gather(nil), pinned)
 		}
 	}
 }
@@ -78,64 +167,13 @@ func (s Search) Run(ctx context.Context) (Result, error) {
 // Announce is for an elected first server: it keeps calling on the new servers, which so learn where it is
 // even if it has moved, until done.
 func (s Search) Announce(ctx context.Context, done func() bool) {
+	s.LAN = nil
+	q := newInquiry(ctx, s.Transport)
+	defer q.close()
 	for !done() && observe.Sleep(ctx, time.Second) {
 		if own, _, err := s.Voter.step(); err == nil {
-			s.round(ctx, &own)
+			q.ask(s.targets(), s.petitioning(&own))
+			q.gather(time.After(slowAnswer))
 		}
 	}
-}
-
-type attempt struct {
-	Result
-	target string
-	err    error
-}
-
-// round asks every address of every target at once, and stops at the first welcome.
-func (s Search) round(ctx context.Context, poll *Poll) (attempts []attempt) {
-	ctx, enough := context.WithCancel(ctx)
-	defer enough()
-	targets := s.Targets()
-	if s.Voter != nil {
-		targets = slices.Concat(targets, s.Voter.addresses())
-	}
-	var wg sync.WaitGroup
-	var mu sync.Mutex
-	record := func(a attempt) {
-		if a.InCluster && s.Voter != nil {
-			s.Voter.abstain()
-		}
-		if a.Poll != nil {
-			_, a.err = s.Voter.hear(a.Server, *a.Poll, a.Remote)
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		if attempts = append(attempts, a); a.Welcome != nil {
-			enough()
-		}
-	}
-	for _, target := range slices.Compact(slices.Sorted(slices.Values(targets))) {
-		wg.Go(func() {
-			addrs, err := wire.OrSystem(s.Transport).Resolve(ctx, target)
-			if err != nil {
-				record(attempt{target: target, err: errors.New("the name does not resolve")})
-			}
-			for _, addr := range addrs {
-				wg.Go(func() {
-					result, err := s.Ask(ctx, addr, poll)
-					record(attempt{result, target, err})
-				})
-			}
-		})
-	}
-	wg.Wait()
-	return attempts
-}
-
-// brief leaves out the addresses that network errors repeat, which also differ from one try to the next.
-func brief(err error) string {
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		err = op.Err
-	}
-	return err.Error()
 }

@@ -11,6 +11,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"rove/internal/base/clock"
+	"rove/internal/base/fault"
+	"rove/internal/base/version"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/cluster/token"
@@ -23,10 +25,16 @@ const admitTimeout = 7 * time.Second
 // Host is the cluster behind a gate.
 type Host interface {
 	Membership() cluster.Membership
-	Record() cluster.Record
-	// JoinTokens returns the current ones: a join token made on another server a moment ago has to work.
-	JoinTokens(context.Context) ([]cluster.JoinToken, error)
+	// Terms returns the datastore's current ones: a token may have been made, or replaced, while this server was not
+	// looking. With an error come the last that it knew, which admit nobody.
+	Terms(context.Context) (Terms, error)
 	Admit(context.Context, cluster.Applicant) (Welcome, error)
+}
+
+// Terms are the tokens and the settings by which a cluster admits nodes.
+type Terms struct {
+	Record     cluster.Record
+	JoinTokens []cluster.JoinToken
 }
 
 // Gate answers petitions at a server. Until Open, it answers as a new one.
@@ -102,7 +110,7 @@ func (g *Gate) Serve(ctx context.Context, raw net.Conn, _ func()) {
 		reply, err = exchange(voter, t, p, from)
 	}
 	if err != nil {
-		reply = answer{Refusal: cluster.AsRefusal(err)}
+		reply = answer{Refusal: cluster.AsRefusal(err), Proof: reply.Proof, TokenUnknown: reply.TokenUnknown}
 	}
 	_ = wire.Send(conn, reply)
 }
@@ -111,16 +119,22 @@ func (g *Gate) admit(ctx context.Context, host Host, t transcript, p petition) (
 	if p.Role != cluster.Server && p.Role != cluster.Agent {
 		return answer{}, cluster.Refuse(cluster.Protocol, "there is no role %.20q", p.Role)
 	}
-	key, err := provedKey(ctx, host, t, p)
-	if err != nil {
-		return answer{}, err
+	terms, stale := host.Terms(ctx)
+	key, refusal := terms.provedKey(t, p)
+	var reply answer
+	if key != nil {
+		reply.Proof = key.Prove(t.parts(fromServer)...)
 	}
-	record := host.Record()
-	if err := record.Settings.Agrees(p.Settings); err != nil {
-		return answer{}, err
+	if stale != nil {
+		reply.TokenUnknown = key == nil
+		cause, _ := fault.Split(stale.Error())
+		return reply, cluster.Refuse(cluster.Busy, "%s", cause)
 	}
-	if p.AgentTokenProof != nil && !token.Derive(record.AgentSecret).Proved(p.AgentTokenProof, t.parts(ofAgentToken)...) {
-		return answer{}, cluster.ErrAgentTokenDiffers
+	if refusal != nil {
+		return reply, refusal
+	}
+	if err := terms.suit(t, p); err != nil {
+		return reply, err
 	}
 	applicant := cluster.Applicant{Key: t.node, Name: p.Name, Role: p.Role}
 	if p.Capabilities.Has(cluster.KeepsState) {
@@ -130,7 +144,23 @@ func (g *Gate) admit(ctx context.Context, host Host, t transcript, p petition) (
 	if applicant.Number != 0 && leftUnused(applicant, welcome, err) {
 		g.numbers.Return(applicant.Number)
 	}
-	return answer{Proof: key.Prove(t.parts(fromServer)...), Welcome: &welcome}, err
+	reply.Welcome = &welcome
+	return reply, err
+}
+
+// suit returns why a node with the right token does not fit the cluster.
+func (terms Terms) suit(t transcript, p petition) error {
+	if err := terms.Record.Settings.Agrees(p.Settings); err != nil {
+		return err
+	}
+	if p.AgentTokenProof != nil && !token.Derive(terms.Record.AgentSecret).Proved(p.AgentTokenProof, t.parts(ofAgentToken)...) {
+		return cluster.ErrAgentTokenDiffers
+	}
+	// An agent's links wait until the versions fit. A server would by then have the keys, and perhaps another's name.
+	if skew := version.This().Serves(p.Build, true); skew != nil && p.Role == cluster.Server {
+		return cluster.Refuse(cluster.VersionSkew, "%v", skew)
+	}
+	return nil
 }
 
 // leftUnused reports whether an applicant certainly did not get its number: it was refused, or was a member already.
@@ -143,34 +173,31 @@ func leftUnused(a cluster.Applicant, w Welcome, err error) bool {
 	return err == nil && claim.Number != a.Number
 }
 
-// provedKey returns the key of the token that the petition proves, if that admits its role.
-func provedKey(ctx context.Context, host Host, t transcript, p petition) (token.Key, error) {
+// provedKey returns the key of the token that the petition proves, if any, and a refusal unless that admits it.
+func (terms Terms) provedKey(t transcript, p petition) (token.Key, error) {
 	proves := func(key token.Key) bool { return key.Proved(p.Proof, t.parts(fromNode)...) }
 	forAgent := func(key token.Key) (token.Key, error) {
 		if p.Role != cluster.Agent {
-			return nil, cluster.Refuse(cluster.AgentToken, "this token admits agents only")
+			return key, cluster.Refuse(cluster.AgentToken, "this token admits agents only")
 		}
 		return key, nil
 	}
-	record := host.Record()
-	if key := token.Derive(record.ServerSecret); proves(key) {
+	if key := token.Derive(terms.Record.ServerSecret); proves(key) {
 		return key, nil
 	}
-	if key := token.Derive(record.AgentSecret); proves(key) {
+	if key := token.Derive(terms.Record.AgentSecret); proves(key) {
 		return forAgent(key)
 	}
-	joinTokens, err := host.JoinTokens(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, joinToken := range joinTokens {
-		if proves(joinToken.Key) && joinToken.Expired(clock.Now()) {
-			return nil, cluster.Refuse(cluster.ExpiredToken, "the token expired at %s", joinToken.Expires.Format(time.RFC3339))
-		} else if proves(joinToken.Key) {
-			return forAgent(joinToken.Key)
+	for _, joinToken := range terms.JoinTokens {
+		if !proves(joinToken.Key) {
+			continue
 		}
+		if joinToken.Expired(clock.Now()) {
+			return joinToken.Key, cluster.Refuse(cluster.ExpiredToken, "the token expired at %s", joinToken.Expires.Format(time.RFC3339))
+		}
+		return forAgent(joinToken.Key)
 	}
-	return nil, cluster.Refuse(cluster.WrongToken, "the token is wrong for cluster %s", record.ID())
+	return nil, cluster.Refuse(cluster.WrongToken, "the token is wrong for cluster %s", terms.Record.ID())
 }
 
 func exchange(voter *Voter, t transcript, p petition, from netip.Addr) (answer, error) {

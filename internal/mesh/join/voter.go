@@ -28,9 +28,8 @@ type Voter struct {
 	mu    sync.Mutex
 	own   Poll
 	heard map[identity.ID]hearsay
-	// The ballot stands still until the server has looked for a cluster, and for good once it has seen one.
-	began      time.Time
-	sawCluster bool
+	// The ballot stands still unless the search allows it to move, and for good once a cluster has been seen.
+	allowed, sawCluster bool
 }
 
 type hearsay struct {
@@ -45,7 +44,7 @@ func NewVoter(self identity.ID, key token.Key, path string, expect int, port uin
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fault.Errorf("this server's vote for the first server: %w", err).Remedy("run rove reset --identity on each new server")
 	}
-	return &Voter{self: self, key: key, path: path, own: Poll{expect, ballot, port}, heard: map[identity.ID]hearsay{}, began: time.Now()}, nil
+	return &Voter{self: self, key: key, path: path, own: Poll{expect, ballot, port}, heard: map[identity.ID]hearsay{}}, nil
 }
 
 // hear takes another server's poll, and returns this one's after it.
@@ -73,19 +72,26 @@ func (v *Voter) step() (own Poll, present int, err error) {
 			ballots[id] = h.ballot
 		}
 	}
-	if v.sawCluster || time.Since(v.began) < createAfter {
+	if v.sawCluster || !v.allowed {
 		return v.own, len(ballots) + 1, nil
 	}
 	if next := v.own.Ballot.Step(v.self, v.own.Expect, ballots); next != v.own.Ballot {
 		if err := fsutil.Save(v.path, next); err != nil {
 			return v.own, 0, err
 		}
-		if v.own.Ballot = next; next.Won {
+		v.own.Ballot = next
+		if next.Won {
 			failpoint.Reach("election/won")
 		}
 		failpoint.Reach("election/voted")
 	}
 	return v.own, len(ballots) + 1, nil
+}
+
+func (v *Voter) allow(allowed bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.allowed = allowed
 }
 
 func (v *Voter) abstain() {

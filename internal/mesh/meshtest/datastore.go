@@ -92,8 +92,8 @@ type admitter struct {
 func (a admitter) Membership() cluster.Membership { return a.own }
 func (a admitter) Record() cluster.Record         { return a.store.record.Get() }
 
-func (a admitter) JoinTokens(context.Context) ([]cluster.JoinToken, error) {
-	return a.store.roster.Get().JoinTokens, nil
+func (a admitter) Terms(context.Context) (join.Terms, error) {
+	return join.Terms{Record: a.Record(), JoinTokens: a.store.roster.Get().JoinTokens}, nil
 }
 
 func (a admitter) Admit(ctx context.Context, applicant cluster.Applicant) (w join.Welcome, err error) {

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
-	"time"
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/fault"
@@ -16,6 +14,7 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/cluster/token"
 	"rove/internal/config"
+	"rove/internal/host/payload"
 	"rove/internal/store/etcd"
 )
 
@@ -26,10 +25,12 @@ func Joined(dir datadir.Dir) bool {
 	return fsutil.Exists(dir.Record()) || fsutil.Exists(dir.Membership())
 }
 
-// Check returns why this disk cannot run with these settings. It changes nothing.
+// Check returns why this disk cannot run with these settings. It changes nothing. CheckPin has the rest.
 func Check(c config.Config) error {
 	dir := c.DataDir
 	switch {
+	case fsutil.Exists(dir.Resetting()):
+		return fault.Errorf("a reset of this node's identity was begun and not finished").Remedy("run rove reset --identity again")
 	case fsutil.Exists(dir.Restoring()) && c.IsServer():
 		return nil // which disk this is depends on how that restore ended
 	case fsutil.Exists(dir.ResetMarker()) && !c.ClusterReset:
@@ -56,13 +57,14 @@ func CheckJoined(c config.Config) error {
 }
 
 func checkNew(c config.Config) error {
-	store, _ := c.Datastore()
-	switch t, err := readToken(c.Token); {
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
+	if _, err := readToken(c.Token); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
-	case etcd.HasData(c.DataDir) && !fsutil.Exists(c.DataDir.PendingRecord()):
-		return fault.Errorf("%s holds a cluster's data, but its keys, %s, are gone", c.DataDir.Etcd(), c.DataDir.Record()).
-			Remedy("copy that file from another server of the cluster, or from a backup; %s", leave)
+	}
+	if err := cmp.Or(checkStillNew(c.DataDir), checkPrograms(c.DataDir)); err != nil {
+		return err
+	}
+	store, _ := c.Datastore()
+	switch {
 	case !c.IsServer() && len(c.Servers) == 0:
 		return fault.Usagef("an agent needs a server to join").Remedy("give --server https://HOST:6443 and --token; rove token create on a server prints the whole command")
 	case len(c.Servers) > 0 && !c.Token.IsSet():
@@ -70,9 +72,29 @@ func checkNew(c config.Config) error {
 	case store.Shared() && !c.Token.IsSet():
 		return fault.Usagef("servers that share a datastore need a token: it is the key to what they keep there").
 			Remedy("give each the same --token or --token-file")
-	case t.Pin != "" && !c.DatastoreEndpoint.IsSet() && (len(c.Servers) == 0 || c.BootstrapExpect > 0):
-		return fault.Usagef("the token belongs to cluster %s, so no other can be created with it", cluster.IDOf(t.Pin)).
-			Remedy("to join that cluster, give --server alone; to create one, give a secret of your own or none")
+	}
+	return nil
+}
+
+// checkStillNew keeps a join, or a new cluster, from replacing what the disk holds. That may have come, with a mount or
+// from a backup, while the node was waiting.
+func checkStillNew(dir datadir.Dir) error {
+	if Joined(dir) {
+		return fault.Errorf("a member's files have appeared in %s while this node was starting as a new one", dir).Remedy("start rove again")
+	}
+	if etcd.HasData(dir) && !fsutil.Exists(dir.PendingRecord()) {
+		return fault.Errorf("%s holds a cluster's data, but its keys, %s, are gone", dir.Etcd(), dir.Record()).
+			Remedy("copy that file from another server of the cluster, or from a backup; %s", leave)
+	}
+	return nil
+}
+
+// checkPrograms refuses a new directory whose bin has a program by the name of one that rove unpacks.
+func checkPrograms(dir datadir.Dir) error {
+	for _, name := range append([]string{payload.Crictl}, payload.ForPods...) {
+		if path := filepath.Join(dir.Bin(), name); dir.IsNew() && fsutil.Exists(path) {
+			return datadir.Occupied(path)
+		}
 	}
 	return nil
 }
@@ -113,30 +135,4 @@ func readToken(secret config.Secret) (token.Token, error) {
 		return t, fault.Usagef("%w", err).Remedy("copy the whole line again")
 	}
 	return t, nil
-}
-
-// ResetIdentity makes the disk a new node's. Images stay. A server's keys and data are not deleted but
-// moved, to the folder that it returns.
-func ResetIdentity(dir datadir.Dir) (kept string, err error) {
-	if !fsutil.Exists(dir.Node()) {
-		return "", fault.Errorf("%s holds no node", dir).Remedy("check --data-dir")
-	}
-	lock, err := dir.Open()
-	if err != nil {
-		return "", err
-	}
-	defer lock.Close()
-	if entries, _ := os.ReadDir(dir.Server()); len(entries) > 0 {
-		kept = dir.SetAside(time.Now())
-		if err := fsutil.Rename(dir.Server(), kept); err != nil {
-			return "", err
-		}
-	}
-	entries, _ := os.ReadDir(dir.Agent())
-	for _, entry := range entries {
-		if !entry.IsDir() {
-			err = cmp.Or(err, fsutil.Remove(filepath.Join(dir.Agent(), entry.Name())))
-		}
-	}
-	return kept, cmp.Or(err, fsutil.Remove(dir.Node()))
 }

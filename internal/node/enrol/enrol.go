@@ -13,6 +13,7 @@ import (
 	"rove/internal/base/fsutil"
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/base/version"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/cluster/token"
@@ -34,7 +35,9 @@ type Enrolment struct {
 	// Bootstrap runs a bootstrapper against the datastore.
 	Bootstrap func(context.Context, datastore.Bootstrapper) (created bool, err error)
 	// Hints returns further places to look for a server.
-	Hints      func() []string
+	Hints func() []string
+	// OpenLAN is nil for the machine's own network.
+	OpenLAN    func() (*join.LAN, error)
 	Conditions *health.Conditions
 	Console    *console.Console
 	// Fail ends the node.
@@ -69,22 +72,38 @@ func (e Enrolment) Run(ctx context.Context) (o Outcome, err error) {
 	if err != nil {
 		return o, err
 	}
-	if len(c.Servers) > 0 && !c.DatastoreEndpoint.IsSet() {
-		search, err := e.search(name, t, agentToken)
-		if err != nil {
-			return o, err
-		}
-		if o.Result, err = search.Run(ctx); err != nil {
-			return o, err
-		}
-		if o.Welcome != nil {
-			return o, e.accept(*o.Welcome, name, o.Remote.String())
-		}
-		if search.Voter != nil {
-			o.Announce = search.Announce
-		}
+	switch {
+	case c.DatastoreEndpoint.IsSet(): // which says whether there is a cluster
+	case t.Secret == "":
+		err = e.awaitLeave(ctx)
+	default:
+		o, err = e.seek(ctx, name, t, agentToken)
 	}
-	return o, e.create(ctx, name, t, agentToken)
+	if err != nil {
+		return o, err
+	}
+	if err := checkStillNew(c.DataDir); err != nil {
+		return o, err
+	}
+	if o.Welcome != nil {
+		err = e.accept(*o.Welcome, name, o.Remote.String())
+	} else {
+		err = e.create(ctx, name, t, agentToken)
+	}
+	if err != nil {
+		return o, err
+	}
+	return o, fsutil.Remove(c.DataDir.Hold())
+}
+
+// awaitLeave returns once this server may create a cluster. With no token, it could join none.
+func (e Enrolment) awaitLeave(ctx context.Context) error {
+	report := e.Conditions.Reporter(health.Joining, "")
+	return observe.Poll(ctx, func(context.Context) error {
+		err := held(e.Config.DataDir, token.Token{})
+		report(err)
+		return err
+	})
 }
 
 // Name returns the name that a new node asks for.
@@ -140,28 +159,6 @@ func (e Enrolment) awaitTokens(ctx context.Context) (own, agents token.Token, er
 	return own, agents, errors.Join(waitErr, err)
 }
 
-func (e Enrolment) search(name string, t, agentToken token.Token) (s join.Search, err error) {
-	c := e.Config
-	s = join.Search{
-		Applicant: join.Applicant{Key: e.Key, Name: name, Role: c.Role, Settings: e.stated, Pin: t.Pin, CAKeyHashes: c.CAKeyHashes, TokenKey: token.Derive(t.Secret)},
-		Targets:   func() []string { return append(c.SeedTargets(), e.Hints()...) },
-		MayCreate: c.ClusterInit && t.Pin == "",
-		Waiting:   func(why string) { e.Conditions.Raise(health.Joining, "", why) },
-	}
-	if agentToken.Secret != "" {
-		s.AgentKey = token.Derive(agentToken.Secret)
-	}
-	if s.MayCreate {
-		e.Console.Warn("With --cluster-init, each new server that finds no cluster creates its own; --bootstrap-expect is safer")
-	}
-	if c.BootstrapExpect > 0 {
-		if s.Voter, err = join.NewVoter(e.Key.ID(), s.TokenKey, c.DataDir.Ballot(), c.BootstrapExpect, c.APIPort); err == nil {
-			e.Gate.Elect(s.Voter)
-		}
-	}
-	return s, err
-}
-
 func (e Enrolment) accept(w join.Welcome, name, through string) (err error) {
 	dir := e.Config.DataDir
 	if !e.Config.IsServer() {
@@ -180,8 +177,8 @@ func (e Enrolment) create(ctx context.Context, name string, t, agentToken token.
 	e.Conditions.Raise(health.Joining, "", "creating a cluster")
 	created, err := e.Bootstrap(ctx, datastore.Bootstrapper{
 		Dir: c.DataDir, Self: cluster.Applicant{Key: e.Key.PublicKey(), Name: name, Role: c.Role},
-		Stated: e.stated, Token: t, AgentSecret: agentToken.Secret,
-		Check: func() error { return e.checkNewCluster(ctx) },
+		Build: version.This(), Stated: e.stated, Token: t, AgentSecret: agentToken.Secret,
+		Check: func() error { return e.checkNewCluster(ctx, t) },
 	})
 	if err != nil {
 		return err
@@ -195,8 +192,12 @@ func (e Enrolment) create(ctx context.Context, name string, t, agentToken token.
 	return err
 }
 
-// checkNewCluster ends the node if no cluster could work on this host with these settings.
-func (e Enrolment) checkNewCluster(ctx context.Context) error {
+// checkNewCluster returns why this server may not create a cluster. It ends the node if none could work on this host
+// with these settings.
+func (e Enrolment) checkNewCluster(ctx context.Context, t token.Token) error {
+	if err := held(e.Config.DataDir, t); err != nil {
+		return err
+	}
 	host, err := netmon.Await(ctx)
 	if err != nil {
 		return err

@@ -2,9 +2,11 @@ package enrol
 
 import (
 	"context"
-	"sync"
+	"errors"
+	"slices"
 	"time"
 
+	"rove/internal/base/observe"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/config/dsn"
@@ -12,9 +14,6 @@ import (
 	"rove/internal/mesh/join"
 	"rove/internal/store/datastore"
 )
-
-// silent is how long a server must have been out of reach before a newcomer may take its name.
-const silent = 10 * time.Second
 
 // Host admits nodes to the cluster of the server that it runs on. It implements join.Host.
 type Host struct {
@@ -26,24 +25,30 @@ type Host struct {
 	Dismiss func(context.Context, identity.ID) error
 	// MakeRoom returns once this server does nothing that only a lone one may.
 	MakeRoom func(context.Context) error
+	// Stated is whether the settings that this server was started with, such as a new agent token, are in the datastore.
+	Stated observe.Reader[bool]
 
-	mu sync.Mutex
-	// contested is by holder and newcomer.
-	contested map[[2]identity.ID]contest
+	contests contests
 }
-
-type contest struct{ first, last time.Time }
 
 // Membership implements join.Host.
 func (h *Host) Membership() cluster.Membership { return h.Own }
 
-// Record implements join.Host.
-func (h *Host) Record() cluster.Record { return h.Docs.Record.Get() }
+// Terms implements join.Host.
+func (h *Host) Terms(ctx context.Context) (join.Terms, error) {
+	err := h.refresh(ctx)
+	return join.Terms{Record: h.Docs.Record.Get(), JoinTokens: h.Docs.Roster.Get().JoinTokens}, err
+}
 
-// JoinTokens implements join.Host.
-func (h *Host) JoinTokens(ctx context.Context) ([]cluster.JoinToken, error) {
-	roster, err := h.Docs.Roster.Fetch(ctx)
-	return roster.JoinTokens, err
+func (h *Host) refresh(ctx context.Context) error {
+	if _, err := h.Docs.Record.Fetch(ctx); err != nil {
+		return err
+	}
+	if observe.Until(ctx, h.Stated.Get, h.Stated) != nil {
+		return errors.New("it has yet to write its settings to the datastore")
+	}
+	_, err := h.Docs.Roster.Fetch(ctx)
+	return err
 }
 
 // Admit implements join.Host.
@@ -51,10 +56,10 @@ func (h *Host) Admit(ctx context.Context, a cluster.Applicant) (w join.Welcome, 
 	if a.Role == cluster.Server && h.Store.Kind != dsn.Embedded {
 		return w, cluster.Refuse(cluster.OtherDatastore, "this cluster keeps its data in %s", h.Store)
 	}
-	record := h.Record()
+	record := h.Docs.Record.Get()
 	roster, err := h.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Admit(a, record.Settings) })
 	if holder, taken := roster.ByName(a.Name); taken && err != nil && cluster.AsRefusal(err).Reason == cluster.NameTaken {
-		return w, h.contest(ctx, holder, a, err)
+		return w, h.contest(ctx, roster, holder, a, err)
 	} else if err != nil {
 		return w, err
 	}
@@ -71,39 +76,32 @@ func (h *Host) Admit(ctx context.Context, a cluster.Applicant) (w join.Welcome, 
 
 // contest lets a wiped server take its name back, by removing its former self. Only a holder of the server
 // token can, who could remove any node anyway.
-func (h *Host) contest(ctx context.Context, holder cluster.Entry, a cluster.Applicant, taken error) error {
-	leaving := cluster.Refuse(cluster.Busy, "the former %s is being removed, to free its name", holder.Name)
-	if holder.Leaving {
-		return leaving
+func (h *Host) contest(ctx context.Context, roster cluster.Roster, holder cluster.Entry, a cluster.Applicant, taken error) error {
+	c := claim{holder: holder, role: a.Role, servers: len(roster.Servers())}
+	if c.open() {
+		c.sighting = h.sight(holder.ID(), roster)
+		c.silence = h.contests.silence(holder.ID(), a.Key.ID(), c.missing(), time.Now())
 	}
-	if a.Role != cluster.Server || !holder.IsServer() || holder.ID() == h.Mesh.Self.Key.ID() {
+	switch c.rule() {
+	case keepName:
 		return taken
-	}
-	silence := h.silence(holder.ID(), a.Key.ID(), h.Mesh.Seen(holder.ID()))
-	if l, linked := h.Mesh.To(holder.ID()); linked && l.Answers() {
-		return taken
-	}
-	if silence < silent {
+	case awaitSilence:
 		return cluster.Refuse(cluster.Busy, "the name %s is that of a server that does not answer; it will be freed if that lasts", holder.Name)
+	case freeName:
+		if err := h.Dismiss(ctx, holder.ID()); err != nil {
+			return err
+		}
+	case awaitRemoval:
 	}
-	if err := h.Dismiss(ctx, holder.ID()); err != nil {
-		return err
-	}
-	return leaving
+	return cluster.Refuse(cluster.Busy, "the former %s is being removed, to free its name", holder.Name)
 }
 
-// silence returns for how long a newcomer has been asking, with no pause, and never found the holder there.
-func (h *Host) silence(holder, newcomer identity.ID, there bool) time.Duration {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	pair, now := [2]identity.ID{holder, newcomer}, time.Now()
-	c := h.contested[pair]
-	if there || now.Sub(c.last) > silent/2 {
-		c.first = now
+func (h *Host) sight(holder identity.ID, roster cluster.Roster) sighting {
+	s := sighting{answers: holder == h.Mesh.Self.Key.ID() || h.Mesh.Answers(holder), seen: h.Mesh.Seen(holder), witnesses: 1}
+	for _, server := range roster.Servers() {
+		if slices.ContainsFunc(h.Mesh.Links(), func(l mesh.Linked) bool { return l.ID == server.ID() && l.Presence != nil }) {
+			s.witnesses++
+		}
 	}
-	if c.last = now; h.contested == nil {
-		h.contested = map[[2]identity.ID]contest{}
-	}
-	h.contested[pair] = c
-	return now.Sub(c.first)
+	return s
 }

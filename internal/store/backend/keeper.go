@@ -48,7 +48,7 @@ func (b *Backend) Keep(s Server) Keeper {
 		k.Start(b.runEtcd)
 		return k
 	}
-	x := &datastore.External{Docs: s.Docs, Book: s.Mesh.Book, Endpoint: b.Endpoint, Answers: s.Stored.Get, Suggest: s.Mesh.Rumour}
+	x := &datastore.External{Docs: s.Docs, Book: s.Mesh.Book, Endpoint: b.Endpoint, Answers: s.Stored.Get, Alive: s.Mesh.Answers, Suggest: s.Mesh.Rumour}
 	return external{External: x, backend: b, server: s}
 }
 

@@ -38,6 +38,8 @@ type Sync struct {
 
 	// Stored is whether the datastore answers, and holds this cluster.
 	Stored observe.Value[bool]
+	// Stated is whether the settings that this server was started with have been written there.
+	Stated observe.Value[bool]
 }
 
 // Run runs until ctx ends.
@@ -70,6 +72,7 @@ func (s *Sync) followAddons(ctx context.Context) {
 	if observe.Poll(ctx, s.writeSettings) != nil {
 		return
 	}
+	s.Stated.Set(true)
 	observe.Loop{Inputs: []observe.Source{s.Docs.Record}, Step: func(context.Context) error {
 		s.Addons.Set(s.Docs.Record.Get().Settings.Addons)
 		return nil

@@ -5,13 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/failpoint"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
+	"rove/internal/base/version"
 	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
 	"rove/internal/cluster/token"
 )
 
@@ -19,6 +23,7 @@ import (
 type Bootstrapper struct {
 	Dir    datadir.Dir
 	Self   cluster.Applicant
+	Build  version.Build
 	Stated cluster.Settings
 	// Token and AgentSecret are generated if they are empty.
 	Token       token.Token
@@ -75,7 +80,7 @@ func (f Bootstrapper) Run(ctx context.Context, store Store) (created bool, err e
 	}
 	failpoint.Reach("bootstrap/read-back")
 
-	roster, err := f.enrol(ctx, NewDocs(store, f.Dir, winner, cluster.Roster{}).Roster, winner.Settings)
+	roster, err := f.enrol(ctx, NewDocs(store, f.Dir, winner, cluster.Roster{}))
 	if err != nil {
 		return false, err
 	}
@@ -107,33 +112,100 @@ func (f Bootstrapper) insert(ctx context.Context, store Store) error {
 	return err
 }
 
-// challengeTime is how long a server has to show that it is alive, before a newcomer takes its name.
-const challengeTime = 20 * time.Second
-
 // enrol adds this server to the roster. A wiped server so takes its old name back, even if it was the only one.
-func (f Bootstrapper) enrol(ctx context.Context, doc *Doc[cluster.Roster], settings cluster.Settings) (cluster.Roster, error) {
-	doc.optional = true
-	roster, taken := doc.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Admit(f.Self, settings) })
+func (f Bootstrapper) enrol(ctx context.Context, docs Docs) (cluster.Roster, error) {
+	docs.Roster.optional = true
+	docs.Roster.path = "" // the disk gets no copy before Commit
+	roster, taken := docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
+		if err := f.checkVersion(ctx, docs, r); err != nil {
+			return r, err
+		}
+		return f.admit(r, docs)
+	})
 	holder, _ := roster.ByName(f.Self.Name)
 	if taken == nil || cluster.AsRefusal(taken).Reason != cluster.NameTaken || !holder.IsServer() {
 		return roster, taken
 	}
-	if _, err := doc.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
-		return r.Edit(holder.ID(), func(e *cluster.Entry) { e.Challenged = true }), nil
-	}); err != nil {
+	if err := challenge(ctx, docs.Roster, holder.ID()); err != nil {
 		return roster, err
 	}
-	answered := func(r cluster.Roster) bool { e, listed := r.ByID(holder.ID()); return listed && !e.Challenged }
-	for began := time.Now(); time.Since(began) < challengeTime && observe.Sleep(ctx, time.Second); {
-		// An error starts it all again: the holder may not have been able to answer either.
-		if r, err := doc.Fetch(ctx); err != nil || answered(r) {
-			return roster, cmp.Or(err, taken)
+	return docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
+		if !unanswered(r, holder.ID()) {
+			return f.admit(r, docs) // which succeeds only if the name has been freed meanwhile
+		}
+		return f.admit(r.Remove(holder.ID()), docs)
+	})
+}
+
+func (f Bootstrapper) admit(r cluster.Roster, docs Docs) (cluster.Roster, error) {
+	r, err := r.Admit(f.Self, docs.Record.Get().Settings)
+	return r.Edit(f.Self.Key.ID(), func(e *cluster.Entry) { e.Kubernetes = f.Build.Kubernetes }), err
+}
+
+// checkVersion applies Kubernetes's rules on skew. Links do so too, but a server needs none to write to a shared datastore.
+func (f Bootstrapper) checkVersion(ctx context.Context, docs Docs, roster cluster.Roster) error {
+	infos, err := docs.NodeInfos.Fetch(ctx)
+	if err != nil {
+		return err
+	}
+	others := map[string]version.Build{}
+	var unsure []string
+	for _, server := range roster.Servers() {
+		if server.ID() == f.Self.Key.ID() {
+			continue
+		}
+		if info, err := infos[server.ID()].Open(docs.Record.Get().Trust().CA); err == nil {
+			others[server.Name] = info.Build
+		} else if server.Kubernetes != "" {
+			others[server.Name] = version.Build{Kubernetes: server.Kubernetes}
+			unsure = append(unsure, server.Name)
 		}
 	}
-	return doc.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
-		if answered(r) {
-			return r, taken
+	name, skew := skewed(f.Build, others)
+	switch {
+	case skew == nil:
+		return nil
+	case slices.Contains(unsure, name):
+		return fmt.Errorf("waiting for %s to say which version it runs now; by the one that it joined with, %w", name, skew)
+	}
+	return cluster.Refuse(cluster.VersionSkew, "this server cannot join beside %s: %v", name, skew)
+}
+
+// skewed returns one of the other servers that a server with this build cannot join, and why.
+func skewed(build version.Build, others map[string]version.Build) (name string, err error) {
+	oldest := true
+	for _, name = range slices.Sorted(maps.Keys(others)) {
+		if err := build.Serves(others[name], true); err != nil {
+			return name, err
 		}
-		return r.Remove(holder.ID()).Admit(f.Self, settings)
+		oldest = oldest && build.Reads(others[name]) != nil
+	}
+	if name != "" && oldest {
+		return name, fmt.Errorf("every server has a newer Kubernetes than this one's %s, such as %s", build.Kubernetes, others[name].Kubernetes)
+	}
+	return "", nil
+}
+
+// challengeReads is how many times, a second apart, a newcomer must find that a server has not shown itself alive, before
+// it takes the name. They are counted rather than timed, since the datastore or this process may have stood still.
+const challengeReads = 20
+
+// challenge asks a server to show that it is alive, and returns once it has, or has had its time.
+func challenge(ctx context.Context, doc *Doc[cluster.Roster], holder identity.ID) error {
+	roster, err := doc.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
+		return r.Edit(holder, func(e *cluster.Entry) { e.Challenged = true }), nil
 	})
+	// An error starts it all again: the holder may not have been able to answer either.
+	for reads := 0; err == nil && reads < challengeReads && unanswered(roster, holder); reads++ {
+		if !observe.Sleep(ctx, time.Second) {
+			return context.Cause(ctx)
+		}
+		roster, err = doc.Fetch(ctx)
+	}
+	return err
+}
+
+func unanswered(r cluster.Roster, holder identity.ID) bool {
+	entry, _ := r.ByID(holder)
+	return entry.Challenged
 }

@@ -23,6 +23,8 @@ type External struct {
 	Endpoint dsn.Endpoint
 	// Answers reports whether the datastore did when it was last asked.
 	Answers func() bool
+	// Alive reports whether a peer answers on its link right now.
+	Alive func(identity.ID) bool
 	// Suggest is given each other server's node info as a place to dial. It stays out of the book until a link
 	// has been judged, or a clone could write its start over the original's.
 	Suggest func(addrbook.Entry)
@@ -53,12 +55,8 @@ func (x *External) Meet(ctx context.Context) error {
 			x.Suggest(entry)
 		}
 	}
-	if entry, _ := x.Docs.Roster.Get().ByID(own.ID()); entry.Challenged {
-		if _, err := x.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
-			return r.Edit(own.ID(), func(e *cluster.Entry) { e.Challenged = false }), nil
-		}); err != nil {
-			return err
-		}
+	if err := x.answerChallenges(ctx); err != nil {
+		return err
 	}
 	if slices.Equal(x.Docs.NodeInfos.Get()[own.ID()].NodeInfo, own.Signed.NodeInfo) {
 		return nil
@@ -74,4 +72,20 @@ func (x *External) Meet(ctx context.Context) error {
 		return infos, nil
 	})
 	return err
+}
+
+// answerChallenges vouches for this server, and for a live one that may only have lost its way to the datastore.
+func (x *External) answerChallenges(ctx context.Context) error {
+	for _, server := range x.Docs.Roster.Get().Servers() {
+		id := server.ID()
+		if !server.Challenged || id != x.Book.Own().ID() && !x.Alive(id) {
+			continue
+		}
+		if _, err := x.Docs.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) {
+			return r.Edit(id, func(e *cluster.Entry) { e.Challenged = false }), nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

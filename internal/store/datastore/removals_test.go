@@ -123,9 +123,10 @@ func (s *loneServer) churn(numbers *join.Numbers, count int) {
 	}
 }
 
-func (s *loneServer) Membership() cluster.Membership                          { return s.node.Membership }
-func (s *loneServer) Record() cluster.Record                                  { return s.record }
-func (s *loneServer) JoinTokens(context.Context) ([]cluster.JoinToken, error) { return nil, nil }
+func (s *loneServer) Membership() cluster.Membership { return s.node.Membership }
+func (s *loneServer) Terms(context.Context) (join.Terms, error) {
+	return join.Terms{Record: s.record}, nil
+}
 
 func (s *loneServer) Admit(ctx context.Context, a cluster.Applicant) (w join.Welcome, err error) {
 	roster, err := s.Roster.Update(ctx, func(r cluster.Roster) (cluster.Roster, error) { return r.Admit(a, s.record.Settings) })
