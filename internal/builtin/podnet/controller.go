@@ -3,6 +3,7 @@ package podnet
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -42,10 +43,10 @@ type wanted struct {
 	round int
 }
 
-// rules is a ruleset in one round.
+// rules is what a set of rules depends on, in one round.
 type rules struct {
-	script string
-	round  int
+	basis string
+	round int
 }
 
 // become calls apply, unless the rules are as wanted already.
@@ -100,12 +101,20 @@ func (c *Controller) apply(ctx context.Context, host machine, w wanted) error {
 		return prepareErr
 	}
 	table := w.plan.Ruleset()
-	want := rules{table.String(), w.round}
 	// The filter goes first, so that the VXLAN port is never open to all.
-	if err := c.filtered.become(want, func() error { return host.filter(ctx, table) }); err != nil {
+	if err := c.filtered.become(rules{table.String(), w.round}, func() error { return host.filter(ctx, table) }); err != nil {
 		return errors.Join(prepareErr, err)
 	}
 	connectErr := host.connect(w.plan, c.ProxyMode)
-	forwardErr := c.forwarded.become(want, func() error { return host.forward(c.Settings.PodRanges) })
+	// Docker sets its forward policy as it makes its bridge.
+	forwardErr := c.forwarded.become(rules{interfaceNames(w.host), w.round}, func() error { return host.forward(c.Settings.PodRanges) })
 	return errors.Join(prepareErr, connectErr, forwardErr)
+}
+
+func interfaceNames(host nodeip.Snapshot) string {
+	var names []string
+	for _, iface := range host.Interfaces {
+		names = append(names, iface.Name)
+	}
+	return strings.Join(names, " ")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -103,7 +104,10 @@ func TestRulesAreAppliedOnlyWhenTheyDiffer(t *testing.T) {
 		r.did("a change of the host's network", "prepare devices")
 
 		r.Book.Add(meshtest.Move(r.t, r.peer, "10.1.0.3"))
-		r.did("a peer's move", everything)
+		r.did("a peer's move", "prepare nft devices")
+
+		r.network.Set(nodeip.Snapshot{Interfaces: append(slices.Clone(r.network.Get().Interfaces), nodeip.Interface{Name: "docker0"})})
+		r.did("Docker's start", "prepare devices iptables")
 	})
 }
 
