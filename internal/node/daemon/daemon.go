@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime/pprof"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -38,6 +39,16 @@ var ErrFinished = errors.New("finished")
 
 // errRestart ends a process that is to start again.
 var errRestart = errors.New("restarting")
+
+// commandLine is a copy of os.Args from before the secrets are blotted out of that.
+var commandLine = cloneAll(os.Args)
+
+func cloneAll(texts []string) (clones []string) {
+	for _, text := range texts {
+		clones = append(clones, strings.Clone(text))
+	}
+	return clones
+}
 
 // Process is what exists from the start, before it is known which cluster this is.
 type Process struct {
@@ -69,7 +80,7 @@ func Run(ctx context.Context, c config.Config, out *console.Console, start func(
 	if err != nil {
 		return err
 	}
-	return syscall.Exec(program, os.Args, os.Environ())
+	return syscall.Exec(program, commandLine, os.Environ())
 }
 
 func run(ctx context.Context, c config.Config, out *console.Console, start func(context.Context, *Process) error) error {
