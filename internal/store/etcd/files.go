@@ -26,10 +26,13 @@ func Discard(dir datadir.Dir) error { return fsutil.Remove(dir.EtcdMember()) }
 // a crash the same again.
 func SetAside(dir datadir.Dir, at time.Time) (folder string, err error) {
 	folder = dir.SetAside(at)
+	kept := func(path string) string { return folder + strings.TrimPrefix(path, dir.Server()) }
+	if fsutil.Exists(kept(dir.EtcdMember())) && fsutil.Exists(dir.Etcd()) {
+		return folder, fsutil.Move(dir.EtcdMember(), kept(dir.EtcdMember())) // which a crash may have cut short
+	}
 	if !fsutil.Exists(dir.EtcdMember()) {
 		return folder, nil
 	}
-	kept := func(path string) string { return folder + strings.TrimPrefix(path, dir.Server()) }
 	if err := errors.Join(fsutil.MakeDir(folder, 0o700), fsutil.MakeDir(kept(dir.Etcd()), 0o700)); err != nil {
 		return "", err
 	}

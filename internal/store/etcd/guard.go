@@ -50,15 +50,25 @@ func (k *Keeper) serveHistory() {
 
 func (k *Keeper) report() history.Report {
 	roster := k.Docs.Roster.Get()
+	// This is read first, since a new voter's history is renewed before it stops counting as joining.
+	joining := !HasData(k.Node.DataDir) || learnerOf(k.Node.DataDir) != 0
 	return history.Report{
 		ID:       k.journal.self,
 		History:  k.journal.get(),
-		Joining:  !HasData(k.Node.DataDir) || learnerOf(k.Node.DataDir) != 0,
+		Joining:  joining,
 		Forgot:   strings.Contains(k.Process.LastWords(), forgotten),
 		Quorum:   k.quorum.Get(),
 		Servers:  serverIDs(roster),
 		LastSeat: roster.LastSeat,
 	}
+}
+
+// reportAgainst is the report to compare with those that peers have made since this server knew only known. What it
+// has learnt of them meanwhile is left out: a report that was overtaken on its way would look like a disk that went back.
+func (k *Keeper) reportAgainst(known history.History) history.Report {
+	report := k.report()
+	report.History = known.WithRunsOf(report.ID, report.History)
+	return report
 }
 
 func serverIDs(roster cluster.Roster) (ids []identity.ID) {
@@ -89,8 +99,17 @@ func (k *Keeper) admits(ctx context.Context, peer identity.ID) bool {
 		_, listed := k.Docs.Roster.Get().ByID(peer)
 		return listed
 	}
+	known := k.journal.get()
 	report, err := askHistory(ctx, l)
-	return err == nil && k.journal.meet(k.report(), report) == history.Together
+	if err != nil || k.reportAgainst(known).Relate(report) != history.Together {
+		return false
+	}
+	k.journal.learn(report.History)
+	if dir := k.Node.DataDir; learnerOf(dir) != 0 && HasData(dir) {
+		// Its runs as a voter have to follow those that the peer remembers, even if it crashes as it is promoted.
+		return k.journal.flush() == nil
+	}
+	return true
 }
 
 // splice joins this server's etcd to a peer's, for as long as their histories stay together. A third server can
@@ -134,21 +153,21 @@ func (k *Keeper) noteProgress(ctx context.Context) error {
 
 // guard compares this server's history with those of the linked servers, and acts if it is the one that went back.
 func (k *Keeper) guard(ctx context.Context) error {
+	known := k.journal.get()
 	peers, names, err := k.survey(ctx)
-	self, apart, messages := k.report(), map[identity.ID]bool{}, map[string]string{}
+	self := k.reportAgainst(known)
+	apart, messages := map[identity.ID]bool{}, map[string]string{}
 	for _, peer := range peers {
-		relation := self.Relate(peer)
-		if !self.Joining {
-			relation = k.journal.meet(self, peer)
-		}
-		if relation != history.Together {
+		if relation := self.Relate(peer); relation != history.Together {
 			apart[peer.ID] = true
 			messages[names[peer.ID]] = describeApart(relation, names[peer.ID])
+		} else if !self.Joining {
+			k.journal.learn(peer.History)
 		}
 	}
 	k.apart.Set(apart)
 	k.Conditions.Replace(health.WentBack, messages)
-	switch decision := history.Decide(k.report(), peers); decision.Verb {
+	switch decision := history.Decide(self, peers); decision.Verb {
 	case history.Yield:
 		return k.yield(ctx, decision.To, names[decision.To])
 	case history.CatchUp:

@@ -3,10 +3,12 @@ package etcd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -165,5 +167,141 @@ func TestSetAsideResumesAfterACrash(t *testing.T) {
 		if _, err := SetAside(dir, at); err != nil || HasData(dir) || !fsutil.Exists(kept) || !fsutil.Exists(dir.Etcd()) {
 			t.Fatalf("got %v; there is data in use: %v", err, HasData(dir))
 		}
+	}
+}
+
+// answersLate has a server's next report overtaken: meanwhile runs after that was made, and before it arrives.
+func (s *server) answersLate(meanwhile func()) {
+	var asked atomic.Bool
+	wire.Handle(&s.Mesh.Calls, historyMethod, func(context.Context, *link.Link, wire.None) (history.Report, error) {
+		report := s.report()
+		if !asked.Swap(true) {
+			meanwhile()
+		}
+		return report, nil
+	})
+}
+
+func TestAnOvertakenReportSetsNobodyApart(t *testing.T) {
+	withServers(t, 3, func(t *testing.T, servers []*server) {
+		for _, s := range servers {
+			s.giveData()
+			s.serveHistory()
+			s.quorum.Set(true)
+			wire.Handle(&s.Mesh.Calls, readmitMethod, func(context.Context, *link.Link, wire.None) (cluster.Roster, error) {
+				return s.Docs.Roster.Get(), nil
+			})
+		}
+		goOn(servers, 100)
+		s1, s2 := servers[0], servers[1]
+		s1.quorum.Set(false) // it has just started
+		index := uint64(100)
+		bothGoOn := func() {
+			index++
+			for _, s := range []*server{s1, s2} {
+				if err := s.journal.note(index, serverIDs(s.Docs.Roster.Get()), 0); err != nil {
+					t.Error(err)
+				}
+			}
+			s1.admits(t.Context(), s2.journal.self)
+		}
+		s2.answersLate(bothGoOn)
+		s1.must(s1.guard(t.Context()))
+		if len(s1.apart.Get()) > 0 || len(s1.restarts) > 0 {
+			t.Errorf("s1 has %v, and restarts for %q", s1.Conditions.List(), s1.restarts)
+		}
+		s2.answersLate(bothGoOn)
+		if !s1.admits(t.Context(), s2.journal.self) {
+			t.Error("s1 refuses the etcd of s2")
+		}
+	})
+}
+
+func TestALearnerPromotedJustBeforeACrashIsNotBehind(t *testing.T) {
+	withServers(t, 2, func(t *testing.T, servers []*server) {
+		s1, s2 := servers[0], servers[1]
+		for _, s := range servers {
+			s.giveData()
+			s.serveHistory()
+		}
+		for run := range 70 {
+			s2.journal.run = fmt.Sprint(run)
+			s2.must(s2.journal.note(100, serverIDs(s2.Docs.Roster.Get()), 0))
+		}
+		s1.must(s1.guard(t.Context()))
+
+		s2.must(Discard(s2.Node.DataDir))
+		s2.journal.load()
+		s2.must(fsutil.Save(s2.Node.DataDir.EtcdSeat(), seat{7}))
+		s2.giveData()
+		if !s2.admits(t.Context(), s1.journal.self) {
+			t.Fatal("the learner refuses its leader")
+		}
+		s2.journal.load() // the crash
+		s2.must(s2.journal.renew())
+		s2.must(fsutil.Remove(s2.Node.DataDir.EtcdSeat()))
+		if got := s2.report().Relate(s1.report()); got != history.Together {
+			t.Errorf("it is %s", got)
+		}
+	})
+}
+
+func TestAnAgentDoesNotRestartForARestore(t *testing.T) {
+	c := clustertest.New(t)
+	agent := c.Add("agent", cluster.Agent)
+	c.Epoch++
+	meshtest.Linked(t, []clustertest.Node{c.Add("s1", cluster.Server), agent}, func(t *testing.T, meshes []*mesh.Mesh) {
+		s := newServer(t, c, meshes[0])
+		s.giveData()
+		s.serveHistory()
+		s.Mesh.Serving.Set(true)
+		synctest.Wait()
+		goOn([]*server{s}, 5)
+		w := &Witness{Mesh: meshes[1], Restart: func(why string) { t.Error(why) }}
+		w.seen = history.History{}.Note(s.journal.self, "before the restore", 100)
+		s.must(w.look(t.Context(), nil))
+	})
+}
+
+func TestSetAsideLeavesNoSecondCopyAfterACrash(t *testing.T) {
+	dir, at := datadir.Dir(t.TempDir()), time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
+	// It was copied to another file system, and the original was being deleted.
+	kept := dir.SetAside(at) + "/etcd/member/wal/0.wal"
+	if err := fsutil.WriteAll(map[string][]byte{kept: nil, dir.EtcdMember() + ".moved/wal/0.wal": nil}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := SetAside(dir, at); err != nil {
+		t.Fatal(err)
+	}
+	if left, _ := os.ReadDir(dir.Etcd()); len(left) > 0 || !fsutil.Exists(kept) {
+		t.Errorf("etcd's folder has %v", left)
+	}
+}
+
+func TestARestoreOverrulesADecisionToYield(t *testing.T) {
+	for name, restore := range map[string]func(*server) error{
+		"finished": func(s *server) error {
+			record := s.Docs.Record.Get()
+			record.Epoch++
+			return fsutil.Save(s.Node.DataDir.Record(), record)
+		},
+		"interrupted":       func(s *server) error { return fsutil.Write(s.Node.DataDir.Restoring(), nil, fsutil.Private) },
+		"interrupted reset": func(s *server) error { return fsutil.Write(s.Node.DataDir.ResetMarker(), nil, fsutil.Private) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withServers(t, 2, func(t *testing.T, servers []*server) {
+				s, peer := servers[0], servers[1]
+				dir := s.Node.DataDir
+				s.giveData()
+				wire.Handle(&peer.Mesh.Calls, readmitMethod, func(context.Context, *link.Link, wire.None) (cluster.Roster, error) {
+					return peer.Docs.Roster.Get(), nil
+				})
+				s.must(s.yield(t.Context(), peer.journal.self, "s2"))
+				s.must(restore(s))
+				if folder, err := FinishYielding(dir); err != nil || !HasData(dir) || fsutil.Exists(dir.Yielding()) {
+					t.Errorf("the next start sets the data aside in %q: %v", folder, err)
+				}
+			})
+		})
 	}
 }

@@ -39,17 +39,18 @@ func (j *journal) get() history.History {
 	return j.known
 }
 
-// meet returns how this server stands to a peer and, if they are together, learns what the peer knows. That is
-// saved with the next note.
-func (j *journal) meet(self, peer history.Report) history.Relation {
+// learn adds what a peer knows whose history is together with this one. That is saved with the next note.
+func (j *journal) learn(peer history.History) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	self.History = j.known
-	relation := self.Relate(peer)
-	if relation == history.Together {
-		j.known = j.known.Merge(peer.History)
-	}
-	return relation
+	j.known = j.known.Merge(peer)
+}
+
+// flush saves what has been learnt.
+func (j *journal) flush() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.save(j.known)
 }
 
 // note records how far this run has come, unless it did so less than every ago.

@@ -16,7 +16,9 @@ type Witness struct {
 	// Restart starts the node again, and says why.
 	Restart func(why string)
 
-	seen history.History
+	// seen is of one epoch: a restore starts a new history, and raises the revision so that watches start afresh.
+	seen  history.History
+	epoch uint64
 }
 
 // Run watches until ctx ends.
@@ -45,6 +47,10 @@ func (w *Witness) look(ctx context.Context, _ []string) error {
 		report, err := askHistory(ctx, l)
 		if err != nil {
 			return nil //nolint:nilerr // a server on an external datastore has none, and any other is asked again
+		}
+		if l.Peer.Epoch > w.epoch {
+			w.epoch = l.Peer.Epoch
+			w.seen = nil
 		}
 		if (history.Report{History: w.seen}).Relate(report) == history.Together {
 			w.seen = w.seen.Merge(report.History)

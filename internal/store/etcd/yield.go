@@ -21,6 +21,8 @@ import (
 // yielding is on disk from when a server gives way until its data has been set aside.
 type yielding struct {
 	At time.Time `json:"at"`
+	// Epoch is that of the data.
+	Epoch uint64 `json:"epoch"`
 	// To names the server that had quorum, and Roster is that one's.
 	To     string         `json:"to"`
 	Roster cluster.Roster `json:"roster"`
@@ -41,7 +43,8 @@ func (k *Keeper) yield(ctx context.Context, to identity.ID, name string) error {
 		return err
 	}
 	dir := k.Node.DataDir
-	if err := fsutil.Save(dir.Yielding(), yielding{At: dir.UnusedTime(time.Now()), To: name, Roster: roster}); err != nil {
+	decision := yielding{At: dir.UnusedTime(time.Now()), Epoch: k.Docs.Record.Get().Epoch, To: name, Roster: roster}
+	if err := fsutil.Save(dir.Yielding(), decision); err != nil {
 		return err
 	}
 	k.Restart(fmt.Sprintf("This server's data is not the majority's: a disk was put back to an earlier copy. It rejoins through %s", name))
@@ -73,6 +76,9 @@ func FinishYielding(dir datadir.Dir) (folder string, err error) {
 	if err != nil {
 		return "", fault.Errorf("%w", err).Remedy("delete that file, and the server decides again")
 	}
+	if y.overruled(dir) {
+		return "", fsutil.Remove(dir.Yielding())
+	}
 	if folder, err = SetAside(dir, y.At); err != nil {
 		return "", err
 	}
@@ -81,4 +87,10 @@ func FinishYielding(dir datadir.Dir) (folder string, err error) {
 		return "", err
 	}
 	return folder, fsutil.Remove(dir.Yielding())
+}
+
+// overruled reports whether a person has since begun to rebuild the cluster on this disk.
+func (y yielding) overruled(dir datadir.Dir) bool {
+	record, err := fsutil.Load[cluster.Record](dir.Record())
+	return err == nil && record.Epoch != y.Epoch || fsutil.Exists(dir.Restoring()) || fsutil.Exists(dir.ResetMarker())
 }

@@ -107,6 +107,11 @@ func (h History) Merge(other History) History {
 	return h
 }
 
+// WithRunsOf returns h with the runs that other has for one server.
+func (h History) WithRunsOf(server identity.ID, other History) History {
+	return h.with(server, other[server])
+}
+
 // Only leaves out the servers that are not kept.
 func (h History) Only(kept []identity.ID) History {
 	next := maps.Clone(h)
