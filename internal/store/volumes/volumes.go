@@ -62,7 +62,7 @@ func (inv *Inventory) Note(e archive.Entry) {
 		return
 	}
 	var pv core.PersistentVolume
-	if _, _, err := scheme.Codecs.UniversalDeserializer().Decode(e.Value, nil, &pv); err != nil {
+	if _, _, err := scheme.Codecs.UniversalDeserializer().Decode(e.Value, nil, &pv); err != nil || pv.Name != name {
 		inv.addMissing(archive.Volume{Name: name}, "its PersistentVolume is stored in a form that rove cannot read")
 		return
 	}
