@@ -86,6 +86,9 @@ func TestVolumesReturnToALateAgent(t *testing.T) {
 		refused(t, errorOf(server.Try("rove", "snapshot", "save", "--volumes", "--output", "/var/tmp/small/snapshot")), "nothing was saved", "no room")
 		same(t, "the full disk", server.Run("ls", "-A", "/var/tmp/small"), "")
 
+		agent.Write("/etc/fstab", "/dev/sdz "+empty+" ext4 defaults 0 0\n")
+		refused(t, errorOf(server.Try("rove", "snapshot", "save", "--volumes", "--output", snapshotFile)), "default/empty", "is not mounted")
+		agent.Write("/etc/fstab", "")
 		agent.Run("rmdir", empty)
 		refused(t, errorOf(server.Try("rove", "snapshot", "save", "--volumes", "--output", snapshotFile)), "no data for 1 of 3 volumes", "default/empty")
 		agent.Stop()

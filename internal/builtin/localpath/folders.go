@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
 	"rove/internal/mesh/wire"
 	"rove/internal/store/volumes"
@@ -36,7 +37,8 @@ func (f Folders) locate(r request) (string, error) {
 	if !volumes.IsFolderName(r.Name) || !filepath.IsAbs(root) {
 		return "", fmt.Errorf("%s is not a folder that rove would make for a volume", path)
 	}
-	return path, nil
+	// On a disk that is not mounted, a volume would look lost or empty.
+	return path, datadir.CheckDisk(path)
 }
 
 func (f Folders) answer(r request) (string, error) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"syscall"
 
+	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
 	"rove/internal/mesh"
 	"rove/internal/mesh/link"
@@ -139,6 +140,7 @@ func (f Folders) install(r request) (holding, error) {
 	if err != nil || !h.Staged {
 		return h, err
 	}
+	datadir.NoteDisk(h.Path)
 	target := h.Path
 	if h.Present {
 		target = besidePath(h.Path, r.Epoch)

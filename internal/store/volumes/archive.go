@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 
+	"rove/internal/base/fault"
 	"rove/internal/store/archive"
 	"rove/internal/store/filetree"
 )
@@ -43,7 +44,8 @@ func (source Source) save(ctx context.Context, item Item, files io.Writer) archi
 	}
 	stream, err := source(ctx, item.Volume)
 	if err != nil {
-		return archive.Outcome{Missing: err.Error()}
+		cause, _ := fault.Split(err.Error()) // the remedy would be stale by the time of a restore
+		return archive.Outcome{Missing: cause}
 	}
 	defer stream.Close()
 	defer context.AfterFunc(ctx, func() { stream.Close() })()

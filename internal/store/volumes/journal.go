@@ -122,6 +122,9 @@ func (r Restore) Stage(ctx context.Context) error {
 	if len(r.Inventory.Missing()) == len(r.Inventory) {
 		return journal.Save(r.Dir)
 	}
+	if err := datadir.CheckDisk(r.Root); err != nil {
+		return err
+	}
 	room, err := Room(r.Root)
 	if err != nil {
 		return err
