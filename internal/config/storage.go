@@ -167,7 +167,7 @@ var snapshotSettings = []Setting{
 	},
 	{
 		Name: "etcd-s3-timeout", Default: "5m0s",
-		Help:  "how long a request to S3 may take",
+		Help:  "how long a request to S3, or each 100 MiB of an upload, may take",
 		field: one("DURATION", parseDuration, func(c *Config) *time.Duration { return &c.S3.Timeout }),
 	},
 }

@@ -255,7 +255,7 @@ func BenchmarkVolumes(b *testing.B) {
 			f := figures{}
 			for b.Loop() {
 				onServer, onAgent := growth(server), growth(agent)
-				took, _ := timed(server, "Saved", "rove", "snapshot", "save", "--volumes", "--output", snapshotFile)
+				took, _ := timed(server, "iB\nSaved", "rove", "snapshot", "save", "--volumes", "--output", snapshotFile)
 				f.add("save", took)
 				f.note("save-server-more-MiB", onServer())
 				f.note("save-agent-more-MiB", onAgent())

@@ -56,8 +56,12 @@ func (s *sparing) Write(p []byte) (int, error) {
 
 // Bytes writes a size for a person.
 func Bytes(size int64) string {
-	if size >= 1<<30 {
+	switch {
+	case size >= 1<<30:
 		return fmt.Sprintf("%.1f GiB", float64(size)/(1<<30))
+	case size >= 1<<20:
+		return fmt.Sprintf("%.1f MiB", float64(size)/(1<<20))
+	default:
+		return fmt.Sprintf("%d KiB", size>>10)
 	}
-	return fmt.Sprintf("%.1f MiB", float64(size)/(1<<20))
 }
