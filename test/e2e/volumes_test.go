@@ -215,6 +215,26 @@ func TestSnapshotWithVolumesOpens(t *testing.T) {
 	l.Eventually("its files", says(oddFilesListed, filesIn(n, n.Kubectl("get", "pv", "-o", "jsonpath={..local.path}"))))
 }
 
+func TestCompatVolumes(t *testing.T) {
+	forEachRelease(t, func(l *lab.Lab, release string) {
+		server := stage.NewNode(l, "server", "10.1.0.10").Start("server", "--disable-agent")
+		old := stage.NewNode(l, "old", "10.1.0.20").Use(stage.Released(release)).Join("agent", server)
+		claimOn(server.Ready(), old, "data")
+		refused(l.T, errorOf(server.Try("rove", "snapshot", "save", "--volumes", "--output", "/var/tmp/full")), "default/data", "old runs an older rove")
+
+		// From here on, the release's commands meet today's server and its snapshots.
+		has(l.T, server.Use(stage.Released(release)).Run("rove", "snapshot", "save", "--output", snapshotFile), "Saved")
+		restore := func(file string) (string, error) {
+			return server.Try("rove", "snapshot", "restore", file, "--yes", "--data-dir", "/var/tmp/other", "--token", server.Token())
+		}
+		server.Stop()
+		refused(l.T, errorOf(restore("/var/tmp/full")), "has format 2", "use the newer rove")
+		output, err := restore(snapshotFile)
+		l.Must(err)
+		has(l.T, output, "is now the only server")
+	})
+}
+
 // growth returns a function that gives how far a running rove's resident size has risen since, at its peak.
 func growth(n *stage.Node) func() float64 {
 	proc := fmt.Sprintf("/proc/%d/", n.Process.PID())
