@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/authorization/union"
 	generic "k8s.io/apiserver/pkg/server"
@@ -24,7 +25,7 @@ import (
 	"rove/internal/kube/apihooks"
 )
 
-// APIServer is kube-apiserver, with a listener and a first authorizer that its flags cannot give it.
+// APIServer is kube-apiserver, with a listener, a first authorizer and a last admission check that its flags cannot give it.
 func APIServer() int {
 	var hooks apihooks.Hooks
 	opts := options.NewServerRunOptions()
@@ -63,6 +64,8 @@ func serveAPI(ctx context.Context, opts *options.ServerRunOptions, hooks *apihoo
 			return err
 		}
 	}
+	builtIn := config.KubeAPIs.ControlPlane.Generic
+	builtIn.AdmissionControl = admission.NewChainHandler(builtIn.AdmissionControl, nodeAnnotations{})
 	completed, err := config.Complete()
 	if err != nil {
 		return err
