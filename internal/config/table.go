@@ -96,7 +96,7 @@ var joinSettings = []Setting{
 	},
 	{
 		Name: "cluster-init", K3s: "K3S_CLUSTER_INIT", ServerOnly: true,
-		Help:  "create a cluster if none answers at --server",
+		Help:  "create a cluster if none answers at --server or on the LAN",
 		field: toggle(func(c *Config) *bool { return &c.ClusterInit }),
 	},
 	{

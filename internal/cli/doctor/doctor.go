@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"rove/internal/base/datadir"
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/health"
@@ -118,7 +119,12 @@ func (r *Report) explainAddress(p Patient, host nodeip.Snapshot, settings cluste
 func (r *Report) checkNode(p Patient, host nodeip.Snapshot, settings cluster.Settings) {
 	var conditions []health.Condition
 	if p.Status == nil {
-		r.find(NotRunning, "", "start it; if it exits, its last lines say why", "rove is not running in %s", p.Config.DataDir)
+		if missing := datadir.CheckDisk(p.Config.DataDir.Disks()...); missing != nil {
+			cause, remedy := fault.Split(missing.Error())
+			r.find(NotRunning, "", remedy, "rove is not running: %s", cause)
+		} else {
+			r.find(NotRunning, "", "start it; if it exits, its last lines say why", "rove is not running in %s", p.Config.DataDir)
+		}
 		for setting, message := range preflight.Overlaps(settings, host) {
 			conditions = append(conditions, health.New(health.RangeOverlap, setting, message))
 		}

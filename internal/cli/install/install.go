@@ -125,6 +125,11 @@ func Service(ctx context.Context, settings config.Resolved, start bool, out *con
 	if err != nil {
 		return err
 	}
+	return apply(ctx, all, start, out)
+}
+
+// apply writes the files that differ, and has systemd take them up.
+func apply(ctx context.Context, all []file, start bool, out *console.Console) error {
 	changed := false
 	for _, f := range all {
 		if old, err := os.ReadFile(f.path); err == nil && bytes.Equal(old, f.content) {

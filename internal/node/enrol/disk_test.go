@@ -17,6 +17,7 @@ import (
 	"rove/internal/cluster/identity"
 	"rove/internal/cluster/token"
 	"rove/internal/config"
+	"rove/internal/mesh/addrbook"
 	"rove/internal/store/datastore"
 )
 
@@ -132,6 +133,12 @@ func TestWhoMayCreateAClusterAfterAReset(t *testing.T) {
 		"an agent":           {roles: []cluster.Role{cluster.Agent, cluster.Server}},
 		"one of two servers": {roles: []cluster.Role{cluster.Server, cluster.Server}, held: "other servers"},
 		"a refused server":   {[]cluster.Role{cluster.Server}, func(d datadir.Dir) error { return identity.Fence(d.Node(), errors.New("a clone")) }, "had refused it"},
+		"a lone server's old copy": {[]cluster.Role{cluster.Server}, func(d datadir.Dir) error {
+			later := base
+			s2 := later.Add("s2", cluster.Server)
+			book, err := addrbook.New(s2.Self, s2.Membership, addrbook.Stored{})
+			return errors.Join(err, book.Publish(addrbook.NodeInfo{}), fsutil.Save(d.Book(), book.Stored()))
+		}, "other servers"},
 		"with no roster":     {[]cluster.Role{cluster.Server}, func(d datadir.Dir) error { return os.Remove(d.Roster()) }, "other servers"},
 		"with no membership": {[]cluster.Role{cluster.Server}, func(d datadir.Dir) error { return os.Remove(d.Membership()) }, "other servers"},
 	} {

@@ -15,6 +15,7 @@ import (
 	"rove/internal/base/fsutil"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
+	"rove/internal/mesh/addrbook"
 	"rove/internal/store/etcd"
 )
 
@@ -70,10 +71,7 @@ func ResetIdentity(dir datadir.Dir) (kept string, err error) {
 }
 
 func beginReset(dir datadir.Dir, now time.Time) resetting {
-	r := resetting{At: now}
-	for fsutil.Exists(dir.SetAside(r.At)) {
-		r.At = r.At.Add(time.Second)
-	}
+	r := resetting{At: dir.UnusedTime(now)}
 	membership, _ := fsutil.Load[cluster.Membership](dir.Membership())
 	claim, err := membership.MembershipCert.Open(membership.Trust.CA)
 	switch {
@@ -82,19 +80,27 @@ func beginReset(dir datadir.Dir, now time.Time) resetting {
 	case err != nil && fsutil.Exists(dir.Record()):
 		r.Hold.Why = "it was reset, and its files did not say whether its cluster had other servers"
 	case err == nil && claim.IsServer():
-		roster, _ := fsutil.Load[cluster.Roster](dir.Roster())
-		r.Hold.Why = whyHold(claim.Member, membership.Trust.ID(), roster, identity.Fenced(dir.Node()))
+		r.Hold.Why = whyHold(dir, claim, membership.Trust)
 	}
 	return r
 }
 
 // whyHold returns why a server's cluster may go on without it, or nothing if that ends with it.
-func whyHold(self cluster.Member, id cluster.ID, roster cluster.Roster, refused bool) string {
-	switch servers := roster.Servers(); {
-	case refused:
-		return fmt.Sprintf("it was reset after cluster %s had refused it", id)
-	case len(servers) != 1 || servers[0].ID() != self.ID():
-		return fmt.Sprintf("it was reset out of cluster %s, which may have other servers", id)
+func whyHold(dir datadir.Dir, self cluster.Claim, trust cluster.Trust) string {
+	if identity.Fenced(dir.Node()) {
+		return fmt.Sprintf("it was reset after cluster %s had refused it", trust.ID())
+	}
+	roster, _ := fsutil.Load[cluster.Roster](dir.Roster())
+	servers := roster.Servers()
+	lone := len(servers) == 1 && servers[0].ID() == self.ID()
+	// A disk that was put back has heard of servers that its roster lacks.
+	book, _ := fsutil.Load[addrbook.Stored](dir.Book())
+	heard := slices.ContainsFunc(book.NodeInfos, func(signed addrbook.Signed) bool {
+		peer, err := signed.Open(trust.CA)
+		return err == nil && peer.IsServer() && peer.ID() != self.ID() && peer.Epoch >= self.Epoch && !slices.Contains(roster.Removed, peer.ID())
+	})
+	if !lone || heard || fsutil.Exists(dir.Yielding()) {
+		return fmt.Sprintf("it was reset out of cluster %s, which may have other servers", trust.ID())
 	}
 	return ""
 }

@@ -1,0 +1,114 @@
+package install
+
+import (
+	"context"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"rove/internal/base/datadir"
+	"rove/internal/cluster"
+	"rove/internal/config"
+	"rove/internal/node/console"
+)
+
+// fakeCommands makes these shell scripts the only programs. It returns a way to take the calls that they have had.
+func fakeCommands(t *testing.T, scripts map[string]string) (calls func() string) {
+	dir := t.TempDir()
+	for name, script := range scripts {
+		must(t, os.WriteFile(dir+"/"+name, []byte("#!/bin/sh\nlog="+dir+"/log\necho "+name+` "$@" >>$log`+"\n"+script), 0o700))
+	}
+	t.Setenv("PATH", dir)
+	return func() string {
+		text, _ := os.ReadFile(dir + "/log")
+		_ = os.Remove(dir + "/log")
+		return string(text)
+	}
+}
+
+func TestUnitNamesItsSettingsAndItsDisk(t *testing.T) {
+	main := t.TempDir() + "/100% mine.yaml"
+	must(t, os.WriteFile(main, nil, 0o600))
+	t.Setenv("HTTPS_PROXY", "http://proxy:3128")
+	settings, err := config.Resolve(config.Sources{Role: cluster.Server, File: main, Flags: []config.Flag{{Name: "data-dir", Value: "/srv/my $disk"}}})
+	must(t, err)
+	all, err := files(settings)
+	must(t, err)
+	for path, want := range map[string][]string{
+		unitFile:     {`RequiresMountsFor="/srv/my $disk"` + "\n", `/100%% mine.yaml"` + "\n", settingsKey + main + "\n"},
+		DropIn(main): {"/srv/my $disk"},
+		environFile:  {`HTTPS_PROXY="http://proxy:3128"`},
+	} {
+		i := slices.IndexFunc(all, func(f file) bool { return f.path == path })
+		if i < 0 || slices.ContainsFunc(want, func(part string) bool { return !strings.Contains(string(all[i].content), part) }) {
+			t.Errorf("%s lacks one of %q", path, want)
+		}
+	}
+	settings.DataDir = "/srv/a\nExecStartPre=b"
+	if _, err := files(settings); err == nil {
+		t.Error("a path may add a line to the unit")
+	}
+}
+
+func TestServiceIsRestartedOnlyForAChange(t *testing.T) {
+	calls := fakeCommands(t, map[string]string{"systemctl": ""})
+	path := t.TempDir() + "/unit"
+	for _, step := range []struct {
+		content         string
+		start, restarts bool
+	}{{"one", true, true}, {"one", true, false}, {"two", false, false}, {"three", true, true}} {
+		must(t, apply(t.Context(), []file{{path, []byte(step.content), 0o644}}, step.start, console.New(io.Discard)))
+		text, _ := os.ReadFile(path)
+		if got := calls(); string(text) != step.content || strings.Contains(got, "restart") != step.restarts {
+			t.Errorf("%+v: wrote %s, and ran %s", step, text, got)
+		}
+	}
+}
+
+func TestStopWaitsForTheLock(t *testing.T) {
+	calls := fakeCommands(t, map[string]string{"systemctl": `[ "$1" != show ] || echo auto-restart`})
+	dir := datadir.Dir(t.TempDir())
+	lock, err := dir.Open()
+	must(t, err)
+	patience, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if Stop(patience, dir) == nil {
+		t.Error("it returned while a rove was running")
+	}
+	must(t, lock.Close())
+	must(t, Stop(t.Context(), dir))
+	if got := calls(); !strings.Contains(got, "systemctl stop") {
+		t.Errorf("a failing service would be started again: ran only %s", got)
+	}
+}
+
+func TestOnlyRulesThatNobodyUsesAreRemoved(t *testing.T) {
+	calls := fakeCommands(t, map[string]string{
+		"nft":              `[ "$1 $3" != "list ip6" ] || echo dnat`,
+		"iptables-save":    `printf '%s\n' '-A MINE' '-A KUBE-KUBELET-CANARY'`,
+		"iptables-restore": `while read -r rule; do echo "restored $rule" >>$log; done`,
+		"ip6tables-save":   `echo '-A KUBE-OF-ANOTHER'`,
+	})
+	must(t, removeLeftRules(t.Context()))
+	got := calls()
+	for part, want := range map[string]bool{"delete table ip cni": true, "delete table ip6": false, "restored -A MINE": true, "KUBE": false} {
+		if strings.Contains(got, part) != want {
+			t.Errorf("%q should be %t in:\n%s", part, want, got)
+		}
+	}
+}
+
+func TestPlanChangesNothing(t *testing.T) {
+	top := t.TempDir()
+	plant(t, top, "format agent/kubelet.kubeconfig bin/mine "+aside)
+	before := leaves(t, top)
+	plan, err := PlanRemoval(config.Config{DataDir: datadir.Dir(top)}, false)
+	must(t, err)
+	deletes := slices.ContainsFunc(plan.Steps, func(s Step) bool { return s.What == "Delete rove's files in "+top })
+	if !deletes || len(plan.Kept) != 2 || !slices.Equal(plan.Foreign, []string{top + "/bin/mine"}) || leaves(t, top) != before {
+		t.Errorf("got %+v", plan)
+	}
+}
