@@ -48,21 +48,31 @@ func (r *Removal) add(what string, do func(context.Context) error) {
 // delete plans to delete the paths that exist.
 func (r *Removal) delete(paths ...string) {
 	paths = existing(paths)
-	r.deleteAs("Delete "+strings.Join(paths, ", "), paths)
+	if len(paths) > 0 {
+		r.add("Delete "+strings.Join(paths, ", "), func(context.Context) error { return r.remove(paths, r.Kept) })
+	}
 }
 
-func (r *Removal) deleteAs(what string, paths []string) {
-	if len(paths) == 0 {
-		return
+func (r *Removal) remove(paths, keep []string) (err error) {
+	for _, path := range paths {
+		mounted, failure := fsutil.RemoveTree(path, keep...)
+		r.Mounted = append(r.Mounted, mounted...)
+		err = errors.Join(err, failure)
 	}
-	r.add(what, func(context.Context) (err error) {
-		for _, path := range paths {
-			mounted, failure := fsutil.RemoveTree(path, slices.Concat(r.Kept, r.Foreign)...)
-			r.Mounted = append(r.Mounted, mounted...)
-			err = errors.Join(err, failure)
-		}
+	return err
+}
+
+// clearDataDir looks again before it deletes, since rove may have run on after the plan was made.
+func (r *Removal) clearDataDir(c config.Config, purge bool) error {
+	now, err := sortContents(c, purge)
+	if err != nil {
 		return err
-	})
+	}
+	err = r.remove(now.doomed, slices.Concat(now.kept, now.foreign))
+	for _, folder := range now.emptied {
+		_ = syscall.Rmdir(folder)
+	}
+	return err
 }
 
 // PlanRemoval looks at the machine, and changes nothing. With purge, nothing of rove's in the data directory is kept.
@@ -102,7 +112,9 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 	if text, _ := os.ReadFile(c.Kubeconfig); len(ca) > 0 && bytes.Contains(text, ca) {
 		r.delete(c.Kubeconfig)
 	}
-	r.deleteAs("Delete rove's files in "+string(dir), contents.doomed)
+	if dir.IsRoves() {
+		r.add("Delete rove's files in "+string(dir), func(context.Context) error { return r.clearDataDir(c, purge) })
+	}
 	if ranPods || installed || main == "" && running == "" && dir.IsRoves() {
 		r.delete(datadir.NotedDisks)
 	}
@@ -112,7 +124,7 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 			r.delete(localBinary)
 		}
 	}
-	folders := append(contents.emptied, string(dir))
+	folders := []string{string(dir)}
 	if ranPods || installed {
 		folders = append(folders, datadir.Kubelet, c.KubeletDropIns, c.Runtime.DropIns, filepath.Dir(dropIn), filepath.Dir(config.DefaultFile))
 	}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"rove/internal/base/datadir"
@@ -51,14 +50,7 @@ func clearOut(t *testing.T, c config.Config, purge bool) contents {
 	t.Helper()
 	s, err := sortContents(c, purge)
 	must(t, err)
-	r := Removal{Kept: s.kept, Foreign: s.foreign}
-	r.delete(s.doomed...)
-	for _, step := range r.Steps {
-		must(t, step.Do(t.Context()))
-	}
-	for _, folder := range s.emptied {
-		_ = syscall.Rmdir(folder)
-	}
+	must(t, new(Removal).clearDataDir(c, purge))
 	return s
 }
 

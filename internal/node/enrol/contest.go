@@ -46,8 +46,8 @@ const (
 func (c claim) open() bool { return c.role == cluster.Server && c.holder.IsServer() }
 
 // missing reports whether the holder is known to be out of reach. A server that is itself cut off knows nothing of
-// the kind, so it takes a majority: one of those would be linked to a holder that is with a majority.
-func (c claim) missing() bool { return !c.answers && !c.seen && c.witnesses > c.servers/2 }
+// the kind, so it takes most of the holder's peers: one of those would be linked to a holder that is with a majority.
+func (c claim) missing() bool { return !c.answers && !c.seen && c.witnesses > (c.servers-1)/2 }
 
 func (c claim) rule() ruling {
 	switch {
