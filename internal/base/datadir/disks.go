@@ -84,6 +84,20 @@ func (d disks) holder(path string) (mountinfo.Info, error) {
 	return holder, err
 }
 
+// diskOf is holder, but looks through a folder that is mounted on itself, as sandboxes do: that is there without its mount.
+func (d disks) diskOf(path string) (mountinfo.Info, error) {
+	mount, err := d.holder(path)
+	if err != nil || mount.Mountpoint == "/" {
+		return mount, err
+	}
+	outer, err := d.holder(filepath.Dir(mount.Mountpoint))
+	covered := filepath.Join(outer.Root, strings.TrimPrefix(mount.Mountpoint, outer.Mountpoint))
+	if err == nil && mount.Major == outer.Major && mount.Minor == outer.Minor && mount.Root == covered {
+		return d.diskOf(outer.Mountpoint)
+	}
+	return mount, err
+}
+
 var noting sync.Mutex
 
 func (d disks) note(paths []string) error {
@@ -95,7 +109,7 @@ func (d disks) note(paths []string) error {
 		if !filepath.IsAbs(path) {
 			continue
 		}
-		mount, err := d.holder(resolve(path))
+		mount, err := d.diskOf(resolve(path))
 		if err != nil {
 			return err
 		}

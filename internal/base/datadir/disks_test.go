@@ -80,6 +80,20 @@ func TestDiskThatWasThereBefore(t *testing.T) {
 	}
 }
 
+func TestFolderMountedOnItselfIsNoDisk(t *testing.T) {
+	d := disks{mounts: func(mountinfo.FilterFunc) ([]*mountinfo.Info, error) {
+		return []*mountinfo.Info{
+			{Mountpoint: "/", Root: "/", Minor: 1}, {Mountpoint: "/a", Root: "/a", Minor: 1}, {Mountpoint: "/b", Root: "/elsewhere", Minor: 1},
+			{Mountpoint: "/c", Root: "/c", Minor: 2}, {Mountpoint: "/c/rove", Root: "/c/rove", Minor: 2},
+		}, nil
+	}}
+	for path, want := range map[string]string{"/a/rove": "/", "/b/rove": "/b", "/c/rove": "/c"} {
+		if got, err := d.diskOf(path); err != nil || got.Mountpoint != want {
+			t.Errorf("%s is on %s: %v", path, got.Mountpoint, err)
+		}
+	}
+}
+
 func FuzzMountTable(f *testing.F) {
 	f.Add("/my disk\\040\t#")
 	f.Add("/dev/a /mnt\\400\\04 ext4\n#")
