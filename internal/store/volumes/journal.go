@@ -139,6 +139,9 @@ func (r Restore) Stage(ctx context.Context) error {
 	if IsFull(err) {
 		return r.noRoom(err)
 	}
+	if errors.Is(err, errUnpack) {
+		return fault.Errorf("nothing was restored: %w", err).Remedy("give another disk as --default-local-storage-path, or leave the volumes out with --skip-volumes")
+	}
 	return err
 }
 
@@ -165,6 +168,8 @@ func (r Restore) journal(former Journal) Journal {
 	return j
 }
 
+var errUnpack = errors.New("does not unpack")
+
 func (j Journal) unpack(ctx context.Context, in *archive.Reader) error {
 	if err := in.Entries(func(archive.Entry) error { return ctx.Err() }); err != nil {
 		return err
@@ -175,7 +180,7 @@ func (j Journal) unpack(ctx context.Context, in *archive.Reader) error {
 			return nil
 		}
 		if err := j.Pending[i].Staged.Fill(interruptible{ctx, files}); err != nil {
-			return fmt.Errorf("unpacking the volume %s failed: %w", v, err)
+			return fmt.Errorf("the volume %s %w: %w", v, errUnpack, err)
 		}
 		failpoint.Reach("restore/volume-staged")
 		return nil
