@@ -53,6 +53,7 @@ func (f Folders) answer(r request) (string, error) {
 		}
 		return path, err
 	}
+	datadir.NoteDisk(path) // an agent hears of default-local-storage-path only here
 	// The pod may run as any user, and the folder above keeps the host's users out.
 	return path, errors.Join(fsutil.MakeDir(filepath.Dir(path), 0o700), fsutil.MakeDir(path, 0o777), os.Chmod(path, 0o777))
 }
