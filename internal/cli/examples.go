@@ -70,6 +70,7 @@ var examples = map[string][]example{
 	"rove snapshot save": {
 		{"Save a snapshot in the data directory", "rove snapshot save"},
 		{"Save one to a file", "rove snapshot save --output /mnt/backup/cluster.snapshot"},
+		{"Turn data that rove has set aside into a snapshot", "rove snapshot save --from /var/lib/rove/server-until-20270105-093000"},
 		{"Add the data of every node's local-path volumes", "rove snapshot save --volumes"},
 	},
 	"rove snapshot list": {
@@ -81,6 +82,8 @@ var examples = map[string][]example{
 	"rove snapshot restore": {
 		{"Restore on a new machine, with the server token of the time of the snapshot", "rove snapshot restore cluster.snapshot --token-file token"},
 		{"Restore the cluster's objects, but not the volumes in the snapshot", "rove snapshot restore cluster.snapshot --skip-volumes"},
+		{"Check a snapshot, and see what restoring it would do", "rove snapshot restore cluster.snapshot --dry-run"},
+		{"Rehearse on a spare machine, beside the live cluster", "rove snapshot restore cluster.snapshot --isolated --token-file token"},
 		{"Move the cluster to another kind of datastore", "rove snapshot restore cluster.snapshot --datastore-endpoint postgres://rove:PASSWORD@db:5432/rove"},
 	},
 	"rove node remove": {{"Remove the node a1, after draining it", "rove node remove a1"}},

@@ -86,11 +86,15 @@ func tokenRotateCommand() *cobra.Command {
 			}
 		}
 		r, err := adminapi.RotateToken.Call(cmd.Context(), node, secret)
-		if err == nil {
-			fmt.Fprintf(cmd.OutOrStdout(), "The new server token, with fingerprint %s, is in %s on every server.\n"+
-				"Keep the old one, %s, for as long as you keep snapshots from before now, and save a new snapshot.\n", r.New, r.File, r.Old)
+		if err != nil {
+			return err
 		}
-		return err
+		fmt.Fprintf(cmd.OutOrStdout(), "The new server token, with fingerprint %s, is in %s on every server. Keep a copy elsewhere too.\n"+
+			"Snapshots from before now need the old one, %s, which every server keeps.\n", r.New, r.File, r.Old)
+		if r.NotSaved != "" {
+			fmt.Fprintf(cmd.ErrOrStderr(), "The snapshot that should follow failed, so run rove snapshot save: %s\n", r.NotSaved)
+		}
+		return printEach(cmd, "Saved", r.Saved, nil)
 	})
 	cmd.Flags().StringVar(&secret, "new-token", "", "the new `SECRET` (default: one is generated)")
 	cmd.Flags().StringVar(&file, "new-token-file", "", "read the new secret from this `FILE`")

@@ -64,18 +64,23 @@ func printEach(cmd *cobra.Command, verb string, locations []string, err error) e
 }
 
 func snapshotSaveCommand() *cobra.Command {
-	var output string
+	var output, from string
 	cmd := storeCommand("save", "Take a snapshot now", 0, func(cmd *cobra.Command, node wire.Opener, r snapshots.Request) (err error) {
 		if output != "" {
 			if r.File, err = filepath.Abs(output); err != nil {
 				return err
 			}
 		}
+		if cmd.Flags().Changed("from") {
+			saved, err := recovery.SaveFolder(cmd.Context(), settingsOf(cmd).Config, from, r)
+			return printEach(cmd, "Saved", saved, err)
+		}
 		saved, err := adminapi.SaveSnapshot.Call(cmd.Context(), node, r)
 		printVolumes(cmd.OutOrStdout(), saved.Volumes)
 		return printEach(cmd, "Saved", saved.Locations, cmp.Or(err, saved.Incomplete()))
 	})
 	cmd.Flags().StringVar(&output, "output", "", "write it to this `FILE` only")
+	cmd.Flags().StringVar(&from, "from", "", "save the data in this `FOLDER`, which rove has set aside; rove need not be running")
 	return cmd
 }
 
@@ -108,16 +113,24 @@ func snapshotListCommand() *cobra.Command {
 		}
 		rows := [][]string{{"NAME", "CREATED", "BYTES", "TOKEN", "LOCATION"}}
 		for _, s := range found {
-			needs := cmp.Or(s.Token, "(damaged)")
-			if s.CurrentToken {
-				needs += " (current)"
-			}
-			rows = append(rows, []string{s.Name, s.Created.Local().Format(time.RFC3339), fmt.Sprint(s.Size), needs, s.Location})
+			rows = append(rows, []string{s.Name, s.Created.Local().Format(time.RFC3339), fmt.Sprint(s.Size), neededToken(s), s.Location})
 		}
 		return printTable(cmd.OutOrStdout(), rows)
 	})
 	cmd.Aliases, asJSON = []string{"ls"}, outputFlag(cmd)
 	return cmd
+}
+
+func neededToken(s snapshots.Info) string {
+	switch {
+	case s.Token == "":
+		return "(damaged)"
+	case s.CurrentToken:
+		return s.Token + " (current)"
+	case s.Opens:
+		return s.Token + " (kept)"
+	}
+	return s.Token + " (not here)"
 }
 
 func listUnaided(cmd *cobra.Command, r snapshots.Request) ([]snapshots.Info, error) {
@@ -136,22 +149,30 @@ func snapshotRestoreCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "restore FILE", Short: "Rebuild the cluster from a snapshot, with this server, which must be stopped or new, as its only server", Args: takes(1)}
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
 	skipVolumes := cmd.Flags().Bool("skip-volumes", false, "restore no volume's data, even if the snapshot has it")
+	var options recovery.Options
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "check the snapshot, say what a restore would do, and change nothing")
+	cmd.Flags().BoolVar(&options.Isolated, "isolated", false, "make a separate cluster with the snapshot's objects, which leaves the live one alone")
 	resolve := settingFlags(cmd, cluster.Server, config.Sources{Installed: install.SettingsFile()})
+	options.Verified = func(s restore.Snapshot) { printVolumes(cmd.OutOrStdout(), s.Volumes) }
+	options.Confirm = func(alive bool) error {
+		warning := ""
+		if alive {
+			warning = "This takes the cluster from its running servers. To rehearse, give --isolated instead.\n"
+		}
+		if *yes || confirmed(cmd, warning) {
+			return nil
+		}
+		return fault.Errorf("nothing was restored").Remedy("answer yes, or give --yes")
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		resolved, err := resolve(cluster.Server)
 		if err != nil {
 			return err
 		}
-		resolved.ClusterReset, resolved.RestorePath = true, args[0]
+		resolved.ClusterReset = true
+		resolved.RestorePath = args[0]
 		resolved.SkipVolumes = *skipVolumes
-		return recovery.Restore(cmd.Context(), resolved.Config, console.New(cmd.OutOrStdout()), func(s restore.Snapshot) error {
-			fmt.Fprintf(cmd.OutOrStdout(), "The snapshot is whole: %d objects of cluster %s, from %s.\n", s.Entries, s.Header.Cluster, s.Header.Created.Local().Format(time.RFC3339))
-			printVolumes(cmd.OutOrStdout(), s.Volumes)
-			if *yes || confirmed(cmd, "Whatever has changed since will be lost. Agents that this server can reach will follow it,\nand the cluster's present servers will be shut out. ") {
-				return nil
-			}
-			return fault.Errorf("nothing was restored").Remedy("answer yes, or give --yes")
-		})
+		return recovery.Restore(cmd.Context(), resolved.Config, console.New(cmd.OutOrStdout()), options)
 	}
 	return cmd
 }

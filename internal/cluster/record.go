@@ -48,6 +48,10 @@ type Record struct {
 
 	ServerSecret string `json:"serverSecret"`
 	AgentSecret  string `json:"agentSecret"`
+	// FormerSecrets are the server tokens that were rotated away, the oldest first.
+	FormerSecrets []string `json:"formerSecrets,omitempty"`
+	// CopyOf is the cluster from whose snapshot an isolated restore made this one.
+	CopyOf ID `json:"copyOf,omitempty"`
 
 	unknown unknownFields
 }

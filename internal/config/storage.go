@@ -64,7 +64,7 @@ var datastoreSettings = []Setting{
 var snapshotSettings = []Setting{
 	{
 		Name:  "cluster-reset-restore-path",
-		Help:  "with --cluster-reset, restore this snapshot, as rove snapshot restore --yes does",
+		Help:  "with --cluster-reset, restore this snapshot without asking, unless a server of its cluster is running",
 		field: one("TEXT", parseText, func(c *Config) *string { return &c.RestorePath }),
 	},
 	{

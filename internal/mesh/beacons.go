@@ -42,7 +42,7 @@ func (m *Mesh) sendBeacons(ctx context.Context) {
 
 func (m *Mesh) sendBeacon(to netip.AddrPort, reply bool) {
 	own := m.Book.Own()
-	b := beacon.Beacon{From: own.ID(), Port: own.Port, Reply: reply}
+	b := beacon.Beacon{From: own.ID(), Port: own.Port, Reply: reply, Epoch: m.Book.Epoch()}
 	if reply {
 		for _, l := range m.Servers() {
 			b.Servers = append(b.Servers, l.Remote)
@@ -63,6 +63,8 @@ func (m *Mesh) hearBeacons(ctx context.Context) {
 	defer context.AfterFunc(ctx, func() { m.Beacons.Close() })()
 	limit, twins := rate.NewLimiter(100, 200), rate.Sometimes{Interval: time.Second}
 	probes := rate.NewLimiter(100, 200)
+	epochs := epochWatch{conditions: m.Conditions}
+	defer epochs.stop()
 	for packet := make([]byte, 1<<16); ctx.Err() == nil; {
 		n, from, err := m.Beacons.ReadFromUDPAddrPort(packet)
 		if err != nil {
@@ -90,13 +92,16 @@ func (m *Mesh) hearBeacons(ctx context.Context) {
 			}
 			continue
 		}
+		if own := m.Book.Own(); own.IsServer() {
+			epochs.hear(b, sender.Addr(), own.Epoch)
+		}
 		if _, has := newest(m.Servers(), b.From); b.Port != 0 && !has {
 			m.Suggest(sender.String())
 		}
 		for _, server := range b.Servers {
 			m.Suggest(server.String())
 		}
-		if !b.Reply && m.canHelp(b.From) {
+		if behind := b.Epoch != 0 && b.Epoch < m.Book.Epoch(); !b.Reply && (behind || m.canHelp(b.From)) {
 			m.sendBeacon(from, true)
 		}
 	}

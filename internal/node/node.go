@@ -15,16 +15,18 @@ import (
 	"rove/internal/node/recovery"
 	"rove/internal/store/backend"
 	"rove/internal/store/etcd"
-	"rove/internal/store/restore"
 	"rove/internal/store/snapshots"
 )
 
 // Run runs a node until ctx ends, or the cluster will not have it.
 func Run(ctx context.Context, c config.Config, out *console.Console) error {
 	if c.RestorePath != "" {
-		return recovery.Restore(ctx, c, out, func(restore.Snapshot) error { return nil })
+		return recovery.Restore(ctx, c, out, recovery.Options{Confirm: recovery.UnlessAlive})
 	}
 	if err := daemon.AwaitDisks(ctx, c, out); err != nil || ctx.Err() != nil {
+		return err
+	}
+	if err := recovery.Finish(ctx, c, out); err != nil || ctx.Err() != nil {
 		return err
 	}
 	if err := check(ctx, c); err != nil {

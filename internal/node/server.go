@@ -70,8 +70,9 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 		datastore: keeper.Describe,
 		commands: func(s *adminapi.Server) {
 			s.ServeKubeconfig(files)
-			s.ServeSnapshots(snapshots.Service{Taker: taker, Record: docs.Record})
-			adminapi.Tokens{Config: m.Config, Docs: docs, Book: m.mesh.Book}.Register(s)
+			saver := snapshots.Service{Taker: taker}
+			s.ServeSnapshots(saver)
+			adminapi.Tokens{Config: m.Config, Docs: docs, Book: m.mesh.Book, SaveSnapshot: saver.SaveNamed}.Register(s)
 			adminapi.Members{Self: m.spec.Member, Roster: docs.Roster, Book: m.mesh.Book, Embedded: server.backend.Embedded(), Dismiss: keeper.Dismiss}.Register(s, &m.mesh.Calls)
 		},
 	}, nil

@@ -188,9 +188,13 @@ func TestRemoveAndReset(t *testing.T) {
 		survivor.Reports(health.Datastore, "etcd needs most of its servers")
 		refused(t, errorOf(survivor.Try("rove", "node", "remove", fenced.Name)), "--cluster-reset")
 		survivor.Stop()
+		data := func() string {
+			return survivor.Run("sh", "-c", "find "+stage.DataDir+"/server/etcd -type f | sort | xargs sha256sum")
+		}
+		untouched := data()
 		for _, point := range []string{"reset/alone", "restore/half-loaded"} {
 			refused(t, errorOf(survivor.Try(failpoint.Variable+"="+point, "rove", "server", "--cluster-reset")), "killed")
-			survivor.Start().Fails(1, "not finished")
+			same(t, "the data after an interrupted reset", data(), untouched)
 		}
 		has(t, survivor.Run("rove", "server", "--cluster-reset"), "is now the only server")
 		survivor.Start().Ready().Voters(survivor.Name)

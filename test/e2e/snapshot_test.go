@@ -174,7 +174,8 @@ func TestRestoreInPlace(t *testing.T) {
 	})
 
 	step(l, "a bad snapshot changes nothing", func(t *testing.T) {
-		whole, disk := solo.Read(snapshotFile), func() string { return solo.Run("sh", "-c", "find /var/lib/rove -type f | sort | xargs sha256sum") }
+		whole := solo.Read(snapshotFile)
+		disk := func() string { return solo.Run("sh", "-c", "find /var/lib/rove -type f | sort | xargs sha256sum") }
 		before := disk()
 		for text, says := range map[string]string{
 			whole[:len(whole)-1]: "cut short or altered",
@@ -266,7 +267,7 @@ func TestScheduleS3AndRotation(t *testing.T) {
 		steady()
 		second.Run("rove", "snapshot", "save")
 		found = snapshotsOf(second)
-		if len(found) != 2 || found[0].CurrentToken || !found[1].CurrentToken {
+		if len(found) != 2 || found[0].CurrentToken || !found[0].Opens || !found[1].CurrentToken {
 			t.Fatalf("got %+v", found)
 		}
 		second.Run("rove", "snapshot", "delete", found[1].Name)

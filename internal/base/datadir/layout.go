@@ -127,7 +127,7 @@ func (d Dir) EtcdSeat() string { return d.Server("etcd-seat.json") }
 // Yielding exists from when a server finds its data is not the majority's until that has been set aside.
 func (d Dir) Yielding() string { return d.Server("yielding.json") }
 
-// ResetMarker exists while a cluster reset is unfinished.
+// ResetMarker exists if the first release began a cluster reset, which changed etcd's data, and did not finish it.
 func (d Dir) ResetMarker() string { return d.Server("reset-unfinished") }
 
 // Restoring holds the record and the roster of a restore, until they are in place.

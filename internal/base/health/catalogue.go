@@ -30,6 +30,7 @@ const (
 	VersionSkew     Code = "version-skew"
 	RolledBack      Code = "rolled-back"
 	WentBack        Code = "went-back"
+	Superseded      Code = "superseded"
 	CustomDNS       Code = "custom-dns"
 	VolumeRestore   Code = "volume-restore"
 )
@@ -71,6 +72,9 @@ var catalogue = map[Code]kind{
 	SnapshotFailed: {},
 	Upgrade:        {blocks: true, remedy: "make room for it, or give another etcd-snapshot-dir"},
 	VersionSkew:    {},
+	Superseded: {
+		remedy: "to keep this server's data, stop rove here and, while that node runs, run rove server --cluster-reset (with a datastore-endpoint, save a snapshot and restore it); to keep the other's, run rove reset --identity here and join it",
+	},
 	DatastoreFull: {
 		remedy: "delete objects, or raise the limit with --etcd-arg quota-backend-bytes=N; rove then frees the space and clears the alarm",
 	},

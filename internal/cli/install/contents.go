@@ -36,6 +36,7 @@ var (
 	socketName   = named([]string{"rove", "etcd", "api", "exit"}, `\.sock`)
 	volumeName   = regexp.MustCompile(`^\.?pvc-[0-9a-f-]{36}_`)
 	snapshotName = regexp.MustCompile(`-\d+\.snapshot(\.\d+\.tmp)?$`)
+	tokenName    = regexp.MustCompile(`^\.?[0-9a-f]{12}-[0-9a-f]{8}(\.\d+\.tmp)?$`)
 	setAsideName = regexp.MustCompile(`^server-until-\d{8}-\d{6}`)
 )
 
@@ -61,6 +62,7 @@ func sortContents(c config.Config, purge bool) (contents, error) {
 	s.sortFolder(dir.Sockets(), socketName, found, true)
 	s.sortFolder(dir.Volumes(), volumeName, found, purge)
 	s.sortFolder(dir.Snapshots(), snapshotName, found, purge)
+	s.sortFolder(dir.KeptTokens(), tokenName, found, purge)
 	for _, folder := range []string{dir.Agent(), dir.Server(), dir.Node(), dir.Lock()} {
 		s.doomed = append(s.doomed, folder)
 		s.foreign = append(s.foreign, inside(folder, found)...)

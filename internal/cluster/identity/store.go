@@ -34,6 +34,11 @@ func Start(dir string) (Self, error) {
 	if reason, err := os.ReadFile(filepath.Join(dir, fenceFile)); err == nil {
 		return Self{}, errors.New(string(reason))
 	}
+	return StartFenced(dir)
+}
+
+// StartFenced is Start for a process that talks to no member, and so may run on a fenced disk.
+func StartFenced(dir string) (Self, error) {
 	bootsPath := filepath.Join(dir, bootsFile)
 	key, err := loadKey(filepath.Join(dir, keyFile), !fsutil.Exists(bootsPath))
 	if err != nil {
@@ -80,9 +85,13 @@ func loadKey(path string, firstStart bool) (Key, error) {
 
 func createKey(path string) (Key, error) {
 	key := NewKey()
+	return key, saveKey(path, key)
+}
+
+func saveKey(path string, key Key) error {
 	der, err := x509.MarshalPKCS8PrivateKey(key.PrivateKey)
 	if err != nil {
-		return Key{}, err
+		return err
 	}
-	return key, fsutil.Write(path, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), fsutil.Private)
+	return fsutil.Write(path, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), fsutil.Private)
 }

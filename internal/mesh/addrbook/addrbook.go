@@ -112,6 +112,13 @@ func (b *Book) CA() pki.Certificate { return b.membership.Trust.CA }
 // Cluster returns the ID of the book's cluster.
 func (b *Book) Cluster() cluster.ID { return b.membership.Trust.ID() }
 
+// Epoch returns the latest that this node knows of.
+func (b *Book) Epoch() uint64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.epoch
+}
+
 // Own returns this node's entry.
 func (b *Book) Own() Entry {
 	b.mu.Lock()

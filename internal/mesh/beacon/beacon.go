@@ -30,6 +30,8 @@ type Beacon struct {
 	Reply bool `json:"reply,omitempty"`
 	// Servers are where the sender of a reply has live links.
 	Servers []netip.AddrPort `json:"servers,omitempty"`
+	// Epoch is the latest that the sender knows of. A member that knows of a later one replies.
+	Epoch uint64 `json:"epoch,omitempty"`
 }
 
 var purpose = []byte("beacon v1")

@@ -125,4 +125,7 @@ type Rotation struct {
 	Old  string `json:"old"`
 	New  string `json:"new"`
 	File string `json:"file"`
+	// Saved is where the snapshot is that followed, and NotSaved what went wrong with it.
+	Saved    []string `json:"saved,omitempty"`
+	NotSaved string   `json:"notSaved,omitempty"`
 }

@@ -1,7 +1,10 @@
 package adminapi
 
 import (
+	"context"
+	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +20,8 @@ import (
 
 func serveTokens(t *testing.T) (piped, *datastoretest.Server) {
 	s, server := piped{NewServer(cluster.Server)}, datastoretest.NewServer(t)
-	Tokens{Config: config.Config{DataDir: server.Dir, APIPort: 6443}, Docs: server.Docs, Book: meshtest.Book(t, server.Node, "10.0.0.1")}.Register(s.Server)
+	diskFull := func(context.Context, string) ([]string, error) { return nil, errors.New("no space") }
+	Tokens{SaveSnapshot: diskFull, Config: config.Config{DataDir: server.Dir, APIPort: 6443}, Docs: server.Docs, Book: meshtest.Book(t, server.Node, "10.0.0.1")}.Register(s.Server)
 	return s, server
 }
 
@@ -59,5 +63,8 @@ func TestTheServerTokenIsRotatedToAnyButTheAgentToken(t *testing.T) {
 	stored, _ := server.Docs.Record.Fetch(t.Context())
 	if text, _ := os.ReadFile(rotation.File); stored.ServerSecret != next || !strings.Contains(string(text), next) {
 		t.Error("the datastore or the token's file has the old token")
+	}
+	if rotation.NotSaved != "no space" || !slices.Equal(stored.FormerSecrets, []string{before.ServerSecret}) {
+		t.Errorf("a failed snapshot is reported as %q, and %d former tokens are known", rotation.NotSaved, len(stored.FormerSecrets))
 	}
 }

@@ -3,6 +3,7 @@ package adminapi
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -22,6 +23,8 @@ type Tokens struct {
 	Config config.Config
 	Docs   datastore.Docs
 	Book   *addrbook.Book
+	// SaveSnapshot takes one under a name, and returns where it is.
+	SaveSnapshot func(ctx context.Context, name string) ([]string, error)
 }
 
 // Register makes s answer them.
@@ -86,11 +89,18 @@ func (t Tokens) rotate(ctx context.Context, given string) (Rotation, error) {
 			return record, fault.Errorf("that is the agent token, whose holders could then join as servers").Remedy("choose another")
 		}
 		rotation.Old = token.Fingerprint(record.ServerSecret)
-		record.ServerSecret = next.Secret
-		return record, nil
+		return record.Rotated(next.Secret), nil
 	})
 	if err != nil {
 		return Rotation{}, err
 	}
-	return rotation, datastore.WriteTokens(t.Config.DataDir, record)
+	if err := datastore.WriteTokens(t.Config.DataDir, record); err != nil {
+		return Rotation{}, fmt.Errorf("the token is rotated, but this server cannot write its files: %w", err)
+	}
+	// The rotation has happened, so a snapshot that fails is no error: a script would rotate again.
+	rotation.Saved, err = t.SaveSnapshot(ctx, "token-rotated")
+	if err != nil {
+		rotation.NotSaved = err.Error()
+	}
+	return rotation, nil
 }

@@ -94,7 +94,11 @@ func run(ctx context.Context, c config.Config, out *console.Console, start func(
 	}
 	defer lock.Close()
 	noteDisks(c)
-	self, err := identity.Start(c.DataDir.Node())
+	identify := identity.Start
+	if c.ClusterReset {
+		identify = identity.StartFenced
+	}
+	self, err := identify(c.DataDir.Node())
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/fault"
@@ -111,13 +112,19 @@ func checkJoined(c config.Config, member cluster.Member, trust cluster.Trust) er
 	if member.Role != c.Role {
 		return fault.Usagef("%s belongs to the %s %s", c.DataDir, member.Role, member.Name).Remedy("run rove %s; %s", member.Role, leave)
 	}
-	if c.NodeName != "" && member.Name != nameOf(c.NodeName, c.WithNodeID, member.ID()) {
+	if c.NodeName != "" && !isNamed(member, c) {
 		return fault.Usagef("node-name is %s, but this node joined as %s, and a name is kept", c.NodeName, member.Name).Remedy("leave the setting out; %s", leave)
 	}
 	if err := trust.Settings.Agrees(c.Cluster.Fixed()); err != nil {
 		return fault.Usagef("%w", err)
 	}
 	return nil
+}
+
+// isNamed allows for the ID in a name being that of a former key, since a restore changes the key.
+func isNamed(member cluster.Member, c config.Config) bool {
+	want := nameOf(c.NodeName, c.WithNodeID, member.ID())
+	return len(member.Name) == len(want) && strings.HasPrefix(member.Name, nameOf(c.NodeName, c.WithNodeID, ""))
 }
 
 // readToken returns the zero token for a setting that is not given, and fs.ErrNotExist for a file that is

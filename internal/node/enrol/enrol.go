@@ -123,15 +123,6 @@ func Name(c config.Config, id identity.ID) (string, error) {
 	return name, nil
 }
 
-// KeptName returns the name that the node has joined under, or else the one that it would ask for.
-func KeptName(c config.Config, id identity.ID) (string, error) {
-	membership, _ := fsutil.Load[cluster.Membership](c.DataDir.Membership())
-	if claim, err := membership.Open(id); err == nil {
-		return claim.Name, nil
-	}
-	return Name(c, id)
-}
-
 func nameOf(base string, withID bool, id identity.ID) string {
 	if withID {
 		return base + "-" + id.Short()

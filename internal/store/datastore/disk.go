@@ -3,7 +3,6 @@ package datastore
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"slices"
 
 	"rove/internal/base/datadir"
@@ -12,7 +11,6 @@ import (
 	"rove/internal/base/fsutil"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
-	"rove/internal/cluster/token"
 )
 
 // Commit makes a new server a member. Writing the record is the one step that does so.
@@ -69,12 +67,4 @@ func Load(dir datadir.Dir, self identity.ID) (d Disk, err error) {
 		}
 	}
 	return d, errors.Join(fsutil.Save(dir.Membership(), d.Membership), WriteTokens(dir, d.Record), fsutil.Remove(dir.PendingRecord()))
-}
-
-// WriteTokens puts the record's tokens where people look for them.
-func WriteTokens(dir datadir.Dir, r cluster.Record) error {
-	return errors.Join(
-		fsutil.Write(dir.ServerToken(), fmt.Appendln(nil, r.Token(r.ServerSecret).Format(token.ForServer)), fsutil.Private),
-		fsutil.Write(dir.AgentToken(), fmt.Appendln(nil, r.Token(r.AgentSecret).Format(token.ForAgent)), fsutil.Private),
-	)
 }

@@ -3,12 +3,18 @@ package etcd
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
+	"rove/internal/cluster/pki"
 	"rove/internal/config/dsn"
 	"rove/internal/host/supervisor"
 	"rove/internal/kube/component"
@@ -32,6 +38,11 @@ func CanStandAlone(dir datadir.Dir) error {
 
 // RunAlone runs etcd for as long as use takes, as a cluster of one. If it has data, that loses its peers for good.
 func RunAlone(ctx context.Context, n component.Node, record cluster.Record, children *supervisor.Supervisor, use func(context.Context, datastore.Client) error) error {
+	// It has a CA of its own, or until it has dropped its peers it could reach them through a running rove.
+	var err error
+	if record.CAs.Etcd, err = pki.NewCA("rove lone etcd CA"); err != nil {
+		return err
+	}
 	if err := WriteFiles(ctx, n, record); err != nil {
 		return err
 	}
@@ -42,8 +53,8 @@ func RunAlone(ctx context.Context, n component.Node, record cluster.Record, chil
 	defer store.Close()
 	args := n.EtcdArgs(component.EtcdStart{Token: Token(record), Alone: HasData(n.DataDir)})
 	child := children.Start(supervisor.Spec{Name: component.Etcd, Prepare: func(context.Context) ([]string, error) { return args, nil }})
-	defer child.Stop()
-	if err := observe.Poll(ctx, func(ctx context.Context) error { _, err := store.Revision(ctx); return err }); err != nil {
+	defer children.Dismiss(child)
+	if err := awaitAlone(ctx, store, child); err != nil {
 		return err
 	}
 	starts := child.State.Get().Starts
@@ -55,3 +66,40 @@ func RunAlone(ctx context.Context, n component.Node, record cluster.Record, chil
 	}
 	return nil
 }
+
+// ErrNoStart is an etcd that does not come up alone, as that of a member which knows that it was removed.
+var ErrNoStart = errors.New("etcd does not start")
+
+const (
+	aloneTries    = 3
+	alonePatience = 2 * time.Minute
+)
+
+func awaitAlone(ctx context.Context, store datastore.Client, child *supervisor.Child) error {
+	for began := time.Now(); ; {
+		_, err := store.Revision(ctx)
+		switch {
+		case err == nil:
+			return nil
+		case !observe.Sleep(ctx, 100*time.Millisecond):
+			return context.Cause(ctx)
+		case child.State.Get().Starts > aloneTries || time.Since(began) > alonePatience:
+			return fmt.Errorf("%w: %w", ErrNoStart, err)
+		}
+	}
+}
+
+// Rebuild makes the data directory of a cluster of one, in the folder to, from nothing but a member's database file. The
+// revision rises by bump.
+func Rebuild(ctx context.Context, n component.Node, record cluster.Record, executable, member, to string, bump int64) error {
+	copier := exec.CommandContext(ctx, executable, n.EtcdRestoreArgs(Token(record), Database(member), to, bump)...)
+	copier.Args[0] = component.EtcdRestore
+	copier.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if output, err := copier.CombinedOutput(); err != nil {
+		return fmt.Errorf("copy etcd's data: %w: %s", err, output)
+	}
+	return fsutil.SyncTree(to)
+}
+
+// Database is the file in a member's folder that holds the keys.
+func Database(member string) string { return filepath.Join(member, "snap", "db") }

@@ -3,17 +3,13 @@ package restore
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
 	"rove/internal/cluster"
 	"rove/internal/config"
-	"rove/internal/kube/component"
 	"rove/internal/store/archive"
 	"rove/internal/store/datastore"
 	"rove/internal/store/etcd"
@@ -41,11 +37,5 @@ func buildEtcd(ctx context.Context, t Target, record cluster.Record, base int64,
 		return err
 	}
 
-	database := filepath.Join(scratch.DataDir.Etcd(), "member", "snap", "db")
-	copier := exec.CommandContext(ctx, t.Children.Executable, t.Node.EtcdRestoreArgs(etcd.Token(record), database, rebuilt(t.Node.DataDir), base)...)
-	copier.Args[0], copier.SysProcAttr = component.EtcdRestore, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if output, err := copier.CombinedOutput(); err != nil {
-		return fmt.Errorf("copy etcd's data: %w: %s", err, output)
-	}
-	return fsutil.SyncTree(rebuilt(t.Node.DataDir))
+	return etcd.Rebuild(ctx, t.Node, record, t.Children.Executable, scratch.DataDir.EtcdMember(), rebuilt(t.Node.DataDir), base)
 }

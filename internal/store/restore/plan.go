@@ -16,26 +16,101 @@ import (
 // revisionGap takes a restored datastore past any revision that a watcher has seen.
 const revisionGap = 1_000_000_000
 
-// past is what is known of the cluster as it was until now, besides the snapshot.
-type past struct {
-	epoch    uint64
-	revision int64
-	removed  []identity.ID
-	// serverSecret is empty unless this disk was a server's.
-	serverSecret string
+// Intent is what a restore is asked to do.
+type Intent struct {
+	// Key is a new one. Another restore, of which this disk knows nothing, may have removed its present key for good.
+	Key  identity.Key
+	Name string
+	// Isolated makes a cluster of its own, which the snapshot's takes for a stranger.
+	Isolated bool
+	// Epoch is the highest that was learnt anywhere but on this disk.
+	Epoch uint64
 }
 
-// plan returns the restored record and roster, and the revision to start from.
-func plan(h archive.Header, m archive.Manifest, p past, self cluster.Applicant, now time.Time) (_ archive.Manifest, base int64, err error) {
-	m.Record.Epoch = cluster.NextEpoch(max(m.Record.Epoch, p.epoch), now)
-	// A token that was rotated away, or a node that was removed, does not come back.
-	m.Record.ServerSecret = cmp.Or(p.serverSecret, m.Record.ServerSecret)
-	for _, id := range p.removed {
-		m.Roster = m.Roster.Remove(id)
+// Plan is what a restore makes of a snapshot.
+type Plan struct {
+	archive.Manifest
+	// Replaced names the other servers, which are shut out.
+	Replaced []string
+	// Deleted are the snapshot's join tokens that are known to have been deleted since, and stay so.
+	Deleted []cluster.JoinToken
+	// base is the revision to start from.
+	base int64
+}
+
+func plan(h archive.Header, m archive.Manifest, p past, in Intent, now time.Time) (out Plan, err error) {
+	if in.Isolated {
+		out, err = isolate(m)
+	} else {
+		out = succeed(m, p, in, now)
 	}
-	if m.Roster, err = m.Roster.Alone(self.Key.ID()).Admit(self, m.Record.Settings); err != nil {
-		return m, 0, err
+	if err != nil {
+		return Plan{}, err
+	}
+	self := cluster.Applicant{Key: in.Key.PublicKey(), Name: in.Name, Role: cluster.Server}
+	if out.Roster, err = out.Roster.Admit(self, out.Record.Settings); err != nil {
+		return Plan{}, err
 	}
 	// Each epoch has revisions of its own, so they rise even where the last datastore cannot be asked.
-	return m, slices.Max([]int64{int64(m.Record.Epoch) * revisionGap, h.Revision + revisionGap, p.revision + revisionGap}), nil
+	out.base = max(int64(out.Record.Epoch)*revisionGap, h.Revision+revisionGap, p.revision+revisionGap)
+	return out, nil
+}
+
+// isolate keeps the objects, and none of the members or their addresses.
+func isolate(m archive.Manifest) (out Plan, err error) {
+	out.Manifest = m
+	out.Record, err = m.Record.Isolated()
+	out.State = cluster.SignedState{}
+	out.NodeInfos = nil
+	out.Roster.JoinTokens = nil
+	for _, e := range m.Roster.Entries {
+		out.Roster = out.Roster.Remove(e.ID())
+	}
+	return out, err
+}
+
+// succeed has the restored cluster take the place of the present one. What that has revoked does not come back.
+func succeed(m archive.Manifest, p past, in Intent, now time.Time) Plan {
+	out := Plan{Manifest: m}
+	out.Record.Epoch = cluster.NextEpoch(max(m.Record.Epoch, p.epoch, in.Epoch), now)
+	// An earlier restore here has changed this server's key, but not its name and seat.
+	if own, ok := m.Roster.ByName(in.Name); ok && own.IsServer() && own.Name == p.member.Name && own.Seat == p.member.Seat {
+		out.Roster = out.Roster.Rekeyed(own.ID(), in.Key.PublicKey())
+	}
+	for _, w := range p.witnesses {
+		out.Record = w.newerTokens(out.Record)
+		for _, id := range w.roster.Removed {
+			out.Roster = out.Roster.Remove(id)
+		}
+		for _, t := range out.Roster.JoinTokens {
+			if _, listed := w.roster.WithoutJoinToken(t.ID()); w.laterRoster && !listed {
+				out.Roster, _ = out.Roster.WithoutJoinToken(t.ID())
+				out.Deleted = append(out.Deleted, t)
+			}
+		}
+	}
+	for _, server := range out.Roster.Servers() {
+		if server.ID() != in.Key.ID() {
+			out.Replaced = append(out.Replaced, server.Name)
+		}
+	}
+	out.Roster = out.Roster.Alone(in.Key.ID())
+	return out
+}
+
+// newerTokens returns r with the witness's tokens, where those are the newer.
+func (w witness) newerTokens(r cluster.Record) cluster.Record {
+	if w.laterRecord {
+		r.AgentSecret = cmp.Or(w.record.AgentSecret, r.AgentSecret)
+	}
+	superseded := slices.Contains(r.FormerSecrets, w.record.ServerSecret)
+	supersedes := slices.Contains(w.record.FormerSecrets, r.ServerSecret)
+	switch {
+	case supersedes && (!superseded || len(w.record.FormerSecrets) > len(r.FormerSecrets)): // a token can be rotated back
+		r.ServerSecret = w.record.ServerSecret
+		r.FormerSecrets = w.record.FormerSecrets
+	case !superseded && w.laterRecord: // rotated by a release that kept no history
+		r = r.Rotated(w.record.ServerSecret)
+	}
+	return r
 }

@@ -7,10 +7,12 @@ import (
 	"io"
 	"time"
 
+	"rove/internal/base/clock"
 	"rove/internal/base/datadir"
 	"rove/internal/base/failpoint"
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
+	"rove/internal/base/observe"
 	"rove/internal/cluster"
 	"rove/internal/config/dsn"
 	"rove/internal/host/supervisor"
@@ -81,94 +83,124 @@ func (s *Snapshot) entries(ctx context.Context) archive.Entries {
 }
 
 // Fits returns why the snapshot cannot be restored onto this disk with these settings.
-func (s *Snapshot) Fits(dir datadir.Dir, stated cluster.Settings) error {
-	if own, err := fsutil.Load[cluster.Membership](dir.Membership()); err == nil && own.Trust.ID() != s.Header.Cluster {
-		return fault.Errorf("the snapshot is of cluster %s, but %s belongs to cluster %s", s.Header.Cluster, dir, own.Trust.ID()).
+func (s *Snapshot) Fits(dir datadir.Dir, stated cluster.Settings, isolated bool) error {
+	var owner cluster.ID
+	if record, err := fsutil.Load[cluster.Record](dir.Record()); err == nil {
+		owner = record.ID()
+	} else if own, err := fsutil.Load[cluster.Membership](dir.Membership()); err == nil {
+		owner = own.Trust.ID()
+	}
+	switch {
+	case owner != "" && isolated:
+		return fault.Errorf("an isolated restore makes a new cluster, but %s belongs to cluster %s", dir, owner).
+			Remedy("use another machine; to take this one out of that cluster, run rove reset --identity")
+	case owner != "" && owner != s.Header.Cluster:
+		return fault.Errorf("the snapshot is of cluster %s, but %s belongs to cluster %s", s.Header.Cluster, dir, owner).
 			Remedy("check --data-dir; to leave that cluster, run rove reset --identity")
 	}
 	return s.Manifest.Record.Settings.Agrees(stated.Fixed())
+}
+
+// Preview returns what Into would do, as far as that is known without asking an external datastore. It changes nothing.
+func (s *Snapshot) Preview(dir datadir.Dir, in Intent) (Plan, error) {
+	return plan(s.Header, s.Manifest, readPast(dir, s.Header, s.Manifest.Record.Trust()), in, clock.Plausible())
 }
 
 // Target is where a snapshot goes.
 type Target struct {
 	// Node has no Member yet.
 	Node     component.Node
-	Self     cluster.Applicant
 	Children *supervisor.Supervisor
 	// Store is open if the datastore is external. Close stops whatever serves it.
 	Store datastore.Client
 	Close func()
+	// Preserve is called before the cluster in an external datastore is replaced, with a record that opens it.
+	Preserve func(context.Context, cluster.Record) error
+}
+
+// Outcome is what a restore has done.
+type Outcome struct {
+	Plan
+	// SetAside is the folder with embedded etcd's former data, if there was any.
+	SetAside string
 }
 
 // Into restores the snapshot.
-func (s *Snapshot) Into(ctx context.Context, t Target) error {
-	dir, kind := t.Node.DataDir, t.Node.Store.Kind
-	var p past
-	if record, err := fsutil.Load[cluster.Record](dir.Record()); err == nil {
-		roster, _ := fsutil.Load[cluster.Roster](dir.Roster())
-		p = past{epoch: record.Epoch, removed: roster.Removed, serverSecret: record.ServerSecret}
-	}
-	if kind != dsn.Embedded {
-		if err := s.survey(ctx, t.Store, &p); err != nil {
-			return err
+func (s *Snapshot) Into(ctx context.Context, t Target, in Intent) (Outcome, error) {
+	dir, embedded := t.Node.DataDir, t.Node.Store.Kind == dsn.Embedded
+	p := readPast(dir, s.Header, s.Manifest.Record.Trust())
+	if !embedded {
+		if err := s.claim(ctx, t, in, &p); err != nil {
+			return Outcome{}, err
 		}
 	}
-	m, base, err := plan(s.Header, s.Manifest, p, t.Self, time.Now())
+	planned, err := plan(s.Header, s.Manifest, p, in, clock.Plausible())
 	if err != nil {
-		return err
+		return Outcome{}, err
 	}
 	defer sweepVolumes(dir)
-	if err := s.stageVolumes(ctx, t.Node.Config, m.Record.Epoch); err != nil {
-		return err
+	if err := s.stageVolumes(ctx, t.Node.Config, planned.Record.Epoch); err != nil {
+		return Outcome{}, err
 	}
-	entries := datastore.Followed(s.entries(ctx), m)
-	if kind == dsn.Embedded {
-		entry, _ := m.Roster.ByID(t.Self.Key.ID())
+	entries := datastore.Followed(s.entries(ctx), planned.Manifest)
+	if embedded {
+		entry, _ := planned.Roster.ByID(in.Key.ID())
 		t.Node.Member = entry.Member
-		if err := buildEtcd(ctx, t, m.Record, base, entries); err != nil {
-			return err
+		if err := buildEtcd(ctx, t, planned.Record, planned.base, entries); err != nil {
+			return Outcome{}, err
 		}
 	}
 	// For embedded etcd this file is the last step. For the rest, it says what to look for in the datastore.
-	pending := note{Manifest: m, Embedded: kind == dsn.Embedded}
-	if err := fsutil.Save(dir.Restoring(), pending); err != nil {
-		return err
+	pending := note{Manifest: planned.Manifest, Embedded: embedded, Key: in.Key}
+	if err := pending.save(dir); err != nil {
+		return Outcome{}, err
 	}
-	if err := loadExternal(ctx, t, base, entries); err != nil {
-		return err
+	if err := loadExternal(ctx, t, planned.base, entries); err != nil {
+		return Outcome{}, err
 	}
 	failpoint.Reach("restore/loaded")
-	return pending.finish(dir)
+	done := Outcome{Plan: planned}
+	if fsutil.Exists(dir.EtcdMember()) {
+		done.SetAside = dir.SetAside(pending.Until)
+	}
+	return done, pending.finish(dir)
 }
 
 // stillness is longer than the two seconds at which a controller manager renews its lease.
 const stillness = 4 * time.Second
 
-// survey checks that an external datastore may be overwritten, and notes how far it had come.
-func (s *Snapshot) survey(ctx context.Context, store datastore.Client, p *past) error {
+// claim checks that an external datastore may be overwritten, and notes how far it had come.
+func (s *Snapshot) claim(ctx context.Context, t Target, in Intent, p *past) error {
+	store := t.Store
 	occupant, epoch, err := datastore.Occupant(ctx, store)
 	if err != nil {
 		return err
 	}
-	revision, err := store.Revision(ctx)
-	if err != nil {
+	if p.revision, err = store.Revision(ctx); err != nil {
 		return err
 	}
-	p.epoch, p.revision = max(p.epoch, epoch), revision
 	switch needed := s.Header.Revision + revisionGap; {
+	case occupant != "" && in.Isolated:
+		return fault.Errorf("an isolated restore makes a new cluster, but %s holds cluster %s", store.Endpoint, occupant).Remedy("restore into a database of its own")
 	case occupant != "" && occupant != s.Header.Cluster:
 		return fault.Errorf("the snapshot is of cluster %s, but %s holds cluster %s", s.Header.Cluster, store.Endpoint, occupant).Remedy("restore into a database of its own")
-	case store.Endpoint.Kind == dsn.Etcd && (occupant != "" || revision < needed):
+	case store.Endpoint.Kind == dsn.Etcd && (occupant != "" || p.revision < needed):
 		return fault.Errorf("a client can neither replace an etcd's data in one step, nor raise its revision").
-			Remedy("restore into an empty etcd that was made with: etcdutl snapshot restore EMPTY.db --mark-compacted --bump-revision %d", max(needed, revision+revisionGap))
+			Remedy("restore into an empty etcd that was made with: etcdutl snapshot restore EMPTY.db --mark-compacted --bump-revision %d", max(needed, p.revision+revisionGap))
 	case occupant == "":
 		return nil
 	}
-	time.Sleep(stillness)
-	if later, err := store.Revision(ctx); err != nil || later == revision {
+	observe.Sleep(ctx, stillness)
+	if later, err := store.Revision(ctx); err != nil {
 		return err
+	} else if later != p.revision {
+		return fault.Errorf("%s is still being written to", store.Endpoint).Remedy("first stop rove on every server")
 	}
-	return fault.Errorf("%s is still being written to", store.Endpoint).Remedy("first stop rove on every server")
+	keys := s.Manifest.Record
+	keys.Epoch = epoch
+	p.epoch = max(p.epoch, epoch)
+	p.addDatastore(ctx, store, keys, s.Header)
+	return t.Preserve(ctx, keys)
 }
 
 func loadExternal(ctx context.Context, t Target, base int64, entries archive.Entries) error {

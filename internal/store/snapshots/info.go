@@ -16,4 +16,8 @@ type Info struct {
 	// Token is the fingerprint of the server token that it needs.
 	Token        string `json:"token,omitempty"`
 	CurrentToken bool   `json:"currentToken"`
+	// Opens is whether this machine has that token.
+	Opens bool `json:"opens"`
+	// Revision is the datastore's when the snapshot was taken.
+	Revision int64 `json:"revision,omitempty"`
 }

@@ -4,11 +4,14 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"net/url"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
@@ -77,6 +80,24 @@ func (b *bucket) explain(err error) error {
 	return fault.Errorf("%s: %w", b.location(""), err).Remedy("check the etcd-s3 settings, and that the bucket exists")
 }
 
+// add uploads a file under its name or, if that is taken, under the next second's. Clusters that share a folder and a node's
+// name are likely to share a schedule too.
+func (b *bucket) add(ctx context.Context, name, file string) (location string, err error) {
+	const tries = 20
+	second, err := strconv.ParseInt(fileName.FindStringSubmatch(name)[2], 10, 64)
+	if err != nil {
+		return "", err
+	}
+	for later := range int64(tries) {
+		free := nameAt(seriesOf(name), second+later)
+		if err := b.put(ctx, free, file); !errors.Is(err, fs.ErrExist) {
+			return b.location(free), err
+		}
+	}
+	return "", fmt.Errorf("%s: that name and the next %d are taken", b.location(name), tries-1)
+}
+
+// put returns fs.ErrExist rather than replace an object.
 func (b *bucket) put(ctx context.Context, name, file string) error {
 	info, err := os.Stat(file)
 	if err != nil {
@@ -85,7 +106,20 @@ func (b *bucket) put(ctx context.Context, name, file string) error {
 	// With volumes, a snapshot has any size.
 	ctx, cancel := context.WithTimeout(ctx, b.timeout*time.Duration(1+info.Size()/bytesPerTimeout))
 	defer cancel()
-	_, err = b.client.FPutObject(ctx, b.name, b.key(name), file, minio.PutObjectOptions{ContentType: "application/octet-stream"})
+	// Some servers ignore a condition on an upload, and some refuse it.
+	if _, err := b.client.StatObject(ctx, b.name, b.key(name), minio.StatObjectOptions{}); err == nil {
+		return fs.ErrExist
+	}
+	plain := minio.PutObjectOptions{ContentType: "application/octet-stream"}
+	ifAbsent := plain
+	ifAbsent.SetMatchETagExcept("*")
+	_, err = b.client.FPutObject(ctx, b.name, b.key(name), file, ifAbsent)
+	switch minio.ToErrorResponse(err).StatusCode {
+	case http.StatusPreconditionFailed, http.StatusConflict:
+		return fs.ErrExist
+	case http.StatusNotImplemented, http.StatusBadRequest:
+		_, err = b.client.FPutObject(ctx, b.name, b.key(name), file, plain)
+	}
 	return b.explain(err)
 }
 

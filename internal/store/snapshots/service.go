@@ -4,9 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"rove/internal/base/observe"
-	"rove/internal/cluster"
-	"rove/internal/cluster/token"
 	"rove/internal/config"
 )
 
@@ -23,8 +20,6 @@ type Request struct {
 // Service answers the commands about snapshots on a running server.
 type Service struct {
 	Taker Taker
-	// Record is the cluster's as it is now.
-	Record observe.Reader[cluster.Record]
 }
 
 // with returns the taker with other settings.
@@ -51,6 +46,18 @@ func (s Service) Save(ctx context.Context, r Request) (Saved, error) {
 	return t.take(ctx, r.File)
 }
 
+// SaveNamed takes a snapshot without volumes under a name of rove's own, and prunes the older ones of that name.
+func (s Service) SaveNamed(ctx context.Context, name string) ([]string, error) {
+	t := s.Taker
+	t.Config.Snapshots.Name = name
+	saved, err := t.Save(ctx)
+	if err != nil {
+		return saved, err
+	}
+	_, _ = t.Prune(ctx, false) // one too many does no harm
+	return saved, nil
+}
+
 // Prune deletes the oldest snapshots, and returns where they were.
 func (s Service) Prune(ctx context.Context, r Request) ([]string, error) {
 	t, err := s.with(r.Settings)
@@ -67,7 +74,7 @@ func (s Service) Delete(ctx context.Context, r Request) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stores.Delete(ctx, r.File)
+	return stores.Delete(ctx, r.File, s.Taker.Record.ID())
 }
 
 // List describes every snapshot.
@@ -76,10 +83,5 @@ func (s Service) List(ctx context.Context, r Request) ([]Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := stores.List(ctx)
-	current := token.Fingerprint(s.Record.Get().ServerSecret)
-	for i := range found {
-		found[i].CurrentToken = found[i].Token == current
-	}
-	return found, err
+	return stores.List(ctx)
 }

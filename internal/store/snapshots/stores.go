@@ -11,12 +11,16 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
+	"rove/internal/base/datadir"
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
+	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/store/archive"
+	"rove/internal/store/datastore"
 )
 
 // store is a place where snapshots are kept.
@@ -29,17 +33,30 @@ type store interface {
 
 // Stores are the places that the settings name.
 type Stores struct {
+	dir    datadir.Dir
 	folder folder
 	bucket *bucket // nil without etcd-s3
 }
 
 // NewStores returns the snapshot stores of these settings. It touches none.
 func NewStores(c config.Config) (s Stores, err error) {
+	s.dir = c.DataDir
 	s.folder = folder(cmp.Or(c.Snapshots.Dir, c.DataDir.Snapshots()))
-	if c.S3.Enabled {
-		s.bucket, err = newBucket(c.S3)
+	if !c.S3.Enabled {
+		return s, nil
 	}
+	// An isolated copy is likely to run with the live cluster's settings.
+	if record := s.record(); record.CopyOf != "" {
+		c.S3.Folder = strings.TrimPrefix(strings.Trim(c.S3.Folder, "/")+"-copy-"+string(record.ID()), "-")
+	}
+	s.bucket, err = newBucket(c.S3)
 	return s, err
+}
+
+// record is zero unless this disk is a server's.
+func (s Stores) record() cluster.Record {
+	record, _ := fsutil.Load[cluster.Record](s.dir.Record())
+	return record
 }
 
 func (s Stores) all() []store {
@@ -52,26 +69,59 @@ func (s Stores) all() []store {
 // fileName is SERIES-SECONDS.snapshot, where the series is a name and a node's.
 var fileName = regexp.MustCompile(`^([^.].*)-(\d+)\.snapshot$`)
 
-// List describes every snapshot, the oldest first.
+// List describes every snapshot, the oldest first. If one store fails, it returns the others' too.
 func (s Stores) List(ctx context.Context) ([]Info, error) {
-	all := []Info{}
+	all, err := s.headers(ctx)
+	secrets, current := datastore.KnownSecrets(s.dir), s.record().ServerSecret
+	for i, snapshot := range all {
+		secret, known := secrets[snapshot.Token]
+		all[i].Opens = known
+		all[i].CurrentToken = known && secret == current
+	}
+	return all, err
+}
+
+func (s Stores) headers(ctx context.Context) (all []Info, err error) {
+	all = []Info{}
 	for _, store := range s.all() {
-		found, err := store.list(ctx)
-		if err != nil {
-			return nil, err
-		}
-		for _, snapshot := range found {
-			// One whose header does not read is listed all the same, with no time.
-			if file, err := store.open(ctx, snapshot.Name); err == nil {
-				h, _ := archive.ReadHeader(file)
-				snapshot.Created, snapshot.Cluster, snapshot.Token = h.Created, h.Cluster, h.Token
-				file.Close()
-			}
-			all = append(all, snapshot)
-		}
+		found, listErr := describe(ctx, store, func(string) bool { return true })
+		all = append(all, found...)
+		err = errors.Join(err, listErr)
 	}
 	slices.SortStableFunc(all, func(a, b Info) int { return a.Created.Compare(b.Created) })
-	return all, nil
+	return all, err
+}
+
+// describe lists the wanted names in a store, with what their headers say. One whose header does not read is listed all
+// the same, with no time and no cluster.
+func describe(ctx context.Context, s store, wanted func(name string) bool) ([]Info, error) {
+	found, err := s.list(ctx)
+	found = slices.DeleteFunc(found, func(snapshot Info) bool { return !wanted(snapshot.Name) })
+	for i := range found {
+		found[i].readHeader(ctx, s)
+	}
+	return found, err
+}
+
+// headerPatience keeps a store that has gone silent from holding up a schedule.
+const headerPatience = time.Minute
+
+func (info *Info) readHeader(ctx context.Context, s store) {
+	ctx, cancel := context.WithTimeout(ctx, headerPatience)
+	defer cancel()
+	file, err := s.open(ctx, info.Name)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	h, err := archive.ReadHeader(file)
+	if err != nil {
+		return
+	}
+	info.Created = h.Created
+	info.Cluster = h.Cluster
+	info.Token = h.Token
+	info.Revision = h.Revision
 }
 
 // Find returns a way to open the snapshot that a path, or a name in a store, stands for.
@@ -90,46 +140,38 @@ func (s Stores) Find(name string) func(context.Context) (io.ReadCloser, error) {
 	}
 }
 
-// remove deletes the snapshots that doomed picks from each store's, and returns where they were.
-func (s Stores) remove(ctx context.Context, doomed func(store, []Info) []Info) (removed []string, err error) {
+// Delete deletes a snapshot from every store. Where clusters share its name, only that of the cluster own goes.
+func (s Stores) Delete(ctx context.Context, name string, own cluster.ID) (removed []string, err error) {
+	named := map[store][]Info{}
+	anyOwn := false
 	for _, store := range s.all() {
-		found, listErr := store.list(ctx)
+		found, listErr := describe(ctx, store, func(other string) bool { return other == name })
 		err = errors.Join(err, listErr)
-		for _, snapshot := range doomed(store, found) {
-			removeErr := store.remove(ctx, snapshot.Name)
-			if err = errors.Join(err, removeErr); removeErr == nil {
-				removed = append(removed, snapshot.Location)
-			}
-		}
+		named[store] = found
+		anyOwn = anyOwn || len(found) > 0 && found[0].Cluster == own
 	}
-	return removed, err
-}
-
-// Delete deletes a snapshot from every store.
-func (s Stores) Delete(ctx context.Context, name string) ([]string, error) {
-	removed, err := s.remove(ctx, func(_ store, found []Info) []Info {
-		return slices.DeleteFunc(found, func(s Info) bool { return s.Name != name })
-	})
+	for _, store := range s.all() {
+		doomed := slices.DeleteFunc(named[store], func(s Info) bool { return anyOwn && s.Cluster != own && s.Cluster != "" })
+		gone, removeErr := remove(ctx, store, doomed)
+		removed = append(removed, gone...)
+		err = errors.Join(err, removeErr)
+	}
 	if err == nil && len(removed) == 0 {
 		err = fault.Errorf("there is no snapshot %s", name).Remedy("rove snapshot list shows them")
 	}
 	return removed, err
 }
 
-// surplus returns all but the newest keep of each series that is wanted. A keep of zero keeps all.
-func surplus(found []Info, wanted func(series string) bool, keep int) (doomed []Info) {
-	seconds := func(s Info) string { return fileName.FindStringSubmatch(s.Name)[2] }
-	slices.SortFunc(found, func(a, b Info) int {
-		return cmp.Or(cmp.Compare(len(seconds(b)), len(seconds(a))), cmp.Compare(seconds(b), seconds(a)))
-	})
-	seen := map[string]int{}
-	for _, snapshot := range found {
-		series := fileName.FindStringSubmatch(snapshot.Name)[1]
-		if seen[series]++; keep > 0 && seen[series] > keep && wanted(series) {
-			doomed = append(doomed, snapshot)
+// remove returns where the snapshots were that it could delete.
+func remove(ctx context.Context, s store, doomed []Info) (removed []string, err error) {
+	for _, snapshot := range doomed {
+		removeErr := s.remove(ctx, snapshot.Name)
+		if removeErr == nil {
+			removed = append(removed, snapshot.Location)
 		}
+		err = errors.Join(err, removeErr)
 	}
-	return doomed
+	return removed, err
 }
 
 type folder string
@@ -155,13 +197,14 @@ func (f folder) open(_ context.Context, name string) (io.ReadCloser, error) {
 
 func (f folder) remove(_ context.Context, name string) error { return fsutil.Remove(f.path(name)) }
 
-// Newest returns when the newest snapshot on a server's own disk was taken, or zero.
+// Newest returns when the newest of its cluster's snapshots on a server's own disk was taken, or zero.
 func Newest(ctx context.Context, c config.Config) (newest time.Time) {
 	c.S3.Enabled = false
 	stores, _ := NewStores(c)
-	found, _ := stores.List(ctx)
+	found, _ := stores.headers(ctx)
+	own, now := stores.record().ID(), time.Now()
 	for _, s := range found {
-		if s.Created.After(newest) {
+		if s.Cluster == own && !s.Created.After(now) {
 			newest = s.Created
 		}
 	}

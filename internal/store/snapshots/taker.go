@@ -8,9 +8,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
+	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
 	"rove/internal/base/version"
@@ -33,6 +33,8 @@ type Taker struct {
 	Volumes volumes.Source
 	// Kubernetes is the version that wrote the data, if not this one.
 	Kubernetes string
+	// AsOf is when the data was last written, if that is not now.
+	AsOf time.Time
 }
 
 // Write writes a snapshot to a file, which appears whole or not at all.
@@ -53,15 +55,22 @@ func (t Taker) dump(ctx context.Context) (archive.Header, archive.Manifest, arch
 	if err != nil {
 		return archive.Header{}, manifest, nil, err
 	}
+	// The datastore's token need not be the one that this disk knows.
+	if err := datastore.KeepTokens(t.Config.DataDir, manifest.Record); err != nil {
+		return archive.Header{}, manifest, nil, err
+	}
 	manifest.NodeInfos = t.NodeInfos()
 	header := archive.Header{
-		Created: time.Now().UTC().Truncate(time.Second), Node: t.Node, Revision: revision,
+		Created: cmp.Or(t.AsOf, time.Now()).UTC().Truncate(time.Second), Node: t.Node, Revision: revision,
 		Kubernetes: cmp.Or(t.Kubernetes, version.Kubernetes), Compressed: t.Config.Snapshots.Compress,
 	}
 	return header, manifest, entries, nil
 }
 
 func writeFile(path string, write func(io.Writer) error) error {
+	if err := datadir.CheckDisk(path); err != nil {
+		return err
+	}
 	r, w := io.Pipe()
 	defer r.Close()
 	go func() { w.CloseWithError(write(w)) }()
@@ -80,9 +89,11 @@ func (t Taker) Save(ctx context.Context) (locations []string, err error) {
 	return locations, errors.Join(err, storesErr)
 }
 
+func nameAt(series string, second int64) string { return fmt.Sprintf("%s-%d.snapshot", series, second) }
+
 func (f folder) newName(series string) (name string) {
 	for at := time.Now().Unix(); name == "" || fsutil.Exists(f.path(name)); at++ {
-		name = fmt.Sprintf("%s-%d.snapshot", series, at)
+		name = nameAt(series, at)
 	}
 	return name
 }
@@ -93,10 +104,11 @@ func (s Stores) upload(ctx context.Context, name string) ([]string, error) {
 	if s.bucket == nil {
 		return []string{path}, nil
 	}
-	if err := s.bucket.put(ctx, name, path); err != nil {
+	copied, err := s.bucket.add(ctx, name, path)
+	if err != nil {
 		return []string{path}, fmt.Errorf("%s is saved, but was not copied to %w", path, err)
 	}
-	return []string{path, s.bucket.location(name)}, nil
+	return []string{path, copied}, nil
 }
 
 // sweep deletes what a crash in the middle of a snapshot left behind.
@@ -110,26 +122,6 @@ func (Taker) sweep(f folder) {
 }
 
 func (t Taker) series() string { return t.Config.Snapshots.Name + "-" + t.Node }
-
-// Prune deletes this node's oldest snapshots of the configured name, or of every name.
-func (t Taker) Prune(ctx context.Context, everyName bool) ([]string, error) {
-	stores, err := NewStores(t.Config)
-	if err != nil {
-		return nil, err
-	}
-	return stores.remove(ctx, func(s store, found []Info) []Info {
-		keep := t.Config.Snapshots.Retention
-		if _, remote := s.(*bucket); remote && t.Config.S3.Retention != nil {
-			keep = *t.Config.S3.Retention
-		}
-		return surplus(found, func(series string) bool {
-			series = plainSeries(series)
-			// A bucket is shared, and only a full name tells node-1's series from big-node-1's.
-			_, local := s.(folder)
-			return series == t.series() || everyName && (series == config.OnDemand+"-"+t.Node || local && strings.HasSuffix(series, "-"+t.Node))
-		}, keep)
-	})
-}
 
 // retryAfter is how soon a scheduled snapshot that failed is tried again.
 const retryAfter = 5 * time.Minute
