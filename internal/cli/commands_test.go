@@ -274,7 +274,8 @@ func TestSecretsAreBlottedOutOfTheArguments(t *testing.T) {
 }
 
 func TestOnlyYesConfirms(t *testing.T) {
-	for input, want := range map[string]bool{"yes\n": true, " yes\r\n": true, "yes": true, "y\n": false, "\nyes\n": false, "": false} {
+	const padded = " yes\r\n"
+	for input, want := range map[string]bool{"yes\n": true, padded: true, "yes": true, "y\n": false, "\nyes\n": false, "": false} {
 		cmd := &cobra.Command{}
 		cmd.SetContext(t.Context())
 		cmd.SetIn(strings.NewReader(input))

@@ -14,7 +14,7 @@ func TestOverdue(t *testing.T) {
 	c := clustertest.New(t)
 	c.Add("server", cluster.Server)
 	c.Add("gone", cluster.Agent)
-	visitor := c.Add("visitor", cluster.Agent).Member.ID()
+	visitor := c.Add("visitor", cluster.Agent).ID()
 	absences := Absences{}
 	for _, step := range []struct {
 		minute int

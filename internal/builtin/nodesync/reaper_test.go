@@ -38,7 +38,7 @@ func TestReaperRemovesAnAgentOnlyForTimeThatItWatched(t *testing.T) {
 			if row.linked {
 				running = append(running, c.Add("here", cluster.Agent))
 			}
-			away := c.Add("away", cluster.Agent).Member.ID()
+			away := c.Add("away", cluster.Agent).ID()
 			for i := range row.lostServers {
 				c.Add(fmt.Sprint("lost", i), cluster.Server)
 			}

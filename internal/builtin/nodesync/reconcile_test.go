@@ -71,7 +71,7 @@ func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	f := &fixture{t: t, api: kubetest.New(t), cluster: clustertest.New(t)}
 	self := f.cluster.Add("s1", cluster.Server)
-	f.agent = f.cluster.Add("agent", cluster.Agent).Member.ID()
+	f.agent = f.cluster.Add("agent", cluster.Agent).ID()
 	roster := f.cluster.Roster.Edit(f.agent, func(e *cluster.Entry) { e.Registered = true })
 	f.storeRoster(roster)
 	book, err := addrbook.New(self.Self, self.Membership, addrbook.Stored{})

@@ -51,6 +51,8 @@ func withSpec(old *core.Node, info addrbook.Entry) *core.Node {
 	meta.SetMetaDataAnnotation(&node.ObjectMeta, idAnnotation, string(info.ID()))
 	if info.Number != 0 {
 		meta.SetMetaDataAnnotation(&node.ObjectMeta, numberAnnotation, strconv.FormatUint(uint64(info.Number), 10))
+	} else {
+		delete(node.Annotations, numberAnnotation) // it may be a removed member's, in a Node that someone applied again
 	}
 	if node.Spec.PodCIDR == "" {
 		node.Spec.PodCIDR = info.PodRange().String()

@@ -67,7 +67,7 @@ func TestMemoryKeepsTheLastFewAddresses(t *testing.T) {
 		for _, addr := range m.Former {
 			former = append(former, addr.As4()[3])
 		}
-		return fmt.Sprint(former)
+		return fmt.Sprintf("%d", former)
 	}
 	for _, step := range []struct {
 		hosts []byte

@@ -133,7 +133,7 @@ func TestProbeAsksThisServerByTheNameThatIsNeverRelayed(t *testing.T) {
 func TestARemovedNodeLeavesTheBookAndTheAPIServersList(t *testing.T) {
 	c := clustertest.New(t)
 	own, agent := c.Add("s1", cluster.Server), c.Add("a1", cluster.Agent)
-	id := agent.Member.ID()
+	id := agent.ID()
 	synctest.Test(t, func(t *testing.T) {
 		var roster observe.Value[cluster.Roster]
 		roster.Set(c.Roster)

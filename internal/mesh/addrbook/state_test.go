@@ -48,7 +48,9 @@ func TestAddonsThroughAnUpgrade(t *testing.T) {
 		{"an older state", func() { b.Accept(stateOf(t, c, cluster.State{Version: 1, Addons: disabling(cluster.Traefik, 7)})) }, cluster.CoreDNS},
 		{"a released server that is behind", func() { b.Add(saying(s2, NodeInfo{Serial: 1, Addons: disabling(cluster.Traefik, 1)})) }, cluster.CoreDNS},
 		{"one that has changed them", func() { b.Add(saying(s2, NodeInfo{Serial: 2, Addons: disabling(cluster.KubeProxy, 3)})) }, cluster.KubeProxy},
-		{"an agent's word", func() { b.Add(saying(c.Add("a2", cluster.Agent), NodeInfo{Serial: 1, Addons: disabling(cluster.Traefik, 9)})) }, cluster.KubeProxy},
+		{"an agent's word", func() {
+			b.Add(saying(c.Add("a2", cluster.Agent), NodeInfo{Serial: 1, Addons: disabling(cluster.Traefik, 9)}))
+		}, cluster.KubeProxy},
 		{"a restart", func() { b, _ = New(agent.Self, agent.Membership, b.Stored()) }, cluster.KubeProxy},
 	} {
 		step.do()

@@ -64,7 +64,7 @@ func TestEndpointsLearnEachOthersKeys(t *testing.T) {
 	at := listen(t, func(raw net.Conn) {
 		if conn, err := server.Accept(t.Context(), raw); err == nil {
 			binding, _ := conn.Binding()
-			_ = Send(conn, fmt.Sprint(conn.Key.ID(), binding))
+			_ = Send(conn, fmt.Sprintf("%s %x", conn.Key.ID(), binding))
 		}
 	})
 	caller, _ := NewEndpoint(callerKey, "one")
@@ -74,7 +74,7 @@ func TestEndpointsLearnEachOthersKeys(t *testing.T) {
 	}
 	defer conn.Close()
 	binding, _ := conn.Binding()
-	if seen, err := Receive[string](conn, FromStranger); conn.Key.ID() != serverKey.ID() || seen != fmt.Sprint(callerKey.ID(), binding) {
+	if seen, err := Receive[string](conn, FromStranger); conn.Key.ID() != serverKey.ID() || seen != fmt.Sprintf("%s %x", callerKey.ID(), binding) {
 		t.Errorf("the caller sees %s, and the server %s, %v", conn.Key.ID(), seen, err)
 	}
 	other, _ := NewEndpoint(callerKey, "two")

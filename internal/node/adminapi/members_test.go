@@ -79,7 +79,7 @@ func TestANodeThatOnlyTheBookKnowsCanBeRemoved(t *testing.T) {
 		says(t, err, `the cluster has no node "a1"`)
 
 		r.book.Add(meshtest.Book(t, agent, "10.0.0.2").Own())
-		if _, err := RemoveNode.Call(t.Context(), r, "a1"); err != nil || r.dismissed.Get() != agent.Member.ID() {
+		if _, err := RemoveNode.Call(t.Context(), r, "a1"); err != nil || r.dismissed.Get() != agent.ID() {
 			t.Errorf("%q was dismissed: %v", r.dismissed.Get(), err)
 		}
 	})
@@ -94,7 +94,7 @@ func TestOnlyAServerThatIsNotTheLastLeaves(t *testing.T) {
 			t.Errorf("the last server is leaving: %t, %v", leaving, err)
 		}
 		r.Add("s2", cluster.Server)
-		if leaving, err := Leave.Call(t.Context(), r, wire.None{}); !leaving || err != nil || r.dismissed.Get() != r.Node.Member.ID() {
+		if leaving, err := Leave.Call(t.Context(), r, wire.None{}); !leaving || err != nil || r.dismissed.Get() != r.Node.ID() {
 			t.Errorf("one of two servers is leaving: %t, %v", leaving, err)
 		}
 	})
@@ -111,7 +111,7 @@ func TestAnAgentLeavesThroughAServer(t *testing.T) {
 		}}.Register(NewServer(cluster.Server), &meshes[0].Calls)
 		agent := piped{NewServer(cluster.Agent)}
 		agent.ServeAgentLeave(meshes[1])
-		if leaving, err := Leave.Call(t.Context(), agent, wire.None{}); !leaving || err != nil || dismissed.Get() != nodes[1].Member.ID() {
+		if leaving, err := Leave.Call(t.Context(), agent, wire.None{}); !leaving || err != nil || dismissed.Get() != nodes[1].ID() {
 			t.Errorf("leaving is %t, and %q was dismissed: %v", leaving, dismissed.Get(), err)
 		}
 	})

@@ -46,7 +46,7 @@ func (w *Witness) look(ctx context.Context, _ []string) error {
 		}
 		report, err := askHistory(ctx, l)
 		if err != nil {
-			return nil //nolint:nilerr // a server on an external datastore has none, and any other is asked again
+			return nil // a server on an external datastore has none, and any other is asked again
 		}
 		if l.Peer.Epoch > w.epoch {
 			w.epoch = l.Peer.Epoch
