@@ -72,7 +72,7 @@ func snapshotSaveCommand() *cobra.Command {
 			}
 		}
 		if cmd.Flags().Changed("from") {
-			saved, err := recovery.SaveFolder(cmd.Context(), settingsOf(cmd).Config, from, r)
+			saved, err := recovery.SaveFolder(cmd.Context(), settingsOf(cmd).Config, console.New(cmd.ErrOrStderr()), from, r)
 			return printEach(cmd, "Saved", saved, err)
 		}
 		saved, err := adminapi.SaveSnapshot.Call(cmd.Context(), node, r)

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"regexp"
+	"strings"
 	"testing"
 
 	"rove/internal/base/clock"
@@ -111,7 +112,9 @@ func TestLongRehearsalAndTakeover(t *testing.T) {
 
 	step(l, "a server that was shut out can be reset", func(t *testing.T) {
 		spare.Start().Fails(1, "from before that was restored")
-		has(t, spare.Run("rove", "server", "--cluster-reset"), "is alive", "spare is now the only server")
+		said := spare.Run("rove", "server", "--cluster-reset")
+		has(t, said, "is alive", "spare is now the only server")
+		same(t, "that etcd's log of changes was left out", strings.Contains(said, "only its database file"), false)
 		spare.Start().Ready().Kubectl("get", "configmap", "later")
 		follows(agent, spare)
 	})

@@ -21,6 +21,7 @@ import (
 	"rove/internal/host/supervisor"
 	"rove/internal/kube/component"
 	"rove/internal/mesh/addrbook"
+	"rove/internal/node/console"
 	"rove/internal/store/backend"
 	"rove/internal/store/datastore"
 	"rove/internal/store/etcd"
@@ -29,7 +30,7 @@ import (
 
 // SaveFolder turns the data in a folder that was set aside into a snapshot, and returns where that is. It works on a copy,
 // and shares nothing with a rove that is running.
-func SaveFolder(ctx context.Context, c config.Config, folder string, r snapshots.Request) (saved []string, err error) {
+func SaveFolder(ctx context.Context, c config.Config, out *console.Console, folder string, r snapshots.Request) (saved []string, err error) {
 	c.Snapshots.Name = "set-aside"
 	c.Snapshots.Volumes = false
 	if c, err = c.With(r.Settings); err != nil {
@@ -51,7 +52,7 @@ func SaveFolder(ctx context.Context, c config.Config, folder string, r snapshots
 	children := &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: scratch, Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
 	defer children.Close()
 
-	err = data.open(ctx, datadir.Dir(scratch), children, func(ctx context.Context, store datastore.Client, keys cluster.Record) (err error) {
+	err = data.open(ctx, out, datadir.Dir(scratch), children, func(ctx context.Context, store datastore.Client, keys cluster.Record) (err error) {
 		taker := offlineTaker(c, store, keys)
 		taker.AsOf = data.written
 		if r.File == "" {
@@ -127,18 +128,18 @@ func dataIn(folder datadir.ServerFolder, member string) (storedData, error) {
 }
 
 // open serves a copy of the data from the folder scratch, for as long as use takes. use gets a record that opens it.
-func (d storedData) open(ctx context.Context, scratch datadir.Dir, children *supervisor.Supervisor, use func(context.Context, datastore.Client, cluster.Record) error) error {
+func (d storedData) open(ctx context.Context, out *console.Console, scratch datadir.Dir, children *supervisor.Supervisor, use func(context.Context, datastore.Client, cluster.Record) error) error {
 	if err := errors.Join(fsutil.MakeDir(string(scratch), 0o700), fsutil.MakeDir(scratch.Sockets(), 0o700)); err != nil {
 		return err
 	}
-	run, copied := d.runEtcd, scratch.EtcdMember()
+	copied := scratch.EtcdMember()
 	if d.kind == dsn.SQLite {
-		run, copied = runSQLite, filepath.Dir(scratch.SQLite())
+		copied = filepath.Dir(scratch.SQLite())
 	}
 	if err := os.CopyFS(copied, os.DirFS(d.path)); err != nil {
 		return fmt.Errorf("make a working copy of %s: %w", d.path, err)
 	}
-	return run(ctx, scratch, children, func(ctx context.Context, store datastore.Client) error {
+	withKeys := func(ctx context.Context, store datastore.Client) error {
 		occupant, epoch, err := datastore.Occupant(ctx, store)
 		if err != nil {
 			return err
@@ -150,10 +151,14 @@ func (d storedData) open(ctx context.Context, scratch datadir.Dir, children *sup
 		keys := d.record
 		keys.Epoch = epoch
 		return use(ctx, store, keys)
-	})
+	}
+	if d.kind == dsn.SQLite {
+		return runSQLite(ctx, scratch, children, withKeys)
+	}
+	return d.runEtcd(ctx, out, scratch, children, withKeys)
 }
 
-func (d storedData) runEtcd(ctx context.Context, scratch datadir.Dir, children *supervisor.Supervisor, use func(context.Context, datastore.Client) error) error {
+func (d storedData) runEtcd(ctx context.Context, out *console.Console, scratch datadir.Dir, children *supervisor.Supervisor, use func(context.Context, datastore.Client) error) error {
 	// A seat is an address to listen on, and no running rove has given out one so high.
 	node := component.Node{Config: config.Config{DataDir: scratch}, Member: cluster.Member{Name: "copy", Seat: 0xf000 + rand.N[uint16](0xfff)}}
 	err := etcd.RunAlone(ctx, node, d.record, children, use)
@@ -161,6 +166,7 @@ func (d storedData) runEtcd(ctx context.Context, scratch datadir.Dir, children *
 		return err
 	}
 	// What stops it is in its log of changes or its membership, and the database file needs neither.
+	out.Warn("etcd does not start on this data, so only its database file is read; after a crash that may lack the last writes")
 	stuck := scratch.Server("stuck")
 	if err := errors.Join(fsutil.Rename(scratch.EtcdMember(), stuck), fsutil.Remove(scratch.Etcd())); err != nil {
 		return err

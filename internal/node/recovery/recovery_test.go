@@ -235,7 +235,7 @@ func TestFindData(t *testing.T) {
 		}
 	}
 	for path, says := range map[string]string{string(keyless): "copy record.json", t.TempDir(): "holds no data", dir.Server(): "a running rove"} {
-		_, err := SaveFolder(t.Context(), c, path, snapshots.Request{})
+		_, err := SaveFolder(t.Context(), c, nil, path, snapshots.Request{})
 		has(t, err, says)
 	}
 }

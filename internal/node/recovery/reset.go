@@ -55,7 +55,7 @@ func (r rebuilder) saveAlone(ctx context.Context) (location string, err error) {
 	if err != nil {
 		return "", err
 	}
-	err = data.open(ctx, dir.Scratch(), r.Children, func(ctx context.Context, store datastore.Client, keys cluster.Record) error {
+	err = data.open(ctx, r.Console, dir.Scratch(), r.Children, func(ctx context.Context, store datastore.Client, keys cluster.Record) error {
 		saved, err := offlineTaker(c, store, keys).Save(ctx)
 		if err == nil {
 			location = saved[0]
