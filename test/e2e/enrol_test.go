@@ -112,6 +112,7 @@ func TestDataDiskThatComesLate(t *testing.T) {
 		writes(n.Start(), "Created cluster")
 		n.Stop()
 		n.Run("umount", dir+"/server/etcd", dir+"/server")
+		n.Run("sed", "-i", "/server/d", "/etc/rove/disks") // they are gone for good
 	})
 
 	step(l, "uninstalling deletes only what rove made", func(t *testing.T) {
