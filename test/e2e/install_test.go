@@ -35,7 +35,6 @@ func TestService(t *testing.T) {
 	has(t, n.Token(), sharedSecret)
 	same(t, "the saved settings' mode", n.Run("stat", "-c%a", "/etc/rove/config.yaml.d/zz-install.yaml"), "600")
 	has(t, n.Run("systemctl", "show", "rove"), "Type=notify", "KillMode=process", "Delegate=yes", "StatusText=Started", "SubState=running")
-	has(t, n.Run("systemctl", "show", "--property=RequiresMountsFor", "rove"), stage.DataDir)
 
 	step(l, "installing again changes nothing", func(t *testing.T) {
 		running := stage.Steady(app.Nodes, "/usr/local/bin/rove", "kubelet")

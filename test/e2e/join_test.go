@@ -159,7 +159,8 @@ func TestRefusals(t *testing.T) {
 	l := lab.New(t)
 	const secret = "one-secret-for-two-clusters"
 	server := stage.NewNode(l, "server", "10.1.0.10").Start("server", "--token", secret, "--cluster-cidr", "10.42.0.0/23").Ready()
-	foreign := stage.NewNode(l, "foreign", "10.1.0.11").Start("server", "--token", secret).Ready()
+	foreign := stage.NewNode(l, "foreign", "").Connect("apart", "10.1.0.11").Start("server", "--token", secret).Ready()
+	foreign.Patch("eth0", "lan") // only now, or it would have joined the cluster that knows its token
 	agent := stage.NewNode(l, "agent", "10.1.0.20").Start(strings.Fields(server.Run("rove", "token", "create"))[1:]...).Ready()
 	expiring, deleted := createToken(server, "--ttl", "1s"), createToken(server, "--description", "by mistake")
 	has(t, server.Run("rove", "token", "list"), expiring.ID, deleted.ID, "by mistake")

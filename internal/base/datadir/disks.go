@@ -58,10 +58,12 @@ func (d disks) check(paths []string) error {
 			point = resolve(point)
 			return within(resolved, point) && !within(present.Mountpoint, point)
 		}
+		// A node that has always run without a disk is not held up by a line that was left in fstab.
+		listed := slices.DeleteFunc(column(d.fstab, 1), func(point string) bool { return missing(point) && nodeBelow(resolve(point), resolved) })
 		for _, list := range []struct {
 			file   string
 			points []string
-		}{{d.fstab, column(d.fstab, 1)}, {d.noted, column(d.noted, 0)}} {
+		}{{d.fstab, listed}, {d.noted, column(d.noted, 0)}} {
 			if i := slices.IndexFunc(list.points, missing); i >= 0 {
 				return fault.Errorf("%s belongs on the disk at %s, which %w", path, list.points[i], ErrNotMounted).
 					Remedy("mount it; if that disk is gone for good, delete its line in %s", list.file)
@@ -69,6 +71,16 @@ func (d disks) check(paths []string) error {
 		}
 	}
 	return nil
+}
+
+// nodeBelow reports whether a folder on the way from point to path is a data directory with a node in it.
+func nodeBelow(point, path string) bool {
+	for ; within(path, point) && path != "/"; path = filepath.Dir(path) {
+		if fsutil.Exists(Dir(path).Node("key.pem")) && fsutil.Exists(Dir(path).Membership()) {
+			return true
+		}
+	}
+	return false
 }
 
 // holder returns the mount that a resolved path is on.

@@ -3,7 +3,9 @@ package datadir
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
@@ -12,10 +14,41 @@ import (
 // FoundFile lists what was in rove's folders before rove first used the directory. It is absent if nothing was.
 func (d Dir) FoundFile() string { return d.join("found-before-rove.json") }
 
-// Found returns the paths that were there before rove, and so are not rove's to move or delete.
+// ownName matches these patterns, and what a crash leaves of writing such a file.
+func ownName(patterns ...string) *regexp.Regexp {
+	name := `(` + strings.Join(patterns, "|") + `)`
+	return regexp.MustCompile(`^(` + name + `|\.` + name + `\.\d+\.tmp)$`)
+}
+
+// The names that this rove, or a released one, puts at the top of its private folders.
+var (
+	nodeName  = ownName(`key\.pem`, `fenced`, `(address|book|boots|build|hold|membership|resetting)\.json`)
+	agentName = ownName(
+		`containerd(\.toml)?`, `images`, `registries`, `Corefile`, `node-hosts`, `resolv\.conf`, `client-ca\.crt`,
+		`(kubelet|kube-proxy)\.json`, `(kubelet|network)\.kubeconfig`, `(kubelet-client|kubelet-serving|network-client)\.pem`,
+	)
+	serverName = ownName(
+		`etcd(\.restored|\.before-restore)?`, `db`, `tls`, `manifests`, `static`, `flex-volumes`,
+		`token`, `agent-token`, `hosts`, `members`, `removed`, `reset-unfinished`,
+		`(ballot|egress|etcd-seat|record|record\.pending|restoring|roster|volumes-\d+|yielding)\.json`,
+		`(admin|kube-controller-manager|kube-scheduler|metrics-server)\.kubeconfig`,
+	)
+)
+
+// strangers returns what someone has put in rove's private folders.
+func (d Dir) strangers() (paths []string) {
+	for folder, own := range map[string]*regexp.Regexp{d.Node(): nodeName, d.Agent(): agentName, d.Server(): serverName} {
+		paths = append(paths, slices.DeleteFunc(Entries(folder), func(path string) bool { return own.MatchString(filepath.Base(path)) })...)
+	}
+	return paths
+}
+
+// Found returns the paths that are not rove's to move or delete: they were there before it, or it makes nothing of their name.
 func (d Dir) Found() (paths []string, err error) {
+	paths = d.strangers()
 	if !fsutil.Exists(d.FoundFile()) {
-		return nil, nil
+		slices.Sort(paths)
+		return paths, nil
 	}
 	names, err := fsutil.Load[[]string](d.FoundFile())
 	if err != nil {
@@ -24,7 +57,8 @@ func (d Dir) Found() (paths []string, err error) {
 	for _, name := range names {
 		paths = append(paths, d.join(name))
 	}
-	return paths, nil
+	slices.Sort(paths)
+	return slices.Compact(paths), nil
 }
 
 // IsNew reports whether no rove has used the directory, not even one whose format file has been lost.
@@ -64,7 +98,7 @@ func (d Dir) noteFound() error {
 		}
 	}
 	// People prepare these for rove, which takes them over.
-	handedOver := []string{d.Manifests(), d.Static(), d.Images(), d.Agent("containerd"), d.ServerToken(), d.AgentToken(), d.EtcdMember(), d.SQLite()}
+	handedOver := []string{d.Manifests(), d.Static(), d.Images(), d.Agent("containerd"), d.ServerToken(), d.AgentToken(), d.EtcdMember()}
 	inner := []string{d.Etcd(), filepath.Dir(d.SQLite()), d.Server("tls")}
 	for _, folder := range append([]string{d.Node(), d.Server(), d.Agent()}, inner...) {
 		if info, err := os.Lstat(folder); err == nil && info.Mode().IsRegular() {

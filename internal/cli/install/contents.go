@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -34,7 +35,7 @@ var (
 		component.Kubelet, component.Proxy, component.CoreDNS, component.CoreDNSTrial, component.MetricsServer, component.Helm,
 	}, `(-\d{4}-[\dT.-]+)?\.log`)
 	socketName   = named([]string{"rove", "etcd", "api", "exit"}, `\.sock`)
-	volumeName   = regexp.MustCompile(`^\.?pvc-[0-9a-f-]{36}_`)
+	volumeName   = regexp.MustCompile(`^(\.?pvc-[0-9a-f-]{36}_|\.restore$)`)
 	snapshotName = regexp.MustCompile(`-\d+\.snapshot(\.\d+\.tmp)?$`)
 	tokenName    = regexp.MustCompile(`^\.?[0-9a-f]{12}-[0-9a-f]{8}(\.\d+\.tmp)?$`)
 	setAsideName = regexp.MustCompile(`^server-until-\d{8}-\d{6}`)
@@ -62,9 +63,13 @@ func sortContents(c config.Config, purge bool) (contents, error) {
 	s.sortFolder(dir.Sockets(), socketName, found, true)
 	s.sortFolder(dir.Volumes(), volumeName, found, purge)
 	s.sortFolder(dir.Snapshots(), snapshotName, found, purge)
-	s.sortFolder(dir.KeptTokens(), tokenName, found, purge)
+	s.sortFolder(dir.KeptTokens(), tokenName, found, purge && !snapshotsSurvive(c))
 	for _, folder := range []string{dir.Agent(), dir.Server(), dir.Node(), dir.Lock()} {
-		s.doomed = append(s.doomed, folder)
+		if isElsewhere(folder) {
+			s.doomed = append(s.doomed, datadir.Entries(folder)...) // or half a node would be left
+		} else {
+			s.doomed = append(s.doomed, folder)
+		}
 		s.foreign = append(s.foreign, inside(folder, found)...)
 	}
 	s.doomed = append(s.doomed, string(dir.Scratch()))
@@ -112,6 +117,21 @@ func (s *contents) sortFolder(folder string, ours *regexp.Regexp, found []string
 			s.emptied = append(s.emptied, folder)
 		}
 	}
+}
+
+// isElsewhere reports whether a folder is a link or a mount point.
+func isElsewhere(folder string) bool {
+	_, notLink := os.Readlink(folder)
+	mounted, _ := mountinfo.Mounted(folder)
+	return notLink == nil || mounted
+}
+
+// snapshotsSurvive reports whether a purge leaves some, which then need their tokens.
+func snapshotsSurvive(c config.Config) bool {
+	own := c.DataDir.Snapshots()
+	folder := cmp.Or(c.Snapshots.Dir, own)
+	outside := folder != own || isElsewhere(own)
+	return c.S3.Enabled || outside && slices.ContainsFunc(datadir.Entries(folder), snapshotName.MatchString)
 }
 
 // userData returns the further places that hold what a person would miss.

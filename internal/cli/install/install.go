@@ -29,12 +29,11 @@ const (
 	settingsKey = "X-RoveSettings="
 )
 
-// unit does not wait for the network to be online, since rove waits for whatever it lacks.
+// unit does not wait for the network or for disks, since rove waits for whatever it lacks.
 const unit = `# Written by rove install. To change it, run: systemctl edit rove
 [Unit]
 Description=rove %[1]s
 After=network.target tailscaled.service
-RequiresMountsFor=%[4]s
 StartLimitIntervalSec=0
 ` + settingsKey + `%[3]s
 
@@ -60,9 +59,6 @@ WantedBy=multi-user.target
 func quote(word string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "$", "$$").Replace(word) + `"`
 }
-
-// quotePath makes one word of a unit's list of paths, in which a dollar sign means nothing.
-func quotePath(path string) string { return strings.ReplaceAll(quote(path), "$$", "$") }
 
 // SettingsFile returns the main file of settings of the service, or nothing if that is not installed.
 func SettingsFile() string {
@@ -101,7 +97,7 @@ func files(settings config.Resolved) (all []file, err error) {
 	if main != config.DefaultFile {
 		command += " --config " + quote(main)
 	}
-	all = []file{{binary, program, 0o755}, {DropIn(main), saved, fsutil.Private}, {unitFile, fmt.Appendf(nil, unit, settings.Role, command, main, quotePath(string(settings.DataDir))), 0o644}}
+	all = []file{{binary, program, 0o755}, {DropIn(main), saved, fsutil.Private}, {unitFile, fmt.Appendf(nil, unit, settings.Role, command, main), 0o644}}
 
 	var proxies []byte
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"} {

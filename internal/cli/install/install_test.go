@@ -29,7 +29,7 @@ func fakeCommands(t *testing.T, scripts map[string]string) (calls func() string)
 	}
 }
 
-func TestUnitNamesItsSettingsAndItsDisk(t *testing.T) {
+func TestUnitNamesItsSettings(t *testing.T) {
 	main := t.TempDir() + "/100% mine.yaml"
 	must(t, os.WriteFile(main, nil, 0o600))
 	t.Setenv("HTTPS_PROXY", "http://proxy:3128")
@@ -38,7 +38,7 @@ func TestUnitNamesItsSettingsAndItsDisk(t *testing.T) {
 	all, err := files(settings)
 	must(t, err)
 	for path, want := range map[string][]string{
-		unitFile:     {`RequiresMountsFor="/srv/my $disk"` + "\n", `/100%% mine.yaml"` + "\n", settingsKey + main + "\n"},
+		unitFile:     {`/100%% mine.yaml"` + "\n", settingsKey + main + "\n"},
 		DropIn(main): {"/srv/my $disk"},
 		environFile:  {`HTTPS_PROXY="http://proxy:3128"`},
 	} {

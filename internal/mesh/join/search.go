@@ -41,7 +41,18 @@ func (s Search) Run(ctx context.Context) (Result, error) {
 	q := newInquiry(ctx, s.Transport)
 	defer q.close()
 	found, told := newFindings(s.Pin != ""), map[cluster.ID]bool{}
-	for began := time.Now(); ; {
+	began, wasHeld := time.Now(), false
+	// A cluster that a person has named goes first: another with the same token might be quicker to admit the node.
+	var later *LAN
+	if s.LAN != nil && s.namedClusterAnswers(ctx) {
+		later, s.LAN = s.LAN, nil
+	}
+	for {
+		held := s.held()
+		if wasHeld && held == nil { // a person has said that what was found no longer counts
+			found, told = newFindings(s.Pin != ""), map[cluster.ID]bool{}
+		}
+		wasHeld = held != nil
 		poll, why, err := s.vote()
 		if err != nil || poll != nil && poll.Ballot.Won {
 			return Result{}, err
@@ -49,7 +60,10 @@ func (s Search) Run(ctx context.Context) (Result, error) {
 		searched := s.searched(began)
 		q.ask(s.targets(), s.petitioning(poll))
 		v := found.weigh(q.gather(time.After(slowAnswer)), time.Now())
-		held := s.held()
+		if later != nil && (attempt{err: v.refused}).refusesToken() {
+			s.LAN, later = later, nil
+			continue
+		}
 		mayCreate := searched && held == nil && (s.MayCreate || s.Voter != nil)
 		mayFail := searched || s.LAN == nil
 		if v.alone && mayCreate || v.refused != nil && mayFail {
@@ -70,7 +84,7 @@ func (s Search) Run(ctx context.Context) (Result, error) {
 			return Result{}, nil
 		}
 		why = strings.Join(append([]string{why}, v.reasons...), "; ")
-		if held != nil && v.alone {
+		if held != nil {
 			why += "; " + held.Error()
 		}
 		s.Waiting(why)
@@ -79,6 +93,26 @@ func (s Search) Run(ctx context.Context) (Result, error) {
 		}
 	}
 }
+
+// namedClusterAnswers reports whether there is a cluster at one of the places that a person has named.
+func (s Search) namedClusterAnswers(ctx context.Context) bool {
+	s.LAN = nil
+	targets := s.targets()
+	if len(targets) == 0 {
+		return false
+	}
+	q := newInquiry(ctx, s.Transport)
+	defer q.close()
+	q.ask(targets, s.looking)
+	return slices.ContainsFunc(q.gather(time.After(slowAnswer)), attempt.foundCluster)
+}
+
+// looking is the question that asks for nothing, and proves no token.
+func (s Search) looking(ctx context.Context, to netip.AddrPort, _ bool) (Result, error) {
+	return s.look(ctx, to)
+}
+
+func (a attempt) foundCluster() bool { return a.Cluster != "" }
 
 // vote returns this server's part in the election, if there is one, and what the search is waiting for.
 func (s Search) vote() (poll *Poll, why string, err error) {
@@ -151,15 +185,14 @@ func (s Search) petitioning(poll *Poll) question {
 func (s Search) Locate(ctx context.Context) bool {
 	q := newInquiry(ctx, s.Transport)
 	defer q.close()
-	pinned := func(a attempt) bool { return a.Cluster != "" }
 	for began := time.Now(); ; {
 		searched := s.searched(began)
-		q.ask(s.targets(), func(ctx context.Context, to netip.AddrPort, _ bool) (Result, error) { return s.look(ctx, to) })
-		if slices.ContainsFunc(q.gather(time.After(slowAnswer)), pinned) {
+		q.ask(s.targets(), s.looking)
+		if slices.ContainsFunc(q.gather(time.After(slowAnswer)), attempt.foundCluster) {
 			return true
 		}
 		if searched || !observe.Sleep(ctx, pause(0)) {
-			return slices.ContainsFunc(q.gather(nil), pinned)
+			return slices.ContainsFunc(q.gather(nil), attempt.foundCluster)
 		}
 	}
 }

@@ -61,7 +61,7 @@ func checkNew(c config.Config) error {
 	if _, err := readToken(c.Token); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := cmp.Or(checkStillNew(c.DataDir), checkPrograms(c.DataDir)); err != nil {
+	if err := cmp.Or(checkStillNew(c.DataDir), CheckPrograms(c.DataDir)); err != nil {
 		return err
 	}
 	store, _ := c.Datastore()
@@ -90,8 +90,8 @@ func checkStillNew(dir datadir.Dir) error {
 	return nil
 }
 
-// checkPrograms refuses a new directory whose bin has a program by the name of one that rove unpacks.
-func checkPrograms(dir datadir.Dir) error {
+// CheckPrograms refuses a new directory whose bin has a program by the name of one that rove unpacks.
+func CheckPrograms(dir datadir.Dir) error {
 	for _, name := range append([]string{payload.Crictl}, payload.ForPods...) {
 		if path := filepath.Join(dir.Bin(), name); dir.IsNew() && fsutil.Exists(path) {
 			return datadir.Occupied(path)

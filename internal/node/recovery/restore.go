@@ -126,6 +126,7 @@ func fits(c config.Config, snapshot restore.Snapshot, o Options) error {
 		version.This().Reads(version.Build{Kubernetes: snapshot.Header.Kubernetes}),
 		snapshot.Fits(c.DataDir, c.Cluster, o.Isolated),
 		usable,
+		enrol.CheckPrograms(c.DataDir),
 		enrol.CheckJoined(c),
 	)
 }
