@@ -157,7 +157,7 @@ demo: build
 # Each fuzz target for ten seconds. "make unit" runs only their seeds.
 fuzz:
 	grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ target; do \
-		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime 10s "./$$(dirname $$file)" || exit; done
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime 10s -fuzzminimizetime 1x "./$$(dirname $$file)" || exit; done
 
 reference:
 	go test ./internal/config -run TestReferenceIsCurrent -update

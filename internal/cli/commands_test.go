@@ -161,7 +161,7 @@ func TestMistakesAndFailuresHaveTheirStatus(t *testing.T) {
 		{"token create hunter2", 2, "1 arguments were given"},
 		{"token create --ttl -1h", 2, "cannot be negative"},
 		{"token rotate --new-token-file $DIR/empty", 2, "is empty"},
-		{"token rotate --new-token hunter2 --new-token-file $DIR/empty", 2, "new-token-file"},
+		{"token rotate --new-token hunter2 --new-token-file $DIR/empty", 1, "new-token-file"},
 		{"peer hint ftp://a", 2, "rove peer hint --help"},
 		{"config check --role master", 2, "server or agent"},
 		{"config check --node-lable a=b", 2, "node-label"},

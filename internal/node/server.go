@@ -34,6 +34,7 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 		return role{}, err
 	}
 	folders := localpath.Over(m.mesh, localpath.Folders(m.Config.DataDir.Volumes()), docs.Roster.Fetch)
+	folders.Suffix = localpath.SuffixOf(m.disk.Record)
 	taker := snapshots.Taker{
 		Config: m.Config, Node: m.spec.Member.Name, Store: server.backend.Client, Record: m.disk.Record,
 		NodeInfos: func() []addrbook.Signed { return m.mesh.Book.Stored().NodeInfos },

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/moby/sys/mountinfo"
+
+	"rove/internal/base/fsutil"
 )
 
 // fakeDisks returns a machine below a folder, whose table of mounts is what mounted holds: points, with :TYPE or not.
@@ -108,4 +110,21 @@ func FuzzMountTable(f *testing.F) {
 			t.Errorf("%q came back as %q", point, pathsIn(line, 0))
 		}
 	})
+}
+
+func TestLineLeftInFstabDoesNotHoldUpANodeThatIsThere(t *testing.T) {
+	top, d := fakeDisks(t, new([]string))
+	dir := Dir(top + "/srv/rove")
+	if err := errors.Join(
+		os.WriteFile(d.fstab, []byte("/dev/b "+top+"/srv ext4 noauto\n"), 0o600),
+		fsutil.Write(dir.Node("key.pem"), nil, 0o600), fsutil.Write(dir.Membership(), nil, 0o600),
+	); err != nil {
+		t.Fatal(err)
+	}
+	if err := d.check([]string{string(dir), dir.Etcd()}); err != nil {
+		t.Error(err)
+	}
+	if err := d.check([]string{top + "/srv/other"}); !errors.Is(err, ErrNotMounted) {
+		t.Errorf("for a directory with no node: %v", err)
+	}
 }

@@ -62,6 +62,8 @@ type world struct {
 	rosterErr  error
 	ways       map[string]wire.Opener
 	conditions health.Conditions
+	// suffix is that of an isolated copy, and setRoot is default-local-storage-path.
+	suffix, setRoot string
 }
 
 func newWorld(t *testing.T) *world {
@@ -98,6 +100,7 @@ func (w *world) nodes() Nodes {
 			return way, reached
 		},
 		Workers: func() []string { return []string{"server"} },
+		Suffix:  w.suffix,
 	}
 }
 
@@ -263,7 +266,7 @@ func fill(t *testing.T, folder, text string) {
 // pass is one by a restorer that has just started, and has missed any removed node for this long. It returns the
 // condition that then stands.
 func (w *world) pass(missed time.Duration) (condition string) {
-	r := &Restorer{Client: w.api, Nodes: w.nodes(), Conditions: &w.conditions, Dir: datadir.Dir(w.root), Epoch: epoch}
+	r := &Restorer{Client: w.api, Nodes: w.nodes(), Conditions: &w.conditions, Dir: datadir.Dir(w.root), Epoch: epoch, Root: w.setRoot}
 	must(w.T, r.load())
 	r.goneSince["agent"] = time.Now().Add(-missed)
 	r.pass(w.Context())
@@ -380,4 +383,31 @@ func TestAVolumeWithNoDataIsNamedUntilItHasSome(t *testing.T) {
 	w.roster.Entries = members
 	fill(t, w.path("agent"), "its own")
 	w.ends("agent/data=its own")
+}
+
+func TestAnIsolatedCopyLeavesTheOriginalsFoldersAlone(t *testing.T) {
+	w := restored(t, archive.Outcome{})
+	w.suffix = ".copy-abc"
+	fill(t, w.path("agent"), "live")
+	original := w.volume()
+	w.ends("agent/data=live agent/data.copy-abc=saved")
+	if got := w.volume().Spec.Local.Path; got != w.path("agent")+w.suffix {
+		t.Errorf("the volume is at %s", got)
+	}
+	must(t, w.reclaim(w.release()))
+	w.ends("agent/data=live")
+
+	// A volume for which the snapshot had no data still names the original's folder.
+	must(t, w.api.Tracker().Add(original))
+	must(t, w.reclaim(w.release()))
+	w.ends("agent/data=live")
+}
+
+func TestALostFolderGoesToThePlaceThatIsSetForVolumes(t *testing.T) {
+	w := restored(t, archive.Outcome{})
+	w.setRoot = filepath.Join(w.root, "big")
+	w.ends("big/data=saved")
+	if got := w.volume().Spec.Local.Path; got != w.path("big") {
+		t.Errorf("the volume is at %s", got)
+	}
 }

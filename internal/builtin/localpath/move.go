@@ -56,7 +56,7 @@ func (r *Restorer) replace(ctx context.Context, moved *core.PersistentVolume) er
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		return err
-	case old.Annotations[volumes.NodeAnnotation] == moved.Annotations[volumes.NodeAnnotation]:
+	case old.Annotations[volumes.NodeAnnotation] == moved.Annotations[volumes.NodeAnnotation] && old.Spec.Local.Path == moved.Spec.Local.Path:
 		return nil
 	default:
 		if err := client.Delete(ctx, old.Name, *meta.NewPreconditionDeleteOptions(string(old.UID))); kube.IgnoreAbsent(err) != nil {
@@ -72,7 +72,8 @@ func (r *Restorer) replace(ctx context.Context, moved *core.PersistentVolume) er
 	return err
 }
 
-// deletePods deletes a claim's pods on a node that has left, as Kubernetes would a minute later.
+// deletePods deletes a claim's pods on a node that has left, as Kubernetes would a minute later, or whose kubelet
+// would go on trying the old path.
 func (r *Restorer) deletePods(ctx context.Context, claim *core.ObjectReference, node string) error {
 	client := r.Client.CoreV1().Pods(claim.Namespace)
 	pods, err := client.List(ctx, meta.ListOptions{FieldSelector: "spec.nodeName=" + node})

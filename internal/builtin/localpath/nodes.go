@@ -27,6 +27,8 @@ type Nodes struct {
 	Reach func(identity.ID) (wire.Opener, bool)
 	// Workers names the nodes that are in reach and run pods, this one first.
 	Workers func() []string
+	// Suffix ends the names of the cluster's folders, if it is an isolated copy. Others are the original's, even on this machine.
+	Suffix string
 }
 
 // Over returns the Nodes of a server with a mesh and folders of its own.
@@ -77,12 +79,25 @@ func (n Nodes) find(ctx context.Context, name string) (node, error) {
 
 // Read is a volumes.Source.
 func (n Nodes) Read(ctx context.Context, v archive.Volume) (io.ReadCloser, error) {
+	if !n.owns(v.Path) {
+		return nil, errors.New("its folder belongs to the cluster that this one is a copy of")
+	}
 	node, err := n.find(ctx, v.Node)
 	if err != nil {
 		return nil, err
 	}
 	_, conn, err := stream(ctx, node, readMethod, requestFor(v.Path))
 	return conn, err
+}
+
+func (n Nodes) owns(path string) bool { return strings.HasSuffix(path, n.Suffix) }
+
+// SuffixOf returns the Suffix of a cluster's Nodes.
+func SuffixOf(record cluster.Record) string {
+	if record.CopyOf == "" {
+		return ""
+	}
+	return ".copy-" + string(record.ID())
 }
 
 func requestFor(path string) request {

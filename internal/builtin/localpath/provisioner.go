@@ -96,7 +96,7 @@ func (p *Provisioner) provision(ctx context.Context, c *core.PersistentVolumeCla
 	}
 	name := "pvc-" + string(c.UID)
 	node := c.Annotations[selectedNode]
-	path, err := p.ask(ctx, node, request{Root: p.Root, Name: fmt.Sprintf("%s_%s_%.100s", name, c.Namespace, c.Name)})
+	path, err := p.ask(ctx, node, request{Root: p.Root, Name: fmt.Sprintf("%s_%s_%.100s%s", name, c.Namespace, c.Name, p.Nodes.Suffix)})
 	if errors.Is(err, errGone) { // the scheduler then picks another
 		c = c.DeepCopy()
 		delete(c.Annotations, selectedNode)
@@ -129,8 +129,10 @@ func (p *Provisioner) reclaim(ctx context.Context, name string) error {
 	}
 	folder := requestFor(v.Spec.Local.Path)
 	folder.Delete = true
-	if _, err := p.ask(ctx, v.Annotations[volumes.NodeAnnotation], folder); err != nil && !errors.Is(err, errGone) {
-		return err
+	if p.Nodes.owns(v.Spec.Local.Path) {
+		if _, err := p.ask(ctx, v.Annotations[volumes.NodeAnnotation], folder); err != nil && !errors.Is(err, errGone) {
+			return err
+		}
 	}
 	return kube.IgnoreAbsent(p.Client.CoreV1().PersistentVolumes().Delete(ctx, name, *meta.NewPreconditionDeleteOptions(string(v.UID))))
 }

@@ -170,11 +170,10 @@ func (r *Restorer) restore(ctx context.Context, p *volumes.Pending, pv *core.Per
 	if err != nil {
 		return err
 	}
-	folder := requestFor(p.Path)
-	if target.name != p.Node {
-		folder.Root = r.Root
+	folder, err := r.destination(ctx, *p, target)
+	if err != nil {
+		return err
 	}
-	folder.Epoch = p.Epoch
 	h, err := r.deliver(ctx, p, target, folder)
 	if err != nil {
 		return err
@@ -185,17 +184,41 @@ func (r *Restorer) restore(ctx context.Context, p *volumes.Pending, pv *core.Per
 		r.tell(ctx, pv, core.EventTypeWarning, "VolumeKept", fmt.Sprintf("%s on %s keeps the data that it had. There is no room for the snapshot's copy beside it", h.Path, target.name))
 	case h.Beside != "":
 		r.tell(ctx, pv, core.EventTypeNormal, "VolumeKept", fmt.Sprintf("%s on %s keeps the data that it had. The snapshot's copy is in %s", h.Path, target.name, h.Beside))
+	case target.name != p.Node:
+		r.tell(ctx, pv, core.EventTypeNormal, "VolumeRestored", fmt.Sprintf("The snapshot's data is in %s on %s. Anything newer stays in %s on %s", h.Path, target.name, p.Path, p.Node))
 	default:
 		r.tell(ctx, pv, core.EventTypeNormal, "VolumeRestored", fmt.Sprintf("The snapshot's data is in %s on %s", h.Path, target.name))
 	}
-	if target.name == p.Node {
+	if target.name == p.Node && h.Path == p.Path {
 		return nil
 	}
+	p.Target = target.name
 	p.Replacement = replacement(pv, target.name, h.Path)
 	if err := r.note(*p); err != nil {
 		return err
 	}
 	return r.move(ctx, *p)
+}
+
+// destination is the volume's own folder, unless that is on another node or is the original cluster's. If it is gone, and
+// a place for volumes is set, that goes first: it may have been chosen for its room.
+func (r *Restorer) destination(ctx context.Context, p volumes.Pending, target node) (request, error) {
+	own := requestFor(p.Path)
+	own.Epoch = p.Epoch
+	elsewhere := request{Root: r.Root, Name: own.Name, Epoch: p.Epoch}
+	switch {
+	case !r.Nodes.owns(p.Path):
+		elsewhere.Name += r.Nodes.Suffix
+		return elsewhere, nil
+	case target.name != p.Node:
+		return elsewhere, nil
+	case r.Root == "":
+		return own, nil
+	}
+	if h, err := call(ctx, target, lookMethod, own); err != nil || h.Present {
+		return own, err
+	}
+	return elsewhere, nil
 }
 
 // target returns the node that gets the data: the volume's own for as long as that is a member.

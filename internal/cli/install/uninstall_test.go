@@ -71,16 +71,18 @@ func TestUninstallDeletesOnlyWhatRoveMade(t *testing.T) {
 		purge         bool
 		left          string
 	}{
-		"purge":                   {after: used + " " + data, purge: true},
-		"no data":                 {after: used},
-		"data":                    {after: used + " " + data, left: strings.Replace(data, "tar", "tar format", 1)},
-		"only what was set aside": {after: used + " " + aside, left: "format " + aside},
-		"prepared for rove":       {before: "agent/images/a.tar server/manifests/a.yaml server/etcd/", after: used, purge: true},
-		"a user's files":          {before: users, after: used + " " + data, purge: true, left: users},
-		"a user's empty folders":  {before: "bin/ logs/ storage/", after: used + " " + volume, purge: true, left: "bin/ logs/ storage/"},
-		"files added later":       {after: used + " bin/backup.sh logs/app.log", purge: true, left: "bin/backup.sh logs/app.log"},
-		"the first release":       {released: true, after: used + " " + data + " lock new/run/etcd.sock new/server/etcd/member/db", purge: true},
-		"that, with a user's":     {released: true, after: used + " bin/backup.sh new/file storage/photo", purge: true, left: "bin/backup.sh new/file storage/photo"},
+		"purge":                     {after: used + " " + data, purge: true},
+		"no data":                   {after: used},
+		"data":                      {after: used + " " + data, left: strings.Replace(data, "tar", "tar format", 1)},
+		"only what was set aside":   {after: used + " " + aside, left: "format " + aside},
+		"prepared for rove":         {before: "agent/images/a.tar server/manifests/a.yaml server/etcd/", after: used, purge: true},
+		"a user's files":            {before: users, after: used + " " + data, purge: true, left: users},
+		"a user's empty folders":    {before: "bin/ logs/ storage/", after: used + " " + volume, purge: true, left: "bin/ logs/ storage/"},
+		"files added later":         {after: used + " agent/my-ca.pem bin/backup.sh logs/app.log server/audit.yaml", purge: true, left: "agent/my-ca.pem bin/backup.sh logs/app.log server/audit.yaml"},
+		"half a restore of volumes": {after: used + " storage/.restore/1-pvc/file", purge: true},
+		"k3s's database":            {before: "server/db/state.db", after: used, purge: true, left: "server/db/state.db"},
+		"the first release":         {released: true, after: used + " " + data + " lock new/run/etcd.sock new/server/etcd/member/db", purge: true},
+		"that, with a user's":       {released: true, after: used + " bin/backup.sh new/file storage/photo", purge: true, left: "bin/backup.sh new/file storage/photo"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			top := t.TempDir()
@@ -134,6 +136,26 @@ func TestPurgeFollowsNoLink(t *testing.T) {
 	must(t, os.Symlink("../storage", top+"/data/storage"))
 	clearOut(t, config.Config{DataDir: datadir.Dir(top + "/data")}, true)
 	if got := leaves(t, top); got != "data/storage "+volume {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestPurgeKeepsTheTokensOfSnapshotsThatItLeaves(t *testing.T) {
+	const token = "data/kept-tokens/0123456789ab-01234567"
+	top := t.TempDir()
+	plant(t, top, "data/format data/server/token usb/daily-s1-1.snapshot "+token)
+	clearOut(t, config.Config{DataDir: datadir.Dir(top + "/data"), Snapshots: config.Snapshots{Dir: top + "/usb"}}, true)
+	if got := leaves(t, top); got != "data/format "+token+" usb/daily-s1-1.snapshot" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestUninstallEmptiesAServerFolderThatIsALink(t *testing.T) {
+	top := t.TempDir()
+	plant(t, top, "data/format data/node/key.pem disk/record.json disk/notes")
+	must(t, os.Symlink("../disk", top+"/data/server"))
+	clearOut(t, config.Config{DataDir: datadir.Dir(top + "/data")}, true)
+	if got := leaves(t, top); got != "data/server disk/notes" {
 		t.Errorf("got %s", got)
 	}
 }

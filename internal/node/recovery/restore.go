@@ -74,6 +74,7 @@ func Restore(ctx context.Context, c config.Config, out *console.Console, o Optio
 		return err
 	}
 	describePlan(out, c, intent, plan)
+	warnOfMoves(out, snapshot.Volumes, plan.Roster)
 	warnAlive(out, found)
 	if o.DryRun {
 		if c.DataDir.Busy() {

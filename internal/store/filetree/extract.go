@@ -147,6 +147,11 @@ func describe(parent int, h *tar.Header) error {
 	return os.NewSyscallError("chmod", unix.Fchmodat(parent, name, uint32(h.Mode&0o7777), 0))
 }
 
+// cannotHold reports whether a file system takes no attributes, or none so large. A disk that is full fails a write too.
+func cannotHold(err error) bool {
+	return errors.Is(err, unix.ENOTSUP) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.E2BIG) || errors.Is(err, unix.ERANGE)
+}
+
 // setAttributes sets as many as the file system can hold.
 func setAttributes(u unfinished) error {
 	for key, value := range u.header.PAXRecords {
@@ -154,7 +159,7 @@ func setAttributes(u unfinished) error {
 		if !isAttribute || !keptAttribute(name) {
 			continue
 		}
-		if err := unix.Fsetxattr(int(u.Fd()), unescapeAttribute.Replace(name), []byte(value), 0); err != nil && !errors.Is(err, unix.ENOTSUP) {
+		if err := unix.Fsetxattr(int(u.Fd()), unescapeAttribute.Replace(name), []byte(value), 0); err != nil && !cannotHold(err) {
 			return os.NewSyscallError("setxattr", err)
 		}
 	}

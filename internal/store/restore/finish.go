@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -25,6 +26,8 @@ type note struct {
 	Key identity.Key `json:"key,omitzero"`
 	// Until names the folder in which etcd's former data is set aside.
 	Until time.Time `json:"until,omitzero"`
+	// AsOf is when the snapshot was taken, unless the restore has added something later.
+	AsOf time.Time `json:"asOf,omitzero"`
 }
 
 func (n *note) save(dir datadir.Dir) error {
@@ -82,6 +85,10 @@ func (n *note) finish(dir datadir.Dir) error {
 		return err
 	}
 	if err := n.saveMembership(dir); err != nil {
+		return err
+	}
+	// A later restore goes by these times, and must not take this snapshot's tokens for newer than its own. Zero changes none.
+	if err := errors.Join(os.Chtimes(dir.Record(), n.AsOf, n.AsOf), os.Chtimes(dir.Roster(), n.AsOf, n.AsOf)); err != nil {
 		return err
 	}
 	return fsutil.Remove(dir.Restoring())

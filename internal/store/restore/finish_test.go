@@ -30,7 +30,8 @@ func dataIn(member string) string {
 func (f *fixture) begin(data string) note {
 	f.t.Helper()
 	f.putData(filepath.Join(rebuilt(f.dir), "member"), data)
-	n := note{Manifest: f.plan().Manifest, Embedded: true, Key: f.intent.Key}
+	planned := f.plan()
+	n := note{Manifest: planned.Manifest, Embedded: true, Key: f.intent.Key, AsOf: planned.asOf}
 	must(f.t, n.save(f.dir))
 	return n
 }
@@ -151,5 +152,17 @@ func TestSettleGoesByAnExternalDatastore(t *testing.T) {
 		if record, _ := fsutil.Load[cluster.Record](f.dir.Record()); record.Epoch != store.record.Epoch || fsutil.Exists(f.dir.Restoring()) {
 			t.Errorf("the disk is in epoch %d, and the datastore in %d", record.Epoch, store.record.Epoch)
 		}
+	}
+}
+
+func TestAnOlderSnapshotThatWasRestoredFirstLeavesNoTokensBehind(t *testing.T) {
+	f := newFixture(t)
+	f.begin("older")
+	must(t, Settle(t.Context(), f.dir, nil))
+	f.ServerSecret, f.AgentSecret = "rotated by a release that kept no history", "another for agents"
+	f.save()
+	f.snapshot.Header.Created = time.Now().Add(-time.Minute)
+	if got := f.plan().Record; got.ServerSecret != f.ServerSecret || got.AgentSecret != f.AgentSecret {
+		t.Errorf("got %q and %q", got.ServerSecret, got.AgentSecret)
 	}
 }

@@ -36,11 +36,14 @@ type Plan struct {
 	Deleted []cluster.JoinToken
 	// base is the revision to start from.
 	base int64
+	// asOf is when the snapshot was taken, or zero if the plan holds something later.
+	asOf time.Time
 }
 
 func plan(h archive.Header, m archive.Manifest, p past, in Intent, now time.Time) (out Plan, err error) {
 	if in.Isolated {
 		out, err = isolate(m)
+		out.Record.Epoch = cluster.NextEpoch(1, now) // which names what the restore stages
 	} else {
 		out = succeed(m, p, in, now)
 	}
@@ -53,6 +56,9 @@ func plan(h archive.Header, m archive.Manifest, p past, in Intent, now time.Time
 	}
 	// Each epoch has revisions of its own, so they rise even where the last datastore cannot be asked.
 	out.base = max(int64(out.Record.Epoch)*revisionGap, h.Revision+revisionGap, p.revision+revisionGap)
+	if !slices.ContainsFunc(p.witnesses, func(w witness) bool { return w.laterRecord || w.laterRoster }) {
+		out.asOf = h.Created
+	}
 	return out, nil
 }
 

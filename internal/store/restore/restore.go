@@ -151,7 +151,7 @@ func (s *Snapshot) Into(ctx context.Context, t Target, in Intent) (Outcome, erro
 		}
 	}
 	// For embedded etcd this file is the last step. For the rest, it says what to look for in the datastore.
-	pending := note{Manifest: planned.Manifest, Embedded: embedded, Key: in.Key}
+	pending := note{Manifest: planned.Manifest, Embedded: embedded, Key: in.Key, AsOf: planned.asOf}
 	if err := pending.save(dir); err != nil {
 		return Outcome{}, err
 	}

@@ -132,7 +132,7 @@ func (r Restore) Stage(ctx context.Context) error {
 	if room < r.Inventory.Size() {
 		return r.noRoom(fmt.Errorf("there is room for %s", Bytes(room)))
 	}
-	if err := journal.Save(r.Dir); err != nil {
+	if err := errors.Join(journal.discardLeftovers(), journal.Save(r.Dir)); err != nil {
 		return err
 	}
 	err = r.Read(func(in *archive.Reader) error { return journal.unpack(ctx, in) })
@@ -166,6 +166,16 @@ func (r Restore) journal(former Journal) Journal {
 		j.Pending = append(j.Pending, p)
 	}
 	return j
+}
+
+// discardLeftovers deletes what an abandoned restore of the same epoch staged, which would pass for this one's.
+func (j Journal) discardLeftovers() (err error) {
+	for _, p := range j.Pending {
+		if p.Epoch == j.Epoch {
+			err = errors.Join(err, p.Staged.Discard())
+		}
+	}
+	return err
 }
 
 var errUnpack = errors.New("does not unpack")
