@@ -68,7 +68,7 @@ func install(t *testing.T, dir datadir.Dir, c *clustertest.Cluster, n clustertes
 	lock, err := dir.Open()
 	must(t, err)
 	defer lock.Close()
-	plant(t, dir, "node/key.pem agent/kubelet.kubeconfig agent/images/a.tar")
+	plant(t, dir, "node/key.pem agent/kubelet.kubeconfig agent/images/a.tar agent/containerd.toml")
 	if !n.IsServer() {
 		must(t, fsutil.Save(dir.Membership(), n.Membership))
 		return
@@ -188,7 +188,7 @@ func TestResetMovesOnlyRovesOwn(t *testing.T) {
 	install(t, dir, c, c.Add("s1", cluster.Server))
 	kept, err := ResetIdentity(dir)
 	must(t, err)
-	present(t, string(dir), true, users+" server/manifests/mine.yaml server/static/charts/a.tgz agent/images/a.tar server/etcd")
+	present(t, string(dir), true, users+" server/manifests/mine.yaml server/static/charts/a.tgz agent/images/a.tar agent/containerd.toml server/etcd")
 	present(t, string(dir), false, wal+" server/record.json server/tls node/key.pem agent/kubelet.kubeconfig")
 	present(t, kept, true, "record.json roster.json token tls/a.pem etcd/member/wal/0.wal")
 	present(t, kept, false, "manifests static audit.yaml")

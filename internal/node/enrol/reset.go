@@ -15,6 +15,7 @@ import (
 	"rove/internal/base/fsutil"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
+	"rove/internal/kube/component"
 	"rove/internal/mesh/addrbook"
 	"rove/internal/store/etcd"
 )
@@ -137,7 +138,8 @@ func holdsAny(folder string, paths []string) bool {
 func forget(dir datadir.Dir, h hold, stay []string) (err error) {
 	files := slices.DeleteFunc(datadir.Entries(dir.Agent()), func(path string) bool {
 		info, err := os.Stat(path)
-		return err == nil && info.IsDir()
+		// Without containerd's configuration, nothing could stop the containers that are still running.
+		return err == nil && info.IsDir() || path == component.ContainerdConfig(dir)
 	})
 	for _, path := range slices.Concat(files, datadir.Entries(dir.Node())) {
 		if !slices.Contains(stay, path) {
