@@ -110,7 +110,7 @@ lab: lab-tools
 
 lab-long: lab-tools dist
 	go build -ldflags '$(LDFLAGS) -X rove/internal/base/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
-	$(in_lab) bin/e2e.test -test.v -test.timeout 60m -test.run '$(or $(RUN),^TestLong)'
+	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '$(or $(RUN),^TestLong)'
 
 RELEASES := $(shell cat test/compat/releases.txt)
 

@@ -14,7 +14,7 @@ import (
 	"rove/test/stage"
 )
 
-func TestKilledWhileCreatingACluster(t *testing.T) {
+func TestLongKilledWhileCreatingACluster(t *testing.T) {
 	for _, point := range []string{"proposed", "etcd-started", "inserted", "read-back", "enrolled", "committed"} {
 		t.Run(point, func(t *testing.T) {
 			n := stage.NewNode(lab.New(t), "solo", "10.1.0.10")

@@ -108,7 +108,7 @@ func useDirectory(nodes ...*stage.Node) {
 	}
 }
 
-func TestThreeServersBehindHAProxy(t *testing.T) {
+func TestLongThreeServersBehindHAProxy(t *testing.T) {
 	l := lab.New(t)
 	d := newDirectory(stage.Routed(l))
 	servers, client := newServers(l), stage.NewNode(l, "client", "10.1.0.50")

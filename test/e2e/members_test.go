@@ -32,7 +32,7 @@ func oneCluster(t *testing.T, servers []*stage.Node) {
 	same(t, "servers that created a cluster", racers, 1)
 }
 
-func TestBootstrapExpect(t *testing.T) {
+func TestLongBootstrapExpect(t *testing.T) {
 	line := []string{"server", "--token", sharedSecret, "--bootstrap-expect", "3", "--server", "10.1.0.11,10.1.0.12,10.1.0.13"}
 	t.Run("together", func(t *testing.T) {
 		servers := newServers(lab.New(t))
@@ -79,7 +79,7 @@ func TestClusterInit(t *testing.T) {
 	has(t, servers[1].Read(stage.DataDir+"/agent/Corefile"), "inherited.test")
 }
 
-func TestCopiedServerDisks(t *testing.T) {
+func TestLongCopiedServerDisks(t *testing.T) {
 	l := lab.New(t)
 	servers := threeServers(l)
 	unchanged, verify := sameMembers(servers), stage.KeepWriting(servers[:2]...)
@@ -126,7 +126,7 @@ func TestCopiedServerDisks(t *testing.T) {
 	})
 }
 
-func TestRemoveAndReset(t *testing.T) {
+func TestLongRemoveAndReset(t *testing.T) {
 	l := lab.New(t)
 	servers := newServers(l)
 	s1, s2, s3 := servers[0], servers[1], servers[2]

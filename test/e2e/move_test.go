@@ -110,7 +110,7 @@ esac`)
 	steady()
 }
 
-func TestNoiseAndFlapping(t *testing.T) {
+func TestLongNoiseAndFlapping(t *testing.T) {
 	l := lab.New(t)
 	server, agent := pair(l)
 	app := stage.Deploy(server, agent)

@@ -94,7 +94,7 @@ func survivesInterruption(t *testing.T, s *stage.Node) {
 	})
 }
 
-func TestSnapshotsMigrate(t *testing.T) {
+func TestLongSnapshotsMigrate(t *testing.T) {
 	l := lab.New(t)
 	stage.Routed(l)
 	postgres, mysql := stage.NewDatabase(l, dsn.PostgreSQL, "10.1.0.5").Start(), stage.NewDatabase(l, dsn.MySQL, "10.1.0.6").Start()

@@ -116,7 +116,7 @@ func TestBootstrapRace(t *testing.T) {
 	})
 }
 
-func TestDatabaseOutagesAndMoves(t *testing.T) {
+func TestLongDatabaseOutagesAndMoves(t *testing.T) {
 	l := lab.New(t)
 	names := newDirectory(stage.Routed(l))
 	db, servers := stage.NewDatabase(l, dsn.PostgreSQL, "10.1.0.5"), fresh(l, 3)

@@ -139,7 +139,7 @@ func TestTailscale(t *testing.T) {
 	})
 }
 
-func TestTailscaleAcrossNATs(t *testing.T) {
+func TestLongTailscaleAcrossNATs(t *testing.T) {
 	l := lab.New(t)
 	auth := stage.NewTailnet(l, "internet", "198.51.100.2").Auth(stage.JoinKey)
 	l.Router("east-router", map[string]string{"internet": "198.51.100.10/24", "east": "192.168.1.1/24"}).NAT("internet")
