@@ -37,13 +37,13 @@ func TestSilenceCountsOnlyWhatWasWatched(t *testing.T) {
 	for _, step := range []struct {
 		second  int
 		missing bool
-		want    time.Duration
+		want    float64
 	}{
 		{0, true, 0}, {4, true, 4}, {8, true, 8},
 		{9, false, 0}, {13, true, 0}, {15, true, 2}, // it was back, and may have been until just now
 		{21, true, 0}, {22, true, 1}, // nobody was looking
 	} {
-		if got := cs.silence("holder", "newcomer", step.missing, at(step.second)); got != step.want*time.Second {
+		if got := cs.silence("holder", "newcomer", step.missing, at(step.second)); got.Seconds() != step.want {
 			t.Errorf("%+v: got %s", step, got)
 		}
 	}

@@ -37,7 +37,7 @@ func held(dir datadir.Dir, t token.Token) error {
 // holdFor remembers a cluster that knows the token, which may be off by the next start.
 func holdFor(dir datadir.Dir, id cluster.ID, t token.Token) error {
 	if held(dir, t) != nil {
-		return nil
+		return nil //nolint:nilerr // it is held already, and that reason stays
 	}
 	return fsutil.Save(dir.Hold(), hold{Why: fmt.Sprintf("cluster %s knows its token", id), Token: token.Fingerprint(t.Secret)})
 }

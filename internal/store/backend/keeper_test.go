@@ -27,7 +27,7 @@ func TestNodeInfoIsWrittenOnlyToTheClustersOwnDatastore(t *testing.T) {
 			t.Helper()
 			time.Sleep(time.Second)
 			infos, _ := s.Docs.NodeInfos.Fetch(t.Context())
-			if entry, _ := infos[s.Node.Member.ID()].Open(m.Book.CA()); entry.Address != want {
+			if entry, _ := infos[s.Node.ID()].Open(m.Book.CA()); entry.Address != want {
 				t.Errorf("the datastore has %s, want %s", entry.Address, want)
 			}
 		}
@@ -47,7 +47,7 @@ func TestAServerThatTheDatabaseHasLostListsItselfAgain(t *testing.T) {
 		stored.Set(true)
 		go b.Keep(Server{Node: component.Node{Member: own.Member}, Docs: s.Docs, Mesh: meshtest.Unlinked(t, own, "10.0.0.2"), Stored: &stored}).Run(t.Context())
 		time.Sleep(time.Second)
-		if _, listed := s.Docs.Roster.Get().ByID(own.Member.ID()); !listed {
+		if _, listed := s.Docs.Roster.Get().ByID(own.ID()); !listed {
 			t.Errorf("it is not listed: %s", messages(b.Conditions))
 		}
 	})

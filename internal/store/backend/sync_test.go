@@ -105,7 +105,7 @@ func TestAnAgentThatTheRosterHasLostIsListedAgain(t *testing.T) {
 		time.Sleep(time.Second)
 		s.Book.Add(meshtest.Book(t, agent, "10.0.0.2").Own())
 		time.Sleep(time.Second)
-		if _, listed := s.Docs.Roster.Get().ByID(agent.Member.ID()); !listed {
+		if _, listed := s.Docs.Roster.Get().ByID(agent.ID()); !listed {
 			t.Errorf("it is not listed: %s", messages(s.Conditions))
 		}
 	})
