@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -43,29 +44,59 @@ func Watch[T Object, List runtime.Object](ctx context.Context, example T, client
 			options.FieldSelector = fields
 			return client.Watch(ctx, options)
 		},
-	}, example, 0, nil)}
-	// These two fail only on an informer that has been started.
+	}, example, 0, cache.Indexers{})}
+	// This fails only on an informer that has been started.
 	_ = c.informer.SetTransform(func(object any) (any, error) {
 		object.(T).SetManagedFields(nil) // often half of an object's size
 		return object, nil
 	})
-	_, _ = c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { c.Notify() },
-		UpdateFunc: func(_, _ any) { c.Notify() },
-		DeleteFunc: func(any) { c.Notify() },
-	})
+	c.OnChange(func(T) { c.Notify() })
 	go c.informer.RunWithContext(ctx)
 	cache.WaitForCacheSync(ctx.Done(), c.informer.HasSynced)
 	return c
 }
 
-// List returns the objects, by namespace and name. Nobody may modify them.
-func (c *Cache[T]) List() (objects []T) {
-	for _, object := range c.informer.GetStore().List() {
-		objects = append(objects, object.(T))
+// OnChange calls note with each object that the cache holds or gets, and each that it replaces or drops. By then the
+// cache shows the change. It is for work that must not grow with the number of objects.
+func (c *Cache[T]) OnChange(note func(T)) {
+	each := func(object any) {
+		if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = missed.Obj
+		}
+		if typed, ok := object.(T); ok {
+			note(typed)
+		}
 	}
-	slices.SortFunc(objects, func(a, b T) int { return strings.Compare(Key(a), Key(b)) })
+	// This fails only on an informer that has stopped, after which nothing changes.
+	_, _ = c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: each, DeleteFunc: each, UpdateFunc: func(old, now any) {
+		each(old)
+		each(now)
+	}})
+}
+
+// Index returns a function that finds, in no order, the objects that have a term. Each index of a cache needs its own name.
+func (c *Cache[T]) Index(name string, terms func(T) []string) (having func(term string) []T) {
+	_ = c.informer.GetIndexer().AddIndexers(cache.Indexers{name: func(object any) ([]string, error) { return terms(object.(T)), nil }})
+	return func(term string) []T {
+		objects, _ := c.informer.GetIndexer().ByIndex(name, term) // which fails only for an unknown name
+		return asAll[T](objects)
+	}
+}
+
+// List returns the objects, by namespace and name. Nobody may modify them.
+func (c *Cache[T]) List() []T {
+	objects := asAll[T](c.informer.GetStore().List())
+	slices.SortFunc(objects, func(a, b T) int {
+		return cmp.Or(strings.Compare(a.GetNamespace(), b.GetNamespace()), strings.Compare(a.GetName(), b.GetName()))
+	})
 	return objects
+}
+
+func asAll[T any](objects []any) (all []T) {
+	for _, object := range objects {
+		all = append(all, object.(T))
+	}
+	return all
 }
 
 // Key is an object's namespace and name.

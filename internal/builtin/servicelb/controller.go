@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"reflect"
 	"slices"
 
 	core "k8s.io/api/core/v1"
@@ -30,19 +31,45 @@ type Controller struct {
 	Settings cluster.Settings
 }
 
-// Run reconciles until ctx ends.
+// Run reconciles until ctx ends. Unless the nodes change, it looks only at the Services that a change affects.
 func (c Controller) Run(ctx context.Context, report func(error)) {
 	services := kube.Watch(ctx, &core.Service{}, c.Client.CoreV1().Services(""), "")
 	nodes := kube.Watch(ctx, &core.Node{}, c.Client.CoreV1().Nodes(), "")
 	endpoints := kube.Watch(ctx, &discovery.EndpointSlice{}, c.Client.DiscoveryV1().EndpointSlices(""), "")
-	observe.Loop{Inputs: []observe.Source{services, nodes, endpoints, c.Book}, Report: report, Step: func(ctx context.Context) (err error) {
-		w := World{Services: services.List(), Nodes: candidates(nodes.List(), c.Book.Entries(), c.Settings), Hosts: hosts(endpoints.List())}
-		outcomes := w.Assign()
-		for _, s := range w.Services {
-			err = errors.Join(err, c.show(ctx, s, outcomes[kube.Key(s)]))
+	having := services.Index("stakes", stakes)
+	slicesOf := endpoints.Index("service", func(e *discovery.EndpointSlice) []string { return []string{serviceOf(e)} })
+	var changed backlog
+	services.OnChange(func(s *core.Service) { changed.add(stakes(s)...) })
+	endpoints.OnChange(func(e *discovery.EndpointSlice) { changed.add(serviceOf(e)) })
+
+	var lastNodes []Node
+	var failed []string
+	observe.Loop{Inputs: []observe.Source{&changed, nodes, c.Book}, Report: report, Step: func(ctx context.Context) (err error) {
+		w := World{Services: affected(append(changed.take(), failed...), having), Nodes: candidates(nodes.List(), c.Book.Entries(), c.Settings)}
+		if !reflect.DeepEqual(w.Nodes, lastNodes) {
+			w.Services = services.List()
 		}
+		lastNodes = w.Nodes
+		var own []*discovery.EndpointSlice
+		for _, s := range w.Services {
+			own = append(own, slicesOf(kube.Key(s))...)
+		}
+		w.Hosts = hosts(own)
+		failed, err = c.showAll(ctx, w)
 		return err
 	}}.Run(ctx)
+}
+
+// showAll writes each Service's outcome, and returns the keys of those for which that failed.
+func (c Controller) showAll(ctx context.Context, w World) (failed []string, err error) {
+	outcomes := w.Assign()
+	for _, s := range w.Services {
+		if showErr := c.show(ctx, s, outcomes[kube.Key(s)]); showErr != nil {
+			failed = append(failed, kube.Key(s))
+			err = errors.Join(err, showErr)
+		}
+	}
+	return failed, err
 }
 
 // Withdraw takes back the addresses that rove gave.
@@ -119,10 +146,15 @@ func candidates(nodes []*core.Node, entries []addrbook.Entry, settings cluster.S
 	return found
 }
 
+// serviceOf returns the key of a slice's Service.
+func serviceOf(slice *discovery.EndpointSlice) string {
+	return slice.Namespace + "/" + slice.Labels[discovery.LabelServiceName]
+}
+
 func hosts(all []*discovery.EndpointSlice) map[string][]string {
 	byService := map[string][]string{}
 	for _, slice := range all {
-		key := slice.Namespace + "/" + slice.Labels[discovery.LabelServiceName]
+		key := serviceOf(slice)
 		for _, e := range slice.Endpoints {
 			if e.NodeName != nil && (e.Conditions.Ready == nil || *e.Conditions.Ready) {
 				byService[key] = append(byService[key], *e.NodeName)
