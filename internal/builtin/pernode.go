@@ -2,7 +2,6 @@ package builtin
 
 import (
 	"context"
-	"net/netip"
 
 	"rove/internal/base/observe"
 	"rove/internal/builtin/netpol"
@@ -16,8 +15,7 @@ import (
 type Policy struct {
 	Node         component.Node
 	Registration worker.Registration
-	// Sandboxes is as for netpol.Enforcer.
-	Sandboxes func(context.Context) (map[string][]netip.Addr, error)
+	Runtime      netpol.Runtime
 
 	// Guarded becomes true once the rules are in place, or none are wanted.
 	Guarded observe.Value[bool]
@@ -33,7 +31,7 @@ func (p *Policy) enforce(ctx context.Context, report func(error)) {
 	if err != nil {
 		return
 	}
-	enforcer := netpol.Enforcer{Client: *client, Member: p.Node.Member, Settings: p.Node.Settings, Sandboxes: p.Sandboxes, Report: func(err error) {
+	enforcer := netpol.Enforcer{Client: *client, Member: p.Node.Member, Settings: p.Node.Settings, Runtime: p.Runtime, Report: func(err error) {
 		report(err)
 		if err == nil {
 			p.Guarded.Set(true)

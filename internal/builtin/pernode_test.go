@@ -99,8 +99,14 @@ func fakeNft(t *testing.T) (works string) {
 	return path + ".works"
 }
 
+type noPods struct{}
+
+func (noPods) Addresses(context.Context) (map[string][]netip.Addr, error) { return nil, nil }
+
+func (noPods) WatchPods(context.Context, func()) {}
+
 func (r *rig) runPolicy() *Policy {
-	p := &Policy{Node: r.Node, Registration: r.registration(), Sandboxes: func(context.Context) (map[string][]netip.Addr, error) { return nil, nil }}
+	p := &Policy{Node: r.Node, Registration: r.registration(), Runtime: noPods{}}
 	r.manage(p.Addon())
 	return p
 }

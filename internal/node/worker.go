@@ -50,7 +50,7 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	m.Reconcile("the pod network", network.Run)
 	m.Reconcile("DNS", dns.Run)
 
-	policy := &builtin.Policy{Node: m.spec, Registration: registration, Sandboxes: runtime.Client.Addresses}
+	policy := &builtin.Policy{Node: m.spec, Registration: registration, Runtime: runtime.Client}
 	restarter := worker.Restarter{Node: m.spec, Children: m.Children, Address: &m.host.Address, Registered: registration.Check, Log: m.Log}
 	m.Go(worker.Kubelet{
 		Restarter: restarter, Runtime: runtime.Client, StateDir: datadir.Kubelet,

@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/knftables"
 
 	"rove/internal/base/wellknown"
-	"rove/internal/cluster"
 	"rove/internal/host/nft"
 )
 
@@ -65,9 +64,11 @@ var (
 )
 
 // Compile returns the node's table, which is empty if no policy selects a pod here. It holds no text of a user's.
+// Each rule of a policy is in it once, however many pods that selects.
 //
 // What the node itself sends is not filtered, so probes always work.
 func Compile(w World) nft.Table {
+	c := compiler{World: w, sets: sets{names: map[string]string{}}, peers: map[string][]match{}, named: map[namedPort][]match{}}
 	var chains []*nft.Chain
 	forward := nft.Filter(knftables.ForwardHook)
 	input := nft.Filter(knftables.InputHook)
@@ -77,7 +78,7 @@ func Compile(w World) nft.Table {
 		hook.Add("icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept")
 	}
 	for _, d := range []direction{egress, ingress} {
-		if added := w.chains(d); added != nil {
+		if added := c.chains(d); added != nil {
 			chains = append(chains, added...)
 			forward.Add("jump %s", d.kind)
 			if d == egress {
@@ -88,31 +89,50 @@ func Compile(w World) nft.Table {
 	if chains == nil {
 		return nft.Table{Name: Table}
 	}
-	return nft.Table{Name: Table, Chains: append(chains, forward, input)}
+	return nft.Table{Name: Table, Sets: c.sets.all, Chains: append(chains, forward, input)}
 }
 
-// chains returns one chain for each isolated pod, and last, one that sorts packets into them.
-func (w World) chains(d direction) (chains []*nft.Chain) {
+// compiler keeps what many rules have in common.
+type compiler struct {
+	World
+	sets sets
+	// peers holds the matches for the pods that some selectors take in.
+	peers map[string][]match
+	// named holds the matches for a port's name on any pod.
+	named map[namedPort][]match
+}
+
+type namedPort struct {
+	name     string
+	protocol core.Protocol
+}
+
+// chains returns one chain for each namespace with isolated pods, and last, one that sorts packets into them.
+func (c *compiler) chains(d direction) (chains []*nft.Chain) {
 	verdicts := map[netip.Addr]string{}
-	isolation := false
-	for _, pod := range w.Pods {
+	local := map[string][]Pod{}
+	for _, pod := range c.Pods {
 		if !pod.Local {
 			continue
 		}
-		verdict := "return"
-		rules, isolated := w.rulesFor(pod, d)
-		isolation = isolation || isolated
-		if isolated && len(pod.Addrs) > 0 {
-			chain := nft.NewChain(fmt.Sprint(d.kind, len(chains)))
-			w.fill(chain, pod, d, rules)
-			chains = append(chains, chain)
-			verdict = "goto " + chain.Name
-		}
+		local[pod.Namespace] = append(local[pod.Namespace], pod)
 		for _, addr := range pod.Addrs {
-			verdicts[addr] = verdict
+			verdicts[addr] = "return"
 		}
 	}
-	if !isolation {
+	for _, namespace := range slices.Sorted(maps.Keys(local)) {
+		rules, isolated := c.rulesFor(namespace, local[namespace], d)
+		if len(isolated) == 0 {
+			continue
+		}
+		chain := nft.NewChain(fmt.Sprint(d.kind, len(chains)))
+		c.fill(chain, isolated, d, rules)
+		chains = append(chains, chain)
+		for _, addr := range addrsOf(isolated) {
+			verdicts[addr] = "goto " + chain.Name
+		}
+	}
+	if chains == nil {
 		return nil
 	}
 	sorter := nft.NewChain(string(d.kind))
@@ -126,75 +146,56 @@ func (w World) chains(d direction) (chains []*nft.Chain) {
 		if entries != nil {
 			sorter.Add("%s %s vmap { %s }", family.Nft(), d.own, strings.Join(entries, " , ")) // knftables ends a chain's name only at a space
 		}
-		if own := family.PickRange(w.Ranges); own.IsValid() {
+		if own := family.PickRange(c.Ranges); own.IsValid() {
 			sorter.Add("%s %s %s drop", family.Nft(), d.own, own)
 		}
 	}
 	return append(chains, sorter)
 }
 
-func (w World) fill(chain *nft.Chain, pod Pod, d direction, rules []rule) {
-	for _, addr := range pod.Addrs { // a pod always reaches itself, also through a Service
-		chain.Add("%s %s %s return", wellknown.FamilyOf(addr).Nft(), d.far, addr)
+func (c *compiler) fill(chain *nft.Chain, isolated []Pod, d direction, rules []rule) {
+	for _, addr := range addrsOf(isolated) { // a pod always reaches itself, also through a Service
+		chain.Add("%[1]s saddr %[2]s %[1]s daddr %[2]s return", wellknown.FamilyOf(addr).Nft(), addr)
 	}
 	if d == egress {
-		w.addFixtures(chain, rules)
+		c.addFixtures(chain, rules)
 	}
 	for _, r := range rules {
-		for _, peers := range w.peerMatches(r, d) {
-			for _, ports := range w.portMatches(r, pod, d) {
-				if peers.fits(ports) {
-					chain.Add("%s", strings.Join(strings.Fields(peers.text+" "+ports.text+" return"), " "))
-				}
-			}
-		}
+		own := c.sets.holding(d.own, addrsOf(r.pods))
+		allow(chain, both(both(own, c.peerMatches(r, d)), c.portMatches(r, d)))
 	}
 	chain.Add("drop")
 }
 
+func allow(chain *nft.Chain, matches []match) {
+	for _, m := range matches {
+		chain.Add("%s return", m.text)
+	}
+}
+
 // addFixtures settles the node's own Services, whose real addresses and ports are not what policies name.
-func (w World) addFixtures(chain *nft.Chain, rules []rule) {
-	for _, f := range w.Fixtures {
+func (c *compiler) addFixtures(chain *nft.Chain, rules []rule) {
+	for _, f := range c.Fixtures {
 		for _, protocol := range []core.Protocol{core.ProtocolTCP, core.ProtocolUDP} {
-			verdict := "drop"
-			if slices.ContainsFunc(rules, func(r rule) bool { return w.reaches(r, f) && r.opens(f, protocol) }) {
-				verdict = "return"
+			var callers []netip.Addr
+			for _, r := range rules {
+				if r.opens(f, protocol) && c.reaches(r, f) {
+					callers = append(callers, addrsOf(r.pods)...)
+				}
 			}
+			allowed := c.sets.holding("saddr", callers)
 			for _, family := range families {
-				chain.Add("%s daddr %s %s dport %d %s", family.Nft(), family.NodeLocal(), transports[protocol], f.Target, verdict)
+				target := match{fmt.Sprintf("%s daddr %s %s dport %d", family.Nft(), family.NodeLocal(), transports[protocol], f.Target), &family}
+				allow(chain, both(allowed, []match{target}))
+				chain.Add("%s drop", target.text)
 			}
 		}
 	}
 }
 
-// match is a part of an nftables rule. One that names an address holds for that family only.
-type match struct {
-	text   string
-	family *wellknown.Family
-}
-
-func (m match) fits(other match) bool {
-	return m.family == nil || other.family == nil || *m.family == *other.family
-}
-
-func inSet(field string, addrs []netip.Addr, more string) (matches []match) {
-	for _, family := range families {
-		if some := of(family, addrs); len(some) > 0 {
-			matches = append(matches, match{fmt.Sprintf("%s %s { %s } %s", family.Nft(), field, strings.Join(cluster.Strings(some), ", "), more), &family})
-		}
-	}
-	return matches
-}
-
-func of(family wellknown.Family, addrs []netip.Addr) []netip.Addr {
-	some := slices.DeleteFunc(slices.Clone(addrs), func(a netip.Addr) bool { return !family.Has(a) })
-	slices.SortFunc(some, netip.Addr.Compare)
-	return slices.Compact(some)
-}
-
-func (w World) peerMatches(r rule, d direction) (matches []match) {
+func (c *compiler) peerMatches(r rule, d direction) (matches []match) {
 	if len(r.peers) == 0 {
-		return []match{{}}
+		return anything
 	}
 	for _, b := range r.blocks() {
 		family := wellknown.FamilyOf(b.all.Addr())
@@ -204,20 +205,21 @@ func (w World) peerMatches(r rule, d direction) (matches []match) {
 		}
 		matches = append(matches, match{text, &family})
 	}
-	var addrs []netip.Addr
-	for _, pod := range w.Pods {
-		if w.selects(r, pod) {
-			addrs = append(addrs, pod.Addrs...)
-		}
+	key := fmt.Sprint(d.far, " ", r.namespace)
+	for _, peer := range r.peers {
+		key += " " + peer.String()
 	}
-	return append(matches, inSet(d.far, addrs, "")...)
+	if _, known := c.peers[key]; !known {
+		c.peers[key] = c.sets.holding(d.far, addrsOf(c.peersAmong(c.Pods, r)))
+	}
+	return append(matches, c.peers[key]...)
 }
 
 var transports = map[core.Protocol]string{core.ProtocolTCP: "tcp", core.ProtocolUDP: "udp", core.ProtocolSCTP: "sctp"}
 
-func (w World) portMatches(r rule, pod Pod, d direction) (matches []match) {
+func (c *compiler) portMatches(r rule, d direction) (matches []match) {
 	if len(r.ports) == 0 {
-		return []match{{}}
+		return anything
 	}
 	for _, port := range r.ports {
 		transport, known := transports[protocolOf(port)]
@@ -228,24 +230,35 @@ func (w World) portMatches(r rule, pod Pod, d direction) (matches []match) {
 		case port.Port.Type == intstr.Int:
 			first, last := span(port)
 			matches = append(matches, match{text: fmt.Sprintf("%s dport %s", transport, strings.TrimSuffix(fmt.Sprint(first, "-", last), fmt.Sprint("-", first)))})
+		case d == ingress:
+			matches = append(matches, c.namedOn(r.pods, namedPort{port.Port.StrVal, protocolOf(port)})...)
 		default:
-			// A name means a number of the destination's choosing.
-			destinations := w.Pods
-			if d == ingress {
-				destinations = []Pod{pod}
-			}
-			byNumber := map[int32][]netip.Addr{}
-			for _, destination := range destinations {
-				for _, declared := range destination.Ports {
-					if declared.Name == port.Port.StrVal && cmp.Or(declared.Protocol, core.ProtocolTCP) == protocolOf(port) {
-						byNumber[declared.ContainerPort] = append(byNumber[declared.ContainerPort], destination.Addrs...)
-					}
-				}
-			}
-			for _, number := range slices.Sorted(maps.Keys(byNumber)) {
-				matches = append(matches, inSet("daddr", byNumber[number], fmt.Sprintf("%s dport %d", transport, number))...)
+			matches = append(matches, c.namedOnAny(namedPort{port.Port.StrVal, protocolOf(port)})...)
+		}
+	}
+	return matches
+}
+
+func (c *compiler) namedOnAny(port namedPort) []match {
+	if _, known := c.named[port]; !known {
+		c.named[port] = c.namedOn(c.Pods, port)
+	}
+	return c.named[port]
+}
+
+// namedOn matches a port by its name, which means a number of the destination's choosing.
+func (c *compiler) namedOn(destinations []Pod, port namedPort) (matches []match) {
+	byNumber := map[int32][]netip.Addr{}
+	for _, destination := range destinations {
+		for _, declared := range destination.Ports {
+			if port == (namedPort{declared.Name, cmp.Or(declared.Protocol, core.ProtocolTCP)}) {
+				byNumber[declared.ContainerPort] = append(byNumber[declared.ContainerPort], destination.Addrs...)
 			}
 		}
+	}
+	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+		onPort := match{text: fmt.Sprintf("%s dport %d", transports[port.protocol], number)}
+		matches = append(matches, both(c.sets.holding("daddr", byNumber[number]), []match{onPort})...)
 	}
 	return matches
 }

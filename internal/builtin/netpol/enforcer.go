@@ -3,8 +3,8 @@ package netpol
 import (
 	"context"
 	"net/netip"
+	"reflect"
 	"slices"
-	"time"
 
 	core "k8s.io/api/core/v1"
 	networking "k8s.io/api/networking/v1"
@@ -15,74 +15,80 @@ import (
 	"rove/internal/base/observe"
 	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
+	"rove/internal/host/nft"
 	"rove/internal/kube"
 )
 
-const (
-	// startingPoll is how often the runtime is asked for the address of a pod that has none yet. The API hears
-	// of it only once the pod's containers have started, which may need the network.
-	startingPoll = 200 * time.Millisecond
-	// refresh is how soon rules that someone has flushed are back.
-	refresh = 30 * time.Second
-)
+// Runtime is the node's container runtime. The API hears of a pod's address only once its containers have
+// started, which may need the network. And after a reboot, the addresses in the API are other pods' by now.
+type Runtime interface {
+	// Addresses returns those of the pods that run here, by namespace/name.
+	Addresses(context.Context) (map[string][]netip.Addr, error)
+	// WatchPods calls changed whenever those may have changed, until ctx ends.
+	WatchPods(ctx context.Context, changed func())
+}
 
-// Enforcer keeps a node's rules in step with the cluster.
+// Enforcer keeps a node's rules in step with the cluster. It does nothing while nothing changes.
 type Enforcer struct {
 	Client   kubernetes.Interface
 	Member   cluster.Member
 	Settings cluster.Settings
-	// Sandboxes returns the addresses of the pods that run here, by namespace/name. After a reboot, those in
-	// the API are other pods' by now.
-	Sandboxes func(context.Context) (map[string][]netip.Addr, error)
-	Report    func(error)
+	Runtime  Runtime
+	Report   func(error)
 
-	applied string
-	at      time.Time
+	applied *loaded
+}
+
+// loaded is what the kernel holds.
+type loaded struct {
+	world World
+	table nft.Table
+	// deletions is how often someone else had deleted the table before.
+	deletions int
 }
 
 // Run enforces until ctx ends, and leaves the rules in place. Pods are watched only while there is a policy.
 func (e *Enforcer) Run(ctx context.Context) {
+	deletions := nft.Deletions(ctx, Table)
 	policies := kube.Watch(ctx, &networking.NetworkPolicy{}, e.Client.NetworkingV1().NetworkPolicies(""), "")
 	observe.Follow(ctx, func() bool { return len(policies.List()) > 0 }, func(ctx context.Context, some bool) {
 		if some {
-			e.enforce(ctx, policies)
+			e.enforce(ctx, policies, deletions)
 		} else {
-			observe.Loop{Step: func(ctx context.Context) error { return e.apply(ctx, World{}) }, Report: e.Report}.Run(ctx)
+			step := func(ctx context.Context) error { return e.apply(ctx, World{}, deletions.Get()) }
+			observe.Loop{Inputs: []observe.Source{deletions}, Step: step, Report: e.Report}.Run(ctx)
 		}
 	}, policies)
 }
 
-func (e *Enforcer) enforce(ctx context.Context, policies *kube.Cache[*networking.NetworkPolicy]) {
+func (e *Enforcer) enforce(ctx context.Context, policies *kube.Cache[*networking.NetworkPolicy], deletions observe.Reader[int]) {
 	namespaces := kube.Watch(ctx, &core.Namespace{}, e.Client.CoreV1().Namespaces(), "")
 	pods := kube.Watch(ctx, &core.Pod{}, e.Client.CoreV1().Pods(""), "status.phase!=Succeeded,status.phase!=Failed")
-	var again observe.Signal
-	timer := time.AfterFunc(refresh, again.Notify)
-	defer timer.Stop()
-	observe.Loop{Inputs: []observe.Source{policies, namespaces, pods, &again}, Every: refresh, Report: e.Report, Step: func(ctx context.Context) error {
-		sandboxes, err := e.Sandboxes(ctx)
+	var local observe.Signal
+	go e.Runtime.WatchPods(ctx, local.Notify)
+	observe.Loop{Inputs: []observe.Source{policies, namespaces, pods, &local, deletions}, Report: e.Report, Step: func(ctx context.Context) error {
+		sandboxes, err := e.Runtime.Addresses(ctx)
 		if err != nil {
 			return err
 		}
-		w := e.world(policies.List(), namespaces.List(), pods.List(), sandboxes)
-		if slices.ContainsFunc(w.Pods, func(p Pod) bool { return p.Local && len(p.Addrs) == 0 }) {
-			timer.Reset(startingPoll)
-		}
-		return e.apply(ctx, w)
+		return e.apply(ctx, e.world(policies.List(), namespaces.List(), pods.List(), sandboxes), deletions.Get())
 	}}.Run(ctx)
 }
 
-func (e *Enforcer) apply(ctx context.Context, w World) error {
-	table := Compile(w)
-	script := table.String()
-	if script == e.applied && time.Since(e.at) < refresh {
+// apply compiles only a world that has changed, and loads only a table that has.
+func (e *Enforcer) apply(ctx context.Context, w World, deletions int) error {
+	intact := e.applied != nil && e.applied.deletions == deletions
+	if intact && reflect.DeepEqual(w, e.applied.world) {
 		return nil
 	}
-	e.applied = ""
-	if err := table.Apply(ctx); err != nil {
-		return err
+	table := Compile(w)
+	if !intact || !reflect.DeepEqual(table, e.applied.table) {
+		e.applied = nil
+		if err := table.Apply(ctx); err != nil {
+			return err
+		}
 	}
-	e.applied = script
-	e.at = time.Now()
+	e.applied = &loaded{w, table, deletions}
 	return nil
 }
 

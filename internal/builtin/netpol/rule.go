@@ -16,44 +16,80 @@ import (
 // rule is an ingress or an egress rule. No peers, or no ports, means all.
 type rule struct {
 	namespace string
-	peers     []networking.NetworkPolicyPeer
-	ports     []networking.NetworkPolicyPort
+	// pods are those on this node that its policy selects.
+	pods  []Pod
+	peers []networking.NetworkPolicyPeer
+	ports []networking.NetworkPolicyPort
 }
 
-// rulesFor returns what is allowed to a pod, and whether everything else is forbidden.
-func (w World) rulesFor(pod Pod, d direction) (rules []rule, isolated bool) {
+// rulesFor returns what is allowed to some pods of a namespace, and those to which everything else is forbidden.
+func (w World) rulesFor(namespace string, pods []Pod, d direction) (rules []rule, isolated []Pod) {
+	taken := make([]bool, len(pods))
 	for _, p := range w.Policies {
-		if p.Namespace != pod.Namespace || !slices.Contains(p.Spec.PolicyTypes, d.kind) || !matches(&p.Spec.PodSelector, pod.Labels) {
+		if p.Namespace != namespace || !slices.Contains(p.Spec.PolicyTypes, d.kind) {
 			continue
 		}
-		isolated = true
-		if d == ingress {
-			for _, r := range p.Spec.Ingress {
-				rules = append(rules, rule{p.Namespace, r.From, r.Ports})
+		selector := parse(&p.Spec.PodSelector)
+		var selected []Pod
+		for i, pod := range pods {
+			if selector.Matches(pod.Labels) {
+				selected = append(selected, pod)
+				taken[i] = true
 			}
-			continue
 		}
-		for _, r := range p.Spec.Egress {
-			rules = append(rules, rule{p.Namespace, r.To, r.Ports})
+		if selected != nil {
+			rules = append(rules, rulesOf(p, selected, d)...)
+		}
+	}
+	for i, pod := range pods {
+		if taken[i] {
+			isolated = append(isolated, pod)
 		}
 	}
 	return rules, isolated
 }
 
-func matches(selector *meta.LabelSelector, set labels.Set) bool {
-	parsed, err := meta.LabelSelectorAsSelector(selector)
-	return err == nil && parsed.Matches(set)
+func rulesOf(p *networking.NetworkPolicy, selected []Pod, d direction) (rules []rule) {
+	if d == ingress {
+		for _, r := range p.Spec.Ingress {
+			rules = append(rules, rule{p.Namespace, selected, r.From, r.Ports})
+		}
+		return rules
+	}
+	for _, r := range p.Spec.Egress {
+		rules = append(rules, rule{p.Namespace, selected, r.To, r.Ports})
+	}
+	return rules
 }
 
-// selects reports whether one of the rule's selectors takes in a pod.
-func (w World) selects(r rule, pod Pod) bool {
-	return slices.ContainsFunc(r.peers, func(peer networking.NetworkPolicyPeer) bool {
-		if peer.NamespaceSelector == nil {
-			return peer.PodSelector != nil && pod.Namespace == r.namespace && matches(peer.PodSelector, pod.Labels)
+// parse returns a selector that matches nothing for one that is absent, or cannot be read.
+func parse(selector *meta.LabelSelector) labels.Selector {
+	parsed, err := meta.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return parsed
+}
+
+// peersAmong returns the pods that the rule's selectors take in, each once for every selector that does.
+func (w World) peersAmong(pods []Pod, r rule) (selected []Pod) {
+	for _, peer := range r.peers {
+		byPod, byNamespace := parse(peer.PodSelector), parse(peer.NamespaceSelector)
+		if peer.PodSelector == nil && peer.NamespaceSelector != nil {
+			byPod = labels.Everything()
 		}
-		namespace, known := w.Namespaces[pod.Namespace]
-		return known && matches(peer.NamespaceSelector, namespace) && (peer.PodSelector == nil || matches(peer.PodSelector, pod.Labels))
-	})
+		for _, pod := range pods {
+			inScope := pod.Namespace == r.namespace
+			if peer.NamespaceSelector != nil {
+				namespace, known := w.Namespaces[pod.Namespace]
+				inScope = known && byNamespace.Matches(namespace)
+			}
+			if inScope && byPod.Matches(pod.Labels) {
+				selected = append(selected, pod)
+			}
+		}
+	}
+	return selected
 }
 
 type block struct {
@@ -87,7 +123,7 @@ func (r rule) blocks() (blocks []block) {
 // reaches reports whether a rule's peers take in a fixture. A wide block has to hold the Service's address:
 // "everywhere but the cluster" must not open it just because the node-local address lies elsewhere.
 func (w World) reaches(r rule, f Fixture) bool {
-	return len(r.peers) == 0 || f.Labels != nil && w.selects(r, f.Pod) || slices.ContainsFunc(r.blocks(), func(b block) bool {
+	return len(r.peers) == 0 || f.Labels != nil && w.peersAmong([]Pod{f.Pod}, r) != nil || slices.ContainsFunc(r.blocks(), func(b block) bool {
 		return slices.ContainsFunc(f.Addrs, b.contains) || b.all.IsSingleIP() && wellknown.IsNodeLocal(b.all.Addr())
 	})
 }

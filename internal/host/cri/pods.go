@@ -6,8 +6,11 @@ import (
 	"errors"
 	"net/netip"
 	"sync"
+	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"rove/internal/base/observe"
 )
 
 func (r *Runtime) running(ctx context.Context) (map[string]*runtimeapi.PodSandboxStatus, error) {
@@ -57,6 +60,23 @@ func (r *Runtime) Addresses(ctx context.Context) (map[string][]netip.Addr, error
 		}
 	}
 	return addrs, err
+}
+
+// WatchPods calls changed whenever a pod may have started or stopped, until ctx ends. While the runtime
+// sends no events, because it is down or has them turned off, that is once a second.
+func (r *Runtime) WatchPods(ctx context.Context, changed func()) {
+	for {
+		events, err := r.pods.GetContainerEvents(ctx, &runtimeapi.GetEventsRequest{})
+		changed() // for what happened while nobody listened
+		for err == nil {
+			if _, err = events.Recv(); err == nil {
+				changed()
+			}
+		}
+		if !observe.Sleep(ctx, time.Second) {
+			return
+		}
+	}
 }
 
 // Environment is a running container's variables.

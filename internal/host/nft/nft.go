@@ -13,6 +13,7 @@ import (
 // Table is a table of the inet family. With no chains it stands for its own absence.
 type Table struct {
 	Name   string
+	Sets   []Set
 	Chains []*Chain
 }
 
@@ -49,6 +50,9 @@ func (t Table) replace(tx *knftables.Transaction) {
 		return
 	}
 	tx.Add(table)
+	for _, set := range t.Sets {
+		set.add(tx)
+	}
 	for _, chain := range t.Chains {
 		tx.Add(&chain.Chain)
 	}

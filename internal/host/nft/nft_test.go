@@ -29,7 +29,7 @@ func TestTableIsReplacedInOneRun(t *testing.T) {
 	calls := recordNft(t)
 	hook := Hook(knftables.NATType, knftables.PostroutingHook, knftables.SNATPriority+"+1")
 	hook.Add("jump %s", "later")
-	if err := (Table{"t", []*Chain{hook, NewChain("later")}}).Apply(t.Context()); err != nil {
+	if err := (Table{Name: "t", Chains: []*Chain{hook, NewChain("later")}}).Apply(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	const want = `nft -f -
@@ -56,7 +56,7 @@ func TestNoPartOfAFaultyTableIsApplied(t *testing.T) {
 	for rule, want := range map[string]string{"": "no rule specified", "goto nowhere": "no such chain"} {
 		chain := Filter(knftables.InputHook)
 		chain.Rules = []string{"accept", rule, "drop"}
-		if err := (Table{"t", []*Chain{chain}}).Apply(t.Context()); !strings.Contains(fmt.Sprint(err), want) || calls() != "" {
+		if err := (Table{Name: "t", Chains: []*Chain{chain}}).Apply(t.Context()); !strings.Contains(fmt.Sprint(err), want) || calls() != "" {
 			t.Errorf("%q: got %v after %q", rule, err, calls())
 		}
 	}
