@@ -3,6 +3,7 @@ package cri
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,20 +14,28 @@ import (
 	"rove/internal/base/observe"
 )
 
-// retry is how soon an archive that failed is tried again though it has not changed.
-var retry = observe.Backoff{Min: time.Minute, Max: time.Minute}
+// retry is how soon an archive that failed is tried again though it has not changed. The cause may pass, as a
+// full disk does, but each try writes all that precedes the fault.
+var retry = observe.Backoff{Min: time.Minute, Max: 6 * time.Hour}
+
+// Importer takes archives of images.
+type Importer interface {
+	Import(ctx context.Context, archive io.Reader) error
+}
 
 // Folder imports the archives that appear in a folder.
 type Folder struct {
 	Path    string
-	Runtime *Runtime
+	Runtime Importer
+
 	scanner fsutil.Scanner
+	// sizes are the archives' at the last scan, and nil before the first.
+	sizes map[string]int64
 }
 
-// Scan imports what is new or has changed, and returns a message for each archive that failed. One that
-// is still being copied fails now, and has changed by the next scan.
+// Scan imports what is new or has changed, and returns a message for each archive that failed.
 func (f *Folder) Scan(ctx context.Context) (failures map[string]string) {
-	failed := f.scanner.Scan(f.archives(), retry, func(path string) error { return f.importFile(ctx, path) })
+	failed := f.scanner.Scan(f.steady(f.archives()), retry, func(path string) error { return f.importFile(ctx, path) })
 	failures = map[string]string{}
 	for path, err := range failed {
 		failures[filepath.Base(path)] = fmt.Sprintf("cannot import %s: %v", path, err)
@@ -42,6 +51,23 @@ func (f *Folder) archives() (paths []string) {
 		}
 	}
 	return paths
+}
+
+// steady leaves out the files whose size has changed since the last scan, which are still being copied.
+func (f *Folder) steady(paths []string) (kept []string) {
+	sizes := map[string]int64{}
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if err != nil {
+			continue
+		}
+		sizes[path] = info.Size()
+		if f.sizes == nil || f.sizes[path] == info.Size() {
+			kept = append(kept, path)
+		}
+	}
+	f.sizes = sizes
+	return kept
 }
 
 func isArchive(name string) bool {
