@@ -23,6 +23,15 @@ type NodeSpec struct {
 	ProviderID string `json:"providerID,omitempty"`
 	// Runtimes are the RuntimeClasses that the node can run.
 	Runtimes []string `json:"runtimes,omitempty"`
+	// Capacity is for a new Node, until the kubelet has reported its own.
+	Capacity Capacity `json:"capacity,omitzero"`
+}
+
+// Capacity is the size of a machine. Memory and Storage are in bytes.
+type Capacity struct {
+	CPUs    int64 `json:"cpus"`
+	Memory  int64 `json:"memory"`
+	Storage int64 `json:"storage"`
 }
 
 // Label is a Node's label.

@@ -113,6 +113,7 @@ func (m *member) startMesh(ctx context.Context, server *serverBase, arrival enro
 	m.addons = observe.View(func() cluster.Addons { return advertise.NewestAddons(book, m.recorded.Get()) }, book, &m.recorded)
 
 	publisher := advertise.Publisher{Config: m.Config, Book: book, Address: &m.host.Address, Addons: &m.recorded, Runtimes: slices.Sorted(maps.Keys(m.spec.Host.Runtimes))}
+	publisher.Capacity = advertise.HostCapacity()
 	if err := publisher.Publish(ctx); err != nil {
 		return err
 	}

@@ -39,6 +39,8 @@ func newNode(info addrbook.Entry) *core.Node {
 		Name:        info.Name,
 		Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
 	}}
+	node.Status.Capacity = firstResources(info.Node.Capacity)
+	node.Status.Allocatable = node.Status.Capacity.DeepCopy()
 	if info.Node.InCloud {
 		node.Spec.Taints = []core.Taint{{Key: uninitializedTaint, Value: "true", Effect: core.TaintEffectNoSchedule}}
 	}

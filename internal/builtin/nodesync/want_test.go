@@ -52,3 +52,18 @@ func TestCloudControllerOwnsTheAddresses(t *testing.T) {
 		t.Error("what the cloud controller did would be undone")
 	}
 }
+
+func TestNewNodeHasRoomForPodsThatAreBoundToIt(t *testing.T) {
+	for want, capacity := range map[string]cluster.Capacity{
+		"110 4 8Gi 100Gi": {CPUs: 4, Memory: 8 << 30, Storage: 100 << 30},
+		"110 0 0 0":       {}, // as an older node says
+		"110 0 1Ki 0":     {CPUs: -1, Memory: 1024},
+	} {
+		status := newNode(agentEntry(cluster.NodeSpec{Capacity: capacity})).Status
+		for _, r := range []core.ResourceList{status.Capacity, status.Allocatable} {
+			if got := fmt.Sprint(r.Pods(), r.Cpu(), r.Memory(), r.StorageEphemeral()); got != want {
+				t.Errorf("got %s, want %s", got, want)
+			}
+		}
+	}
+}

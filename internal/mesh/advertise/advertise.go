@@ -32,6 +32,7 @@ type Publisher struct {
 	Addons observe.Reader[cluster.Addons]
 	// Runtimes are the RuntimeClasses that the node can run.
 	Runtimes []string
+	Capacity cluster.Capacity
 }
 
 // inputs are what node info follows from, but for the host's name and ports, whose changes nothing announces.
@@ -85,7 +86,7 @@ func (p Publisher) describe(in inputs, host string, listening []wellknown.Port) 
 	if c.RunsPods() {
 		info.Node = &cluster.NodeSpec{
 			Arch: runtime.GOARCH, Labels: c.Labels, Taints: c.Taints, InternalNames: c.InternalNames, ExternalNames: c.ExternalNames,
-			InCloud: c.InCloud(), ProviderID: c.ProviderID(), Runtimes: p.Runtimes,
+			InCloud: c.InCloud(), ProviderID: c.ProviderID(), Runtimes: p.Runtimes, Capacity: p.Capacity,
 		}
 	}
 	for _, port := range listening {
