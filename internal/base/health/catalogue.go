@@ -7,6 +7,8 @@ type Code string
 const (
 	Joining         Code = "joining"
 	NoAddress       Code = "no-address"
+	NoNetwork       Code = "no-network"
+	PortFlooded     Code = "port-flooded"
 	VPN             Code = "vpn"
 	NoRoute         Code = "no-route"
 	NoServer        Code = "no-server"
@@ -51,6 +53,10 @@ var catalogue = map[Code]kind{
 		blocks: true,
 		causes: []Code{VPN},
 		remedy: "bring the address back, or change node-ip or node-iface and restart rove",
+	},
+	NoNetwork: {remedy: "check its cable, Wi-Fi or DHCP server; its pods keep running, and rove resumes by itself"},
+	PortFlooded: {
+		remedy: "find what opens them with ss -tn state established, and stop it or block it in a firewall",
 	},
 	NoServer: {
 		blocks: true,

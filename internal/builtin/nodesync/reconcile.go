@@ -137,8 +137,7 @@ func (r *Reconciler) update(ctx context.Context, node *core.Node, info addrbook.
 		return err
 	}
 	if from := kube.InternalIP(node); from.IsValid() && from != info.Address {
-		message := fmt.Sprintf("Node %s moved from %s to %s", node.Name, from, info.Address)
-		return kube.Event{Kind: kube.CoreKind("Node"), Of: node, Reason: "Moved", Message: message}.Record(ctx, r.Client)
+		return addressEvent(node, from, info.Address).Record(ctx, r.Client)
 	}
 	return nil
 }

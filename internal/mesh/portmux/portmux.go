@@ -8,19 +8,13 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"sync"
 	"time"
 
 	"rove/internal/mesh/wire"
 )
 
-const (
-	helloTimeout = 10 * time.Second
-	// Limits on unfinished handshakes. The one per source keeps a single host from taking them all.
-	maxPending          = 2048
-	maxPendingPerSource = 256
-)
+const helloTimeout = 10 * time.Second
 
 // Handler serves a connection in one of rove's protocols. It calls settled once the caller has proved
 // itself, after which the connection no longer counts against the limits.
@@ -36,11 +30,13 @@ type Call struct {
 
 // Mux sorts connections. Those that nothing handles yet are closed. The zero value is ready for use.
 type Mux struct {
+	// Report, if set, is told when unfinished handshakes are closed to make room, and nil once that is over.
+	Report func(error)
+
+	pending   pending
 	mu        sync.Mutex
 	protocols map[string]Handler
 	api       func(context.Context, Call)
-	pending   map[netip.Addr]int
-	total     int
 }
 
 // Handle gives h the connections that ask for this ALPN name.
@@ -63,11 +59,8 @@ func (f *Mux) HandleAPI(serve func(context.Context, Call)) {
 // Serve takes connections from a TCP listener until ctx ends.
 func (f *Mux) Serve(ctx context.Context, l net.Listener) {
 	wire.Serve(ctx, l, func(conn net.Conn) {
-		settled, ok := f.admit(wire.AddrPort(conn.RemoteAddr()).Addr())
-		if !ok {
-			return
-		}
-		defer settled()
+		settle := f.pending.admit(conn, wire.AddrPort(conn.RemoteAddr()).Addr(), f.Report)
+		defer settle()
 		_ = conn.SetReadDeadline(time.Now().Add(helloTimeout))
 		hello, consumed := Peek(conn)
 		_ = conn.SetReadDeadline(time.Time{})
@@ -82,34 +75,11 @@ func (f *Mux) Serve(ctx context.Context, l net.Listener) {
 		}
 		f.mu.Unlock()
 		if own != nil {
-			own(ctx, &wire.Replayed{Conn: conn, Consumed: consumed}, settled)
-		} else if api != nil {
-			settled()
+			own(ctx, &wire.Replayed{Conn: conn, Consumed: consumed}, func() { settle() })
+		} else if api != nil && settle() {
 			api(ctx, Call{conn.(*net.TCPConn), consumed, hello.ServerName})
 		}
 	})
-}
-
-func (f *Mux) admit(source netip.Addr) (release func(), ok bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.total >= maxPending || f.pending[source] >= maxPendingPerSource {
-		return nil, false
-	}
-	if f.pending == nil {
-		f.pending = map[netip.Addr]int{}
-	}
-	f.total++
-	f.pending[source]++
-	return sync.OnceFunc(func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.total--
-		f.pending[source]--
-		if f.pending[source] == 0 {
-			delete(f.pending, source)
-		}
-	}), true
 }
 
 // Hello is what a ClientHello asks for.

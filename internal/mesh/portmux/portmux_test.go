@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/tls"
 	"net"
-	"net/netip"
 	"slices"
 	"testing"
 	"testing/iotest"
@@ -23,25 +22,6 @@ func TestPeek(t *testing.T) {
 	hello, consumed := Peek(iotest.OneByteReader(bytes.NewReader(raw)))
 	if hello.ServerName != "api.example" || !slices.Equal(hello.Protocols, []string{"rove-link"}) || !bytes.Equal(consumed, raw) {
 		t.Fatalf("got %+v", hello)
-	}
-}
-
-func TestOneSourceCannotTakeEveryHandshake(t *testing.T) {
-	var f Mux
-	noisy, quiet := netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2")
-	var release func()
-	for range maxPendingPerSource {
-		release, _ = f.admit(noisy)
-	}
-	if _, ok := f.admit(noisy); ok {
-		t.Error("there is no limit")
-	}
-	if _, ok := f.admit(quiet); !ok {
-		t.Error("another source is shut out")
-	}
-	release()
-	if _, ok := f.admit(noisy); !ok {
-		t.Error("a finished handshake still counts")
 	}
 }
 

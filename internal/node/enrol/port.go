@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 
+	"rove/internal/base/health"
 	"rove/internal/base/wellknown"
 	"rove/internal/mesh/join"
 	"rove/internal/mesh/portmux"
@@ -26,6 +27,7 @@ func OpenPort(p *daemon.Process) (*Port, error) {
 		return nil, err
 	}
 	port := &Port{Gate: gate}
+	port.Mux.Report = p.Conditions.Reporter(health.PortFlooded, "")
 	port.Mux.Handle(join.ALPN, gate.Serve)
 	hosts := []string{""}
 	if addr, only := p.Config.Bound(); only {

@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"sync/atomic"
@@ -23,8 +24,10 @@ type Moves struct {
 	Console    *console.Console
 	Log        *slog.Logger
 
-	last  netip.Addr
-	count atomic.Uint64
+	last netip.Addr
+	// online is the last address that was on a network.
+	online netip.Addr
+	count  atomic.Uint64
 }
 
 // Run shows them until ctx ends.
@@ -34,15 +37,8 @@ func (m *Moves) Run(ctx context.Context) {
 
 func (m *Moves) show(context.Context) error {
 	state := m.Address.Get()
-	switch {
-	case state.Addr == m.last:
-	case m.last.IsValid():
-		m.count.Add(1)
-		m.Log.Info("moved", "from", m.last, "to", state.Addr, "interface", state.Interface, "reason", state.Reason)
-		m.Console.Done("Moved from %s to %s on %s: %s", m.last, state.Addr, state.Interface, state.Reason)
-	default:
-		m.Log.Info("chose an address", "address", state.Addr, "interface", state.Interface, "reason", state.Reason)
-		m.Console.Done("Address %s on %s: %s", state.Addr, state.Interface, state.Reason)
+	if state.Addr != m.last {
+		m.tell(state.Choice)
 	}
 	m.last = state.Addr
 	if state.Waiting != "" {
@@ -52,4 +48,25 @@ func (m *Moves) show(context.Context) error {
 	}
 	m.Conditions.Replace(health.RangeOverlap, preflight.Overlaps(m.Settings, m.Network.Get()))
 	return nil
+}
+
+// tell announces a new address. The node-local one stands in while there is no network, which is no move.
+func (m *Moves) tell(now nodeip.Choice) {
+	offline := now.Basis == nodeip.NoNetwork
+	switch {
+	case offline && m.online.IsValid():
+		m.Log.Warn("lost the network", "address", m.online)
+		m.Conditions.Raise(health.NoNetwork, "", fmt.Sprintf("this host has lost its network, on which it was %s", m.online))
+	case m.online.IsValid() && now.Addr != m.online:
+		m.count.Add(1)
+		m.Log.Info("moved", "from", m.online, "to", now.Addr, "interface", now.Interface, "reason", now.Reason)
+		m.Console.Done("Moved from %s to %s on %s: %s", m.online, now.Addr, now.Interface, now.Reason)
+	default:
+		m.Log.Info("chose an address", "address", now.Addr, "interface", now.Interface, "reason", now.Reason)
+		m.Console.Done("Address %s on %s: %s", now.Addr, now.Interface, now.Reason)
+	}
+	if !offline {
+		m.online = now.Addr
+		m.Conditions.Clear(health.NoNetwork, "")
+	}
 }
