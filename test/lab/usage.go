@@ -71,3 +71,16 @@ func (h *Host) CPU() time.Duration {
 	h.Fatalf("no cgroup of %s accounts for processor time", h.Name)
 	return 0
 }
+
+// ProcessCPU returns the processor time of one of the host's processes, and of its children that have ended.
+func (h *Host) ProcessCPU(pid int) (used time.Duration) {
+	h.Helper()
+	const first, count, tick = 11, 4, 10 * time.Millisecond // counted from after the name; see proc_pid_stat(5)
+	stat := h.Read(fmt.Sprintf("/proc/%d/stat", pid))
+	for _, field := range strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])[first : first+count] {
+		ticks, err := strconv.Atoi(field)
+		h.Must(err)
+		used += time.Duration(ticks) * tick
+	}
+	return used
+}
