@@ -16,6 +16,7 @@ import (
 	"rove/internal/config"
 	"rove/internal/node"
 	"rove/internal/node/console"
+	"rove/internal/node/daemon"
 	"rove/internal/node/enrol"
 )
 
@@ -43,6 +44,7 @@ func runCommand(role cluster.Role, short string) *cobra.Command {
 			return err
 		}
 		gctune.Govern()
+		daemon.AbortOnCrash()
 		return node.Run(cmd.Context(), resolved.Config, out)
 	}
 	return cmd
