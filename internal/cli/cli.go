@@ -70,7 +70,7 @@ func newRoot() *cobra.Command {
 		runCommand(cluster.Server, "Run a server: create a cluster, or join one with --server"),
 		runCommand(cluster.Agent, "Run an agent, which joins a cluster and runs pods"),
 		group("install", "Run rove as a service", installCommand(cluster.Server), installCommand(cluster.Agent)),
-		stopCommand(), uninstallCommand(), statusCommand(), doctorCommand(), kubeconfigCommand(),
+		stopCommand(), prepareShutdownCommand(), uninstallCommand(), statusCommand(), doctorCommand(), kubeconfigCommand(),
 		group("certificate", "Check and rotate this node's certificates", certificateCheckCommand(), certificateRotateCommand()),
 		group("token", "Manage join tokens", tokenCreateCommand(), tokenListCommand(), tokenDeleteCommand(), tokenRotateCommand()),
 		snapshotCommand(),

@@ -39,6 +39,9 @@ var examples = map[string][]example{
 		{"Stop rove, and leave the pods running", "rove stop"},
 		{"Stop the pods too", "rove stop --all"},
 	},
+	"rove prepare-shutdown": {
+		{"Stop the pods from the shutdown script of an init system other than systemd and OpenRC", "rove prepare-shutdown"},
+	},
 	"rove uninstall": {
 		{"See what would be removed", "rove uninstall --dry-run"},
 		{"Remove it, but keep volumes and snapshots", "rove uninstall --yes"},

@@ -34,8 +34,10 @@ func needsRoot(what string) error {
 }
 
 func installCommand(role cluster.Role) *cobra.Command {
-	cmd := &cobra.Command{Use: string(role), Short: "Save these settings, and have systemd run rove " + string(role), Args: takes(0)}
-	later := cmd.Flags().Bool("no-start", false, "do not start it until the next boot")
+	cmd := &cobra.Command{Use: string(role), Short: "Save these settings, and have systemd or OpenRC run rove " + string(role), Args: takes(0)}
+	noStart := cmd.Flags().Bool("no-start", false, "do not start it until the next boot")
+	noEnable := cmd.Flags().Bool("no-enable", false, "do not start it, now or at boot")
+	restart := cmd.Flags().Bool("restart", false, "restart it even if nothing has changed")
 	resolve := settingFlags(cmd, role, config.Sources{Installed: install.SettingsFile(), Outdated: install.DropIn})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		resolved, err := resolve(role)
@@ -48,8 +50,12 @@ func installCommand(role cluster.Role) *cobra.Command {
 		if err := needsRoot("install itself"); err != nil {
 			return err
 		}
+		want := install.Activation{Enable: !*noEnable, Start: !*noEnable && !*noStart, Restart: *restart}
+		if want.Restart && !want.Start {
+			return usage(cmd, errors.New("--restart contradicts --no-start and --no-enable"))
+		}
 		checks := []error{preflight.CheckFiles(resolved.Config), enrol.Check(resolved.Config)}
-		if !*later {
+		if want.Start {
 			checks = append(checks, preflight.CheckKernel(resolved.Config)...)
 		}
 		if err := errors.Join(checks...); err != nil {
@@ -59,7 +65,7 @@ func installCommand(role cluster.Role) *cobra.Command {
 			return err
 		}
 		out := console.New(cmd.OutOrStdout())
-		if err := install.Service(cmd.Context(), resolved, !*later, out); err != nil || *later {
+		if err := install.Service(cmd.Context(), resolved, want, out); err != nil || !want.Start {
 			return err
 		}
 		out.Say("\nNext:\n  rove status --wait 2m")
@@ -90,6 +96,22 @@ func stopCommand() *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+func prepareShutdownCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "prepare-shutdown", Short: "Stop the pods gracefully, as the host shuts down", Args: takes(0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := needsRoot("stop the pods"); err != nil {
+				return err
+			}
+			if err := install.PrepareShutdown(cmd.Context()); err != nil {
+				return err
+			}
+			console.New(cmd.OutOrStdout()).Done("The pods have stopped")
+			return nil
+		},
+	}
 }
 
 func uninstallCommand() *cobra.Command {

@@ -34,6 +34,7 @@ func startAdmin(p *daemon.Process) (*admin, error) {
 		reporter: &status.Reporter{Config: p.Config, ID: p.Self.Key.ID(), Children: p.Children, Conditions: p.Conditions},
 	}
 	adminapi.Answer(a.api, adminapi.GetStatus, a.reporter.Status)
+	adminapi.Answer(a.api, adminapi.StopKubelet, p.StopKubelet)
 	adminapi.Answer(a.api, adminapi.Hint, func(_ context.Context, targets []string) (string, error) {
 		a.hints.Set(targets)
 		return "", nil

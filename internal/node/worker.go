@@ -36,6 +36,7 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 		return role{}, err
 	}
 	m.Go(runtime.Run)
+	m.Go(m.HookShutdown)
 	m.Announce(&runtime.Imported, "The container runtime is up")
 	if !m.Config.IsServer() {
 		m.Go((&etcd.Witness{Mesh: m.mesh, Restart: m.Restart}).Run)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -35,7 +36,7 @@ func TestUnitNamesItsSettings(t *testing.T) {
 	t.Setenv("HTTPS_PROXY", "http://proxy:3128")
 	settings, err := config.Resolve(config.Sources{Role: cluster.Server, File: main, Flags: []config.Flag{{Name: "data-dir", Value: "/srv/my $disk"}}})
 	must(t, err)
-	all, err := files(settings)
+	all, err := systemd.files(settings)
 	must(t, err)
 	for path, want := range map[string][]string{
 		unitFile:     {`/100%% mine.yaml"` + "\n", settingsKey + main + "\n"},
@@ -48,19 +49,29 @@ func TestUnitNamesItsSettings(t *testing.T) {
 		}
 	}
 	settings.DataDir = "/srv/a\nExecStartPre=b"
-	if _, err := files(settings); err == nil {
+	if _, err := systemd.files(settings); err == nil {
 		t.Error("a path may add a line to the unit")
+	}
+}
+
+func TestInitScriptKeepsAPathAsText(t *testing.T) {
+	const main = "/etc/it's \"$HOME\" `id` $(id) *.yaml"
+	script := string(openRC.define(localBinary, cluster.Agent, main)) + `eval "set -- $command $command_args"; printf '%s\n' "$@"`
+	got, err := exec.CommandContext(t.Context(), "sh", "-c", script).CombinedOutput()
+	if want := localBinary + "\nagent\n--config\n" + main + "\n"; err != nil || string(got) != want {
+		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
 
 func TestServiceIsRestartedOnlyForAChange(t *testing.T) {
 	calls := fakeCommands(t, map[string]string{"systemctl": ""})
-	path := t.TempDir() + "/unit"
+	path, start := t.TempDir()+"/unit", Activation{Enable: true, Start: true}
 	for _, step := range []struct {
-		content         string
-		start, restarts bool
-	}{{"one", true, true}, {"one", true, false}, {"two", false, false}, {"three", true, true}} {
-		must(t, apply(t.Context(), []file{{path, []byte(step.content), 0o644}}, step.start, console.New(io.Discard)))
+		content  string
+		want     Activation
+		restarts bool
+	}{{"one", start, true}, {"one", start, false}, {"two", Activation{}, false}, {"three", start, true}, {"three", Activation{Start: true, Restart: true}, true}} {
+		must(t, systemd.apply(t.Context(), []file{{path, []byte(step.content), 0o644}}, step.want, console.New(io.Discard)))
 		text, _ := os.ReadFile(path)
 		if got := calls(); string(text) != step.content || strings.Contains(got, "restart") != step.restarts {
 			t.Errorf("%+v: wrote %s, and ran %s", step, text, got)

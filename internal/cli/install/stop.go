@@ -29,12 +29,20 @@ const patience = 2 * time.Minute
 
 // Stop ends the rove that runs in dir, however it was started, and waits until it has gone.
 func Stop(ctx context.Context, dir datadir.Dir) error {
+	// systemd would start one that is failing again, and OpenRC any. A service on another directory is left alone.
+	if state, _ := hostcmd.Run(ctx, "systemctl", "show", "--value", "--property=SubState", service); state == "auto-restart\n" {
+		_ = systemd.stop.run(ctx)
+	}
+	if openRC.running() && openRC.serves(dir) {
+		_ = openRC.stop.run(ctx)
+	}
+	return terminate(ctx, dir)
+}
+
+// terminate signals the rove that runs in dir, and waits until it has gone.
+func terminate(ctx context.Context, dir datadir.Dir) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	// One that is failing would be started again. A service on another directory is left alone.
-	if state, _ := hostcmd.Run(ctx, "systemctl", "show", "--value", "--property=SubState", service); state == "auto-restart\n" {
-		_, _ = hostcmd.Run(ctx, "systemctl", "stop", service)
-	}
 	signalled := 0
 	if observe.Poll(ctx, func(ctx context.Context) error {
 		if !dir.Busy() {
@@ -78,22 +86,35 @@ func otherKubelet(ctx context.Context) bool {
 	return wire.Listens(ctx, wellknown.Local(wellknown.KubeletHealthPort)) == nil || wire.Listens(ctx, wellknown.Local(wellknown.KubeletPort)) == nil
 }
 
+// borrowRuntime locks a stopped node's directory, and starts its containerd unless it uses another runtime.
+func borrowRuntime(dir datadir.Dir) (release func(), err error) {
+	lock, err := dir.Open()
+	if err != nil {
+		return nil, err
+	}
+	parent := children(dir)
+	if fsutil.Exists(component.ContainerdConfig(dir)) {
+		parent.Start(supervisor.Spec{
+			Name: component.Containerd, Env: component.Environ(component.Containerd, dir, os.Environ()),
+			Prepare: func(context.Context) ([]string, error) { return component.ContainerdArgs(dir), nil },
+		})
+	}
+	return func() {
+		parent.Close()
+		lock.Close()
+	}, nil
+}
+
 // StopContainers takes down the pods of a stopped node, through its runtime, and unmounts their volumes.
 func StopContainers(ctx context.Context, dir datadir.Dir) error {
 	if running, _ := os.Readlink(datadir.Running); running != string(dir) {
 		return nil // it has run none since the machine started
 	}
-	lock, err := dir.Open()
+	release, err := borrowRuntime(dir)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
-	if fsutil.Exists(component.ContainerdConfig(dir)) {
-		defer children(dir).Start(supervisor.Spec{
-			Name: component.Containerd, Env: component.Environ(component.Containerd, dir, os.Environ()),
-			Prepare: func(context.Context) ([]string, error) { return component.ContainerdArgs(dir), nil },
-		}).Stop()
-	}
+	defer release()
 	runtime, err := cri.Connect("")
 	if err != nil {
 		return err
@@ -104,6 +125,7 @@ func StopContainers(ctx context.Context, dir datadir.Dir) error {
 	if observe.Poll(ctx, func(ctx context.Context) error { last = runtime.RemovePods(ctx); return last }) != nil {
 		return fault.Errorf("the containers were not stopped: %w", last).Remedy("see containerd's log in %s; a reboot stops them too", dir.Logs())
 	}
+	unhookShutdown(ctx)
 	if otherKubelet(ctx) {
 		return fsutil.Detach(datadir.Runtime)
 	}

@@ -88,16 +88,10 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 	}
 	r := &Removal{Kept: contents.kept, Foreign: contents.foreign}
 	main := SettingsFile()
-	serviced, _ := config.Resolve(config.Sources{Role: cluster.Server, File: main})
-	installed, dropIn := main != "" && serviced.DataDir == dir, DropIn(cmp.Or(main, config.DefaultFile))
+	system := installedUnder()
+	installed, dropIn := system.serves(dir), DropIn(cmp.Or(main, config.DefaultFile))
 	if installed {
-		r.add("Stop and disable "+service, func(ctx context.Context) error {
-			_, err := hostcmd.Run(ctx, "systemctl", "disable", service)
-			if err == nil && underSystemd() {
-				_, err = hostcmd.Run(ctx, "systemctl", "stop", service)
-			}
-			return err
-		})
+		r.add("Stop and disable "+filepath.Base(system.file), system.retire)
 	}
 	r.add("Stop rove", func(ctx context.Context) error { return Stop(ctx, dir) })
 
@@ -119,10 +113,8 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 		r.delete(datadir.NotedDisks)
 	}
 	if installed {
-		r.delete(dropIn, environFile, unitFile)
-		if text, _ := os.ReadFile(unitFile); bytes.Contains(text, []byte("ExecStart="+localBinary)) {
-			r.delete(localBinary)
-		}
+		r.delete(dropIn, environFile, system.file, openRCLog)
+		r.delete(system.programs()...)
 	}
 	folders := []string{string(dir)}
 	if ranPods || installed {
@@ -132,7 +124,7 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 		for _, folder := range folders {
 			_ = syscall.Rmdir(folder)
 		}
-		if installed && underSystemd() {
+		if installed && systemd.running() {
 			_, err := hostcmd.Run(ctx, "systemctl", "daemon-reload")
 			return err
 		}

@@ -21,6 +21,9 @@ const (
 	// Hint takes host:port pairs, and returns the name of the member that was found.
 	Hint wire.Method[[]string, string] = "hint"
 
+	// StopKubelet lasts until rove starts again.
+	StopKubelet wire.Method[wire.None, wire.None] = "stop-kubelet"
+
 	RotateCertificates wire.Method[wire.None, wire.None] = "rotate-certificates"
 	// Leave returns false for the last server, which has no cluster to leave.
 	Leave wire.Method[wire.None, bool] = "leave"
