@@ -22,7 +22,7 @@ stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,
 LDFLAGS := -s -w -X rove/internal/base/version.Rove=$(VERSION) -X rove/internal/base/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
-.PHONY: build install dist run test test-all unit race race-mesh cover lab lab-core lab-rest lab-long lab-tools compat compat-record
+.PHONY: build install dist image run test test-all unit race race-mesh cover lab lab-core lab-rest lab-long lab-tools compat compat-record
 .PHONY: chaos conformance network-policy lint demo bench chart fuzz reference clean
 # Two labs at once would starve each other, and Go uses every core by itself.
 .NOTPARALLEL:
@@ -48,8 +48,18 @@ install: build
 	scripts/packages run
 	$(SUDO) install -D -m 755 bin/rove '$(DESTDIR)$(PREFIX)/bin/rove'
 
-dist: build bin/nfpm
+dist: build bin/nfpm bin/licences.txt bin/image-base.$(ARCH).tar
 	scripts/dist '$(VERSION)' $(ARCH)
+
+# The image alone, from the bin/rove that is there.
+image: bin/licences.txt bin/image-base.$(ARCH).tar
+	scripts/dist '$(VERSION)' $(ARCH) image
+
+bin/licences.txt: go.mod scripts/licences
+	scripts/licences $@
+
+bin/image-base.$(ARCH).tar: scripts/image-base
+	scripts/image-base $(ARCH) $@
 
 run: build
 	scripts/packages run
@@ -108,7 +118,8 @@ lab-rest: lab-tools
 lab: lab-tools
 	$(in_lab) bin/e2e.test -test.v -test.timeout 90m -test.run '$(RUN)' -test.skip '$(APART)'
 
-lab-long: lab-tools dist
+lab-long: lab-tools dist bin/openrc
+	scripts/packages lab-long
 	go build -ldflags '$(LDFLAGS) -X rove/internal/base/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
 	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '$(or $(RUN),^TestLong)'
 
@@ -172,6 +183,11 @@ bin/golangci-lint:
 
 bin/nfpm:
 	GOBIN='$(CURDIR)/bin' $(HOST_GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM)
+
+# Packages that only a lab host unpacks: on this machine they would replace a part of its init system.
+bin/openrc:
+	scripts/packages download openrc $(ARCH) $@.new
+	mv $@.new $@
 
 # A real S3 server.
 bin/versitygw:

@@ -12,3 +12,4 @@ contents:
   - {src: dist/THIRD-PARTY-LICENSES.txt, dst: /usr/share/doc/rove/THIRD-PARTY-LICENSES.txt}
 scripts:
   postinstall: packaging/postinstall
+  preremove: packaging/preremove

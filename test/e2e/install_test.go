@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,7 +28,7 @@ func underSystemd(l *lab.Lab, name, address string) *stage.Node {
 func TestService(t *testing.T) {
 	l := lab.New(t)
 	refused(t, errorOf(stage.NewNode(l, "plain", "").Try("rove", "install", "server")), "does not run systemd", "--no-start")
-	n := underSystemd(l, "box", "10.1.0.10")
+	n := withShell(underSystemd(l, "box", "10.1.0.10"))
 	install := []string{"ROVE_TOKEN=" + sharedSecret, "rove", "install", "server", "--node-label", "room=cupboard", "--disable", "metrics-server", "--node-ip", "10.1.0.0/24"}
 	has(t, n.Run(install...), "Wrote /usr/local/bin/rove", "systemctl restart")
 	app := stage.Deploy(n.Ready())
@@ -50,6 +51,24 @@ func TestService(t *testing.T) {
 		n.Ready()
 		app.Await()
 		containers()
+	})
+
+	step(l, "a crash does not end the service", func(*testing.T) {
+		containers := stage.Steady(app.Nodes)
+		// Go's runtime takes this as a fatal error, and ends the process as it does after a panic.
+		n.Signal(n.PIDs("/usr/local/bin/rove", "server")[0], syscall.SIGSEGV)
+		n.Eventually("a restart", says("NRestarts=1", outputOf(n, "systemctl", "show", "rove"), "SubState=running", "RestartPreventExitStatus=2"))
+		n.Ready()
+		app.Await()
+		containers()
+	})
+
+	step(l, "a shutdown stops the pods gracefully", func(t *testing.T) {
+		parted := leaveTaker(n, n)
+		refused(t, errorOf(n.Try("rove", "prepare-shutdown")), "not shutting down", "rove stop --all")
+		n.Run("systemctl", "start", "shutdown.target")
+		parted("hook signal dns")
+		same(t, "how the service ended", n.Run("systemctl", "show", "--value", "--property=Result", "rove"), "success")
 	})
 
 	step(l, "an image boots and joins", func(t *testing.T) {
@@ -182,15 +201,32 @@ func TestLongPackages(t *testing.T) {
 		same(l, "the running binary", len(n.PIDs(binary, "server")), 1)
 	}
 
-	step(l, "from a Debian package", func(t *testing.T) {
-		n := underSystemd(l, "from-deb", "10.1.0.10")
-		// A host has its own /tmp and /var, so it is given copies of what the checkout holds.
-		l.Must(os.CopyFS(n.Disk("/var/tmp/dist"), os.DirFS(filepath.Join(checkout, "dist"))))
-		n.Run("sh", "-c", `cd /var/tmp/dist && sha256sum -c SHA256SUMS && mkdir -p /var/lib/dpkg && dpkg --force-depends -i rove_*_$(dpkg --print-architecture).deb`)
-		has(t, n.Read("/usr/share/doc/rove/THIRD-PARTY-LICENSES.txt"), "k8s.io/kubernetes v1.", "github.com/opencontainers/runc", "libseccomp2")
-		works(n, "/usr/bin/rove")
-		n.Crash()
-	})
+	for _, format := range []struct{ name, install, upgrade, remove string }{
+		{"deb", "dpkg --force-depends -i rove_*_$(dpkg --print-architecture).deb", "dpkg --force-depends -i rove_*_$(dpkg --print-architecture).deb", "dpkg -r rove"},
+		{"rpm", "rpm --nodeps -i rove-*.$(uname -m).rpm", "rpm --nodeps --reinstall rove-*.$(uname -m).rpm", "rpm -e rove"},
+	} {
+		step(l, "from a "+format.name, func(t *testing.T) {
+			n := underSystemd(l, "from-"+format.name, "10.1.0.10")
+			giveRelease(n.Host, "SHA256SUMS", "*."+format.name)
+			inRelease := func(line string) string { return n.Run("sh", "-c", "cd "+release+" && "+line) }
+			inRelease("sha256sum -c --ignore-missing SHA256SUMS && mkdir -p /var/lib/dpkg && " + format.install)
+			has(t, n.Read("/usr/share/doc/rove/THIRD-PARTY-LICENSES.txt"), "k8s.io/kubernetes v1.", "github.com/opencontainers/runc", "libseccomp2")
+			works(n, "/usr/bin/rove")
+
+			containers, before := stage.Steady([]*stage.Node{n}), n.PIDs("/usr/bin/rove", "server")
+			inRelease(format.upgrade)
+			same(t, "whether the upgrade restarted rove", slices.Equal(n.Ready().PIDs("/usr/bin/rove", "server"), before), false)
+			containers()
+
+			has(t, inRelease(format.remove), "brings the node back: rove install server")
+			same(t, "rove's units", n.Run("sh", "-c", "systemctl list-units --all --no-legend 'rove*'; find /etc/systemd -name 'rove*'"), "")
+			same(t, "what still runs", len(n.PIDs("/usr/bin/rove"))+len(n.PIDs("/probe"))+len(n.PIDs("/pause")), 0)
+
+			inRelease(format.install + " && rove install server")
+			has(t, n.Ready().Kubectl("get", "pods"), "first")
+			n.Crash()
+		})
+	}
 
 	step(l, "from a clone", func(t *testing.T) {
 		// The host has no network, so it builds from this machine's caches.
