@@ -24,6 +24,8 @@ func tokenCreateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		firewalls, _ := adminapi.GetFirewalls.Call(cmd.Context(), node, wire.None{}) // an older rove does not know the call
+		printHowToAdmit(cmd.ErrOrStderr(), firewalls)
 		if *asJSON {
 			return printJSON(cmd, created)
 		}

@@ -92,6 +92,7 @@ func printStatus(out io.Writer, s adminapi.Status) error {
 			return err
 		}
 	}
+	printFirewalls(out, s.Firewalls)
 	for i, c := range s.Conditions {
 		if i == 0 {
 			fmt.Fprintln(out)

@@ -44,6 +44,7 @@ type Config struct {
 	BindAddress                  netip.Addr
 	BalancerPort                 uint16
 	VPNAuth                      Secret
+	Firewall                     FirewallMode
 
 	KubeletArgs                  []Arg
 	KubeProxyArgs                []Arg

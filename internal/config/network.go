@@ -16,6 +16,15 @@ import (
 )
 
 // networkSettings are the rows of the table that are about addresses and the pod network.
+// FirewallMode says who adds the rules that a node needs to its host's firewalls.
+type FirewallMode string
+
+// The modes.
+const (
+	AutoFirewall   FirewallMode = "auto"
+	ManualFirewall FirewallMode = "manual"
+)
+
 var networkSettings = []Setting{
 	{
 		Name: "node-ip", Short: "i",
@@ -46,6 +55,11 @@ var networkSettings = []Setting{
 		Name:  "bind-address",
 		Help:  "the only address, besides loopback, that the API and the kubelet listen on; it becomes the node's address",
 		field: one("ADDRESS", parseBindAddress, func(c *Config) *netip.Addr { return &c.BindAddress }),
+	},
+	{
+		Name: "firewall", Default: string(AutoFirewall),
+		Help:  "auto lets pods and members through the host's firewall; with manual, rove adds no rule, and rove status lists those that it needs",
+		field: one("MODE", oneOf(AutoFirewall, ManualFirewall), func(c *Config) *FirewallMode { return &c.Firewall }),
 	},
 	{
 		Name: "lb-server-port", Default: strconv.Itoa(wellknown.BalancerPort),

@@ -86,8 +86,12 @@ func (m *Mesh) hearBeacons(ctx context.Context) {
 			continue
 		}
 		sender := netip.AddrPortFrom(from.Addr().Unmap(), b.Port)
+		_, fromHere := m.Network.Get().Find(sender.Addr())
+		if !fromHere {
+			m.knocks.add(sender.Addr())
+		}
 		if b.From == m.Self.Key.ID() {
-			if _, own := m.Network.Get().Find(sender.Addr()); !own && b.Port != 0 {
+			if !fromHere && b.Port != 0 {
 				twins.Do(func() { go m.seekTwin(ctx, sender) })
 			}
 			continue

@@ -74,7 +74,13 @@ func (m *Mesh) dialAll(ctx, wanted context.Context, target string) error {
 	errs := make([]error, len(addrs))
 	var wg sync.WaitGroup
 	for i, addr := range addrs[:min(len(addrs), addrbook.MaxAddresses)] {
-		wg.Go(func() { _, errs[i] = m.dial(ctx, wanted, addr) })
+		wg.Go(func() {
+			_, errs[i] = m.dial(ctx, wanted, addr)
+			// Beacons go only to known addresses, and this one may come from DNS or a hint.
+			if errs[i] != nil && wanted.Err() == nil && (len(m.situation().lostServers()) > 0 || slices.Contains(m.hints.current(), target)) {
+				m.knock(addr.Addr())
+			}
+		})
 	}
 	wg.Wait()
 	if err = errors.Join(append(errs, err)...); err != nil {

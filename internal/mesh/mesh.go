@@ -51,6 +51,7 @@ type Mesh struct {
 
 	endpoint *link.Endpoint
 	hints    hints
+	knocks   knocks
 	presence observe.Value[*Presence]
 
 	mu    sync.Mutex

@@ -5,6 +5,9 @@ import (
 	"net/http"
 
 	"rove/internal/base/observe"
+	"rove/internal/config"
+	"rove/internal/host/firewall"
+	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/daemon"
 	"rove/internal/node/status"
@@ -13,8 +16,9 @@ import (
 
 // admin is how people see and command the node, from its first moment.
 type admin struct {
-	api      *adminapi.Server
-	reporter *status.Reporter
+	api       *adminapi.Server
+	reporter  *status.Reporter
+	firewalls *firewall.Controller
 	// hints are what a person has suggested to a node that has not joined yet.
 	hints observe.Value[[]string]
 }
@@ -30,10 +34,16 @@ type role struct {
 
 func startAdmin(p *daemon.Process) (*admin, error) {
 	a := &admin{
-		api:      adminapi.NewServer(p.Config.Role),
-		reporter: &status.Reporter{Config: p.Config, ID: p.Self.Key.ID(), Children: p.Children, Conditions: p.Conditions},
+		api:       adminapi.NewServer(p.Config.Role),
+		reporter:  &status.Reporter{Config: p.Config, ID: p.Self.Key.ID(), Children: p.Children, Conditions: p.Conditions},
+		firewalls: &firewall.Controller{Manual: p.Config.Firewall == config.ManualFirewall, Conditions: p.Conditions, Console: p.Console},
 	}
-	adminapi.Answer(a.api, adminapi.GetStatus, a.reporter.Status)
+	adminapi.Answer(a.api, adminapi.GetStatus, func(ctx context.Context, none wire.None) (adminapi.Status, error) {
+		s, err := a.reporter.Status(ctx, none)
+		s.Firewalls = a.firewalls.Reports()
+		return s, err
+	})
+	adminapi.Answer(a.api, adminapi.GetFirewalls, func(context.Context, wire.None) ([]firewall.Report, error) { return a.firewalls.Reports(), nil })
 	adminapi.Answer(a.api, adminapi.StopKubelet, p.StopKubelet)
 	adminapi.Answer(a.api, adminapi.Hint, func(_ context.Context, targets []string) (string, error) {
 		a.hints.Set(targets)

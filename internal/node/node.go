@@ -78,7 +78,7 @@ func start(ctx context.Context, p *daemon.Process) error {
 			return err
 		}
 	}
-	arrival, err := join(ctx, p, server, admin.hints.Get)
+	arrival, err := join(ctx, p, server, admin)
 	if err != nil {
 		return err
 	}
@@ -86,6 +86,7 @@ func start(ctx context.Context, p *daemon.Process) error {
 	if err != nil {
 		return err
 	}
+	m.openToMembers(admin.firewalls)
 	var roles []role
 	if c.IsServer() {
 		plane, err := startControlPlane(ctx, m, server, arrival)
@@ -127,7 +128,7 @@ func openServer(ctx context.Context, p *daemon.Process) (*serverBase, error) {
 }
 
 // join returns once the disk belongs to a cluster. server is nil on an agent.
-func join(ctx context.Context, p *daemon.Process, server *serverBase, hints func() []string) (arrival enrol.Outcome, err error) {
+func join(ctx context.Context, p *daemon.Process, server *serverBase, admin *admin) (arrival enrol.Outcome, err error) {
 	joined := enrol.Joined(p.Config.DataDir)
 	// A server with data does this only once it has saved a snapshot.
 	if server == nil || !joined {
@@ -138,7 +139,9 @@ func join(ctx context.Context, p *daemon.Process, server *serverBase, hints func
 	if joined {
 		return enrol.Outcome{Resumed: true}, nil
 	}
-	e := enrol.Enrolment{Config: p.Config, Key: p.Self.Key, Hints: hints, Conditions: p.Conditions, Console: p.Console, Fail: p.Fail}
+	stop := openToJoin(p, admin.firewalls)
+	defer stop()
+	e := enrol.Enrolment{Config: p.Config, Key: p.Self.Key, Hints: admin.hints.Get, Conditions: p.Conditions, Console: p.Console, Fail: p.Fail}
 	if server != nil {
 		e.Gate = server.port.Gate
 		e.Bootstrap = server.backend.Bootstrap

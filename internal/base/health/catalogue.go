@@ -23,6 +23,7 @@ const (
 	Reconcile       Code = "reconcile"
 	NotReady        Code = "not-ready"
 	RangeOverlap    Code = "range-overlap"
+	Firewall        Code = "firewall"
 	ImageImport     Code = "image-import"
 	ServiceFailed   Code = "service-failed"
 	Manifest        Code = "manifest"
@@ -91,6 +92,7 @@ var catalogue = map[Code]kind{
 	RangeOverlap: {
 		remedy: "pods cannot reach that network; renumber it, or move this machine off it",
 	},
+	Firewall:      {remedy: "it is being tried again; to add the rules yourself, set firewall to manual, and rove status lists them"},
 	ImageImport:   {remedy: "replace or delete the file"},
 	ServiceFailed: {causes: []Code{Datastore, API}},
 	Manifest:      {causes: []Code{Datastore, API}, remedy: "it is being tried again; correct the file, or put FILE.skip beside it"},

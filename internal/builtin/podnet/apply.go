@@ -24,9 +24,8 @@ var cniConfigFile = filepath.Join(datadir.CNIConfig, "10-rove.conflist")
 type machine interface {
 	// prepare does what any pod network needs, rove's or another.
 	prepare(context.Context, Plan) error
-	// filter runs nft, and forward runs iptables.
+	// filter runs nft.
 	filter(context.Context, nft.Table) error
-	forward(podRanges []netip.Prefix) error
 	// connect changes the devices and routes that differ. backend is as for CNIConfig.
 	connect(p Plan, backend string) error
 }
@@ -43,13 +42,6 @@ func (linux) prepare(ctx context.Context, p Plan) error {
 
 func (linux) filter(ctx context.Context, table nft.Table) error { return table.Apply(ctx) }
 
-func (linux) forward(podRanges []netip.Prefix) (err error) {
-	for _, pods := range podRanges {
-		err = errors.Join(err, passForwardPolicy(pods))
-	}
-	return err
-}
-
 func (linux) connect(p Plan, backend string) error {
 	errs := []error{p.applyBridge()}
 	if p.Settings.Backend == cluster.VXLAN {
@@ -62,12 +54,9 @@ func (linux) connect(p Plan, backend string) error {
 	return fsutil.Write(cniConfigFile, config, 0o644)
 }
 
-// Remove undoes a Controller's work for a cluster with these pod ranges. Forwarding stays on: others may have come to rely on it.
-func Remove(ctx context.Context, podRanges []netip.Prefix) error {
+// Remove undoes a Controller's work. Forwarding stays on: others may have come to rely on it.
+func Remove(ctx context.Context) error {
 	errs := []error{fsutil.Remove(cniConfigFile), applyRoutes(nil), removeDevices(), nft.Table{Name: Table}.Apply(ctx)}
-	for _, pods := range podRanges {
-		errs = append(errs, removeForwardRules(pods))
-	}
 	return errors.Join(errs...)
 }
 

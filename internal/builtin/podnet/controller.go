@@ -3,7 +3,6 @@ package podnet
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"time"
 
@@ -32,8 +31,8 @@ type Controller struct {
 
 	// round counts the resyncs.
 	round observe.Value[int]
-	// filtered and forwarded are the rules that nft and iptables last ran for, or zero if that failed.
-	filtered, forwarded rules
+	// filtered are the rules that nft last ran for, or zero if that failed.
+	filtered rules
 }
 
 // wanted holds the host's network beside the plan, since the kernel drops routes with an address.
@@ -106,15 +105,5 @@ func (c *Controller) apply(ctx context.Context, host machine, w wanted) error {
 		return errors.Join(prepareErr, err)
 	}
 	connectErr := host.connect(w.plan, c.ProxyMode)
-	// Docker sets its forward policy as it makes its bridge.
-	forwardErr := c.forwarded.become(rules{interfaceNames(w.host), w.round}, func() error { return host.forward(c.Settings.PodRanges) })
-	return errors.Join(prepareErr, connectErr, forwardErr)
-}
-
-func interfaceNames(host nodeip.Snapshot) string {
-	var names []string
-	for _, iface := range host.Interfaces {
-		names = append(names, iface.Name)
-	}
-	return strings.Join(names, " ")
+	return errors.Join(prepareErr, connectErr)
 }

@@ -47,7 +47,6 @@ func (r *rig) step(name string) error {
 
 func (r *rig) prepare(context.Context, Plan) error     { return r.step("prepare") }
 func (r *rig) filter(context.Context, nft.Table) error { return r.step("nft") }
-func (r *rig) forward([]netip.Prefix) error            { return r.step("iptables") }
 func (r *rig) connect(Plan, string) error              { return r.step("devices") }
 
 // did checks the steps since it was last called.
@@ -89,7 +88,7 @@ func withController(t *testing.T, settings cluster.Settings, test func(*rig)) {
 	})
 }
 
-const everything = "prepare nft devices iptables"
+const everything = "prepare nft devices"
 
 func TestRulesAreAppliedOnlyWhenTheyDiffer(t *testing.T) {
 	withController(t, cluster.Settings{}, func(r *rig) {
@@ -105,9 +104,6 @@ func TestRulesAreAppliedOnlyWhenTheyDiffer(t *testing.T) {
 
 		r.Book.Add(meshtest.Move(r.t, r.peer, "10.1.0.3"))
 		r.did("a peer's move", "prepare nft devices")
-
-		r.network.Set(nodeip.Snapshot{Interfaces: append(slices.Clone(r.network.Get().Interfaces), nodeip.Interface{Name: "docker0"})})
-		r.did("Docker's start", "prepare devices iptables")
 	})
 }
 
@@ -130,7 +126,6 @@ func TestAFailedStepIsTriedAgain(t *testing.T) {
 		{"nft", "prepare nft", everything},
 		{"prepare", everything, "prepare devices"},
 		{"devices", everything, "prepare devices"},
-		{"iptables", everything, "prepare devices iptables"},
 	} {
 		withController(t, cluster.Settings{}, func(r *rig) {
 			r.failing.Set(row.failing)

@@ -19,6 +19,7 @@ import (
 	"rove/internal/builtin/podnet"
 	"rove/internal/cluster"
 	"rove/internal/config"
+	"rove/internal/host/firewall"
 	"rove/internal/host/nft"
 	"rove/internal/host/payload"
 	"rove/internal/kube/component"
@@ -100,7 +101,10 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 	running, _ := os.Readlink(datadir.Running)
 	ranPods := running == string(dir) || running == "" && fsutil.Exists(component.Node{Config: c}.KubeletKubeconfig())
 	if ranPods {
-		r.planPods(dir, membership.Trust.Settings)
+		r.planPods(dir)
+	}
+	if running == string(dir) || running == "" && (installed || dir.IsRoves()) {
+		r.add("Remove rove's rules from the host's firewalls", firewall.Remove)
 	}
 	ca := base64.StdEncoding.AppendEncode(nil, membership.Trust.CA.PEM())
 	if text, _ := os.ReadFile(c.Kubeconfig); len(ca) > 0 && bytes.Contains(text, ca) {
@@ -133,10 +137,10 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 	return r, nil
 }
 
-func (r *Removal) planPods(dir datadir.Dir, settings cluster.Settings) {
+func (r *Removal) planPods(dir datadir.Dir) {
 	r.add("Stop the containers, and unmount their volumes", func(ctx context.Context) error { return StopContainers(ctx, dir) })
 	r.add("Remove rove's devices, routes and rules", func(ctx context.Context) error {
-		return errors.Join(podnet.Remove(ctx, settings.PodRanges), nft.Table{Name: netpol.Table}.Apply(ctx))
+		return errors.Join(podnet.Remove(ctx), nft.Table{Name: netpol.Table}.Apply(ctx))
 	})
 	shared := len(r.Steps)
 	r.add("Remove the rules of kube-proxy, the kubelet and host ports", func(ctx context.Context) error {

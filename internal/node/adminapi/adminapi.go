@@ -8,6 +8,7 @@ import (
 	"rove/internal/base/health"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
+	"rove/internal/host/firewall"
 	"rove/internal/host/nodeip"
 	"rove/internal/host/supervisor"
 	"rove/internal/mesh/wire"
@@ -18,6 +19,8 @@ import (
 // The calls.
 const (
 	GetStatus wire.Method[wire.None, Status] = "status"
+	// GetFirewalls is that part of the status, which needs no probe.
+	GetFirewalls wire.Method[wire.None, []firewall.Report] = "firewalls"
 	// Hint takes host:port pairs, and returns the name of the member that was found.
 	Hint wire.Method[[]string, string] = "hint"
 
@@ -62,6 +65,7 @@ type Status struct {
 	SecondAddress netip.Addr         `json:"secondAddress,omitzero"`
 	Peers         []Peer             `json:"peers"`
 	Datastore     *datastore.Status  `json:"datastore,omitempty"`
+	Firewalls     []firewall.Report  `json:"firewalls,omitempty"`
 	Components    []supervisor.State `json:"components"`
 	Conditions    []health.Condition `json:"conditions"`
 }

@@ -1,0 +1,46 @@
+package node
+
+import (
+	"context"
+
+	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
+	"rove/internal/config"
+	"rove/internal/host/firewall"
+	"rove/internal/node/daemon"
+)
+
+// ownNeeds are what a node needs of its host's firewalls before it knows its cluster.
+func ownNeeds(c config.Config) firewall.Needs {
+	needs := firewall.Needs{ServerPorts: []uint16{wellknown.DefaultAPIPort}}
+	if c.IsServer() {
+		needs.APIPort = c.APIPort
+	}
+	for _, seed := range c.Servers {
+		needs.ServerPorts = append(needs.ServerPorts, seed.Port)
+	}
+	return needs
+}
+
+// openToJoin lets a new node look for its cluster, until stop is called.
+func openToJoin(p *daemon.Process, firewalls *firewall.Controller) (stop func()) {
+	ctx, stop := context.WithCancel(p.Life)
+	needs := observe.View(func() firewall.Needs { return ownNeeds(p.Config) })
+	p.Go(func(context.Context) { firewalls.Run(ctx, needs) })
+	return stop
+}
+
+// openToMembers lets members and pods through for as long as the node runs.
+func (m *member) openToMembers(firewalls *firewall.Controller) {
+	callers := m.mesh.Callers()
+	needs := observe.View(func() firewall.Needs {
+		needs := ownNeeds(m.Config)
+		needs.Members = callers.Get()
+		needs.ServerPorts = append(needs.ServerPorts, m.mesh.ServerPorts()...)
+		if m.Config.RunsPods() {
+			needs.Pods, needs.Backend = m.spec.Settings.PodRanges, m.spec.Settings.Backend
+		}
+		return needs
+	}, callers)
+	m.Go(func(ctx context.Context) { firewalls.Run(ctx, needs) })
+}
