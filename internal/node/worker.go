@@ -49,6 +49,7 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	}
 	m.Reconcile("this node's certificates", certificates.Run)
 	m.Reconcile("the pod network", network.Run)
+	m.Reconcile("host ports", podnet.HostPorts{Plugins: m.Config.DataDir.Bin()}.Run)
 	m.Reconcile("DNS", dns.Run)
 
 	policy := &builtin.Policy{Node: m.spec, Registration: registration, Runtime: runtime.Client}

@@ -9,11 +9,12 @@ import (
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
+	"rove/internal/host/nft"
 	"rove/internal/host/nodeip"
 	"rove/internal/mesh/addrbook"
 )
 
-// resync is how soon what someone else has undone is back.
+// resync is how soon what someone else has undone is back, if nothing announced that.
 const resync = 30 * time.Second
 
 // Controller keeps the host's part of the pod network in step with the address book.
@@ -29,8 +30,9 @@ type Controller struct {
 	// Wired is whether the host has the pod network.
 	Wired observe.Value[bool]
 
-	// round counts the resyncs.
-	round observe.Value[int]
+	// resyncs counts those, and deletions those of the nftables table. Either starts a new round.
+	resyncs   observe.Value[int]
+	deletions observe.Reader[int]
 	// filtered are the rules that nft last ran for, or zero if that failed.
 	filtered rules
 }
@@ -62,7 +64,10 @@ func (r *rules) become(want rules, apply func() error) error {
 }
 
 // Run reconciles until ctx ends.
-func (c *Controller) Run(ctx context.Context, report func(error)) { c.run(ctx, linux{}, report) }
+func (c *Controller) Run(ctx context.Context, report func(error)) {
+	c.deletions = nft.Deletions(ctx, Table)
+	c.run(ctx, linux{}, report)
+}
 
 func (c *Controller) run(ctx context.Context, host machine, report func(error)) {
 	// Pods keep the MTU that they start with, and that is known only with an address.
@@ -74,11 +79,11 @@ func (c *Controller) run(ctx context.Context, host machine, report func(error)) 
 	defer wg.Wait()
 	wg.Go(func() {
 		for observe.Sleep(ctx, resync) {
-			c.round.Set(c.round.Get() + 1)
+			c.resyncs.Set(c.resyncs.Get() + 1)
 		}
 	})
 	observe.Reconciler[wanted]{
-		Want:   observe.View(c.want, c.Book, c.Address, c.Network, &c.round),
+		Want:   observe.View(c.want, c.Book, c.Address, c.Network, &c.resyncs, c.deletions),
 		Report: report,
 		Apply: func(ctx context.Context, w wanted) error {
 			c.Conditions.Replace(health.NoRoute, w.plan.Unreachable)
@@ -91,7 +96,7 @@ func (c *Controller) run(ctx context.Context, host machine, report func(error)) 
 
 func (c *Controller) want() wanted {
 	host := c.Network.Get()
-	return wanted{NewPlan(c.Settings, c.Book.Entries(), host, c.Address.Get().MTU), host, c.round.Get()}
+	return wanted{NewPlan(c.Settings, c.Book.Entries(), host, c.Address.Get().MTU), host, c.resyncs.Get() + c.deletions.Get()}
 }
 
 func (c *Controller) apply(ctx context.Context, host machine, w wanted) error {

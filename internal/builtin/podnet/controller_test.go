@@ -28,6 +28,7 @@ type rig struct {
 	peer    *addrbook.Book
 	address observe.Value[nodeip.State]
 	network observe.Value[nodeip.Snapshot]
+	flushes observe.Value[int]
 	// failing is the step that fails, if any.
 	failing observe.Value[string]
 
@@ -80,6 +81,7 @@ func withController(t *testing.T, settings cluster.Settings, test func(*rig)) {
 		r.Controller = &Controller{
 			Settings: settings.WithDefaults(), Book: meshtest.Book(t, own, "10.1.0.1"), Address: &r.address, Network: &r.network, Conditions: &health.Conditions{},
 		}
+		r.deletions = &r.flushes
 		r.Book.Add(r.peer.Own())
 		r.plugInto("10.1.0.1/24")
 		go r.run(t.Context(), r, nil)
@@ -104,6 +106,15 @@ func TestRulesAreAppliedOnlyWhenTheyDiffer(t *testing.T) {
 
 		r.Book.Add(meshtest.Move(r.t, r.peer, "10.1.0.3"))
 		r.did("a peer's move", "prepare nft devices")
+	})
+}
+
+func TestRulesComeBackAtOnceAfterAFlush(t *testing.T) {
+	withController(t, cluster.Settings{}, func(r *rig) {
+		r.chooseAddress()
+		r.did("the first address", everything)
+		r.flushes.Set(1)
+		r.did("a flush", everything)
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"rove/internal/base/fsutil"
+	"rove/internal/base/observe"
+	"rove/internal/host/nft"
 	"rove/internal/kube/component"
 )
 
@@ -18,8 +20,22 @@ type Proxy struct {
 
 // Run runs it until ctx ends.
 func (p Proxy) Run(ctx context.Context) {
+	table := "kube-proxy"
+	if p.Node.Host.ProxyMode != "nftables" {
+		table = "nat"
+	}
+	p.supervise(ctx, nft.Deletions(ctx, table))
+}
+
+// supervise starts kube-proxy afresh whenever its table is deleted. Left alone, it may not notice for an hour.
+func (p Proxy) supervise(ctx context.Context, deletions observe.Reader[int]) {
 	mark := func(context.Context) error { return os.WriteFile(p.Marker, nil, fsutil.Private) }
-	p.run(ctx, component.Proxy, p.Node.ProxyArgs(), mark, p.mayRestart)
+	observe.Follow(ctx, deletions.Get, func(ctx context.Context, count int) {
+		if count > 0 {
+			p.Log.Info("restarting, since its rules were deleted", "component", component.Proxy)
+		}
+		p.run(ctx, component.Proxy, p.Node.ProxyArgs(), mark, p.mayRestart)
+	}, deletions)
 }
 
 // mayRestart does not wait for the Node. kube-proxy would exit by itself on seeing that change, which would look

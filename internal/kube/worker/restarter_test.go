@@ -159,6 +159,17 @@ func TestProxyStopsForANewAddressButNotForALostOne(t *testing.T) {
 	r.await(component.Proxy, supervisor.Running, 2)
 }
 
+func TestProxyStartsAfreshWhenItsRulesAreDeleted(t *testing.T) {
+	r := newRig(t)
+	p := Proxy{Restarter: r.restarter(), Marker: filepath.Join(t.TempDir(), "ran")}
+	var deletions observe.Value[int]
+	kubetest.Go(t, func() { p.supervise(t.Context(), &deletions) })
+	for starts := 1; starts <= 2; starts++ {
+		kubetest.Await(t, "a start", func() bool { return len(supervisortest.Starts(r.children, component.Proxy)) == starts })
+		deletions.Set(starts)
+	}
+}
+
 func TestProxyCleansUpOnlyAfterItself(t *testing.T) {
 	r := newRig(t)
 	p := Proxy{Restarter: r.restarter(), Marker: filepath.Join(t.TempDir(), "ran")}
