@@ -13,6 +13,8 @@ import (
 
 // Policy enforces NetworkPolicy on a node.
 type Policy struct {
+	// Exempt is as for netpol.Enforcer.
+	Exempt       []netip.Addr
 	Node         component.Node
 	Registration worker.Registration
 	Runtime      netpol.Runtime
@@ -37,6 +39,7 @@ func (p *Policy) enforce(ctx context.Context, report func(error)) {
 			p.Guarded.Set(true)
 		}
 	}}
+	enforcer.Exempt = p.Exempt
 	enforcer.Run(ctx)
 }
 

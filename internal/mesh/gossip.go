@@ -3,6 +3,7 @@ package mesh
 import (
 	"context"
 	"net"
+	"net/netip"
 	"reflect"
 	"slices"
 
@@ -24,6 +25,8 @@ type News struct {
 	Serving bool `json:"serving,omitempty"`
 	// Presence is nil until it has called one.
 	Presence *Presence `json:"roll,omitempty"`
+	// Sees is the address that the link comes from, as the server has it.
+	Sees netip.Addr `json:"sees,omitzero"`
 }
 
 // Bulletin is one message of the stream. States and Removed are sent only when they have changed.
@@ -121,7 +124,7 @@ func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange) {
 		Step: func(context.Context) error {
 			r := Bulletin{Offer: infos.Next()}
 			if m.Book.Own().IsServer() {
-				r.News = News{Serving: m.Serving.Get(), Presence: m.presence.Get()}
+				r.News = News{Serving: m.Serving.Get(), Presence: m.presence.Get(), Sees: l.Remote.Addr()}
 			}
 			if l.Peer.Capabilities.Has(cluster.KeepsState) {
 				r.States = briefing.nextStates(m.Book)

@@ -44,3 +44,23 @@ func (m *Mesh) Seen(id identity.ID) bool {
 	_, known := m.Book.Peer(id)
 	return slices.ContainsFunc(m.Links(), func(l Linked) bool { return l.ID == id || known && l.Presence.answered(id) })
 }
+
+// Present returns the entries of the members that are up, this node's first. A server counts once it has sent its news.
+func (m *Mesh) Present() []addrbook.Entry {
+	linked := map[identity.ID]bool{}
+	var reports []*Presence
+	for _, l := range m.Links() {
+		if l.Presence != nil {
+			reports = append(reports, l.Presence)
+		}
+		linked[l.ID] = linked[l.ID] || !l.Outbound || l.Presence != nil
+	}
+	present := []addrbook.Entry{m.Book.Own()}
+	for _, p := range m.Book.Peers() {
+		id := p.ID()
+		if linked[id] || slices.ContainsFunc(reports, func(r *Presence) bool { return r.answered(id) }) {
+			present = append(present, p.Entry)
+		}
+	}
+	return present
+}

@@ -14,6 +14,7 @@ import (
 	"rove/internal/base/observe"
 	"rove/internal/base/wellknown"
 	"rove/internal/builtin"
+	"rove/internal/builtin/podprobe"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/host/netmon"
@@ -43,6 +44,7 @@ type member struct {
 	host     *netmon.Follower
 	moves    *status.Moves
 	mesh     *mesh.Mesh
+	judge    *podprobe.Judge
 	balancer apilb.Balancer
 	// serving is whether this node's own API server is ready.
 	serving observe.Value[bool]
@@ -68,6 +70,8 @@ func connect(ctx context.Context, p *daemon.Process, server *serverBase, arrival
 	if err := m.startMesh(ctx, server, arrival); err != nil {
 		return nil, err
 	}
+	m.judge = &podprobe.Judge{Settings: m.spec.Settings, Mesh: m.mesh, Conditions: m.Conditions}
+	m.Go(m.judge.Run)
 	m.balancer = apilb.Over(p.Life, wellknown.Local(p.Config.APIPort), &m.serving, m.mesh)
 	return m, p.Serve(m.balancer.Listen(p.Config.Balancer()))
 }

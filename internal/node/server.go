@@ -148,7 +148,7 @@ func startAPI(m *member, api *controlplane.APIServer, files *controlplane.Files,
 }
 
 func startNodeSync(m *member, client kube.Client, docs datastore.Docs, keeper backend.Keeper) {
-	nodes := &nodesync.Reconciler{Client: client, Roster: docs.Roster, Mesh: m.mesh, Dismiss: keeper.Dismiss, Log: m.Log}
+	nodes := &nodesync.Reconciler{Client: client, Roster: docs.Roster, Mesh: m.mesh, Verdicts: &m.judge.Verdicts, Dismiss: keeper.Dismiss, Log: m.Log}
 	m.Go(func(ctx context.Context) {
 		if m.balancer.Await(ctx) == nil {
 			nodes.Run(ctx, m.Conditions.Reporter(health.Reconcile, "Nodes"))

@@ -11,6 +11,7 @@ import (
 	"rove/internal/builtin"
 	"rove/internal/builtin/localpath"
 	"rove/internal/builtin/podnet"
+	"rove/internal/builtin/podprobe"
 	"rove/internal/kube/worker"
 	"rove/internal/mesh/tunnel"
 	"rove/internal/node/status"
@@ -52,7 +53,8 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	m.Reconcile("host ports", podnet.HostPorts{Plugins: m.Config.DataDir.Bin()}.Run)
 	m.Reconcile("DNS", dns.Run)
 
-	policy := &builtin.Policy{Node: m.spec, Registration: registration, Runtime: runtime.Client}
+	pods := &podprobe.Pods{Settings: settings, Site: podnet.Site{ID: m.spec.Member.ID(), Pods: m.spec.Member.PodRanges}, Key: m.trust.BeaconKey}
+	policy := &builtin.Policy{Node: m.spec, Registration: registration, Exempt: pods.Lease(), Runtime: runtime.Client}
 	restarter := worker.Restarter{Node: m.spec, Children: m.Children, Address: &m.host.Address, Registered: registration.Check, Log: m.Log}
 	m.Go(worker.Kubelet{
 		Restarter: restarter, Runtime: runtime.Client, StateDir: datadir.Kubelet,
@@ -61,6 +63,11 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	proxy := builtin.KubeProxy(worker.Proxy{Restarter: restarter, Marker: datadir.ProxyRan})
 	m.Go(func(ctx context.Context) { m.addonManager().Run(ctx, proxy, dns.Addon(), policy.Addon()) })
 
-	check := status.PodCheck{Settings: settings, Addons: m.addons, Registration: registration, Wired: &network.Wired, Children: m.Children}
+	prober := &podprobe.Prober{
+		Settings: settings, Pods: pods, Mesh: m.mesh, Addons: m.addons, Network: &m.host.Network, Wired: &network.Wired,
+		Starting: m.Children.Starting, Verdicts: &m.judge.Verdicts, Conditions: m.Conditions,
+	}
+	m.Reconcile("the pod probe", prober.Run)
+	check := status.PodCheck{Probe: prober.Try, Registration: registration, Wired: &network.Wired, Children: m.Children}
 	return role{ready: check.Ready, rotate: certificates.Rotate, registries: runtime.Registries}, nil
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"rove/internal/base/health"
+	"rove/internal/cli/doctor"
 	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
@@ -123,14 +124,36 @@ func TestAgentBehindNAT(t *testing.T) {
 	l := lab.New(t)
 	l.Router("nat", map[string]string{"lan": "10.1.0.2/24", "home": "192.168.1.1/24"}).NAT("lan")
 	server := stage.NewNode(l, "server", "10.1.0.10").Start("server")
-	agent := stage.NewNode(l, "agent", "").Connect("home", "192.168.1.20").Join("agent", server).Ready()
+	agent := stage.NewNode(l, "agent", "").Connect("home", "192.168.1.20").Join("agent", server)
+	near := stage.NewNode(l, "near", "10.1.0.20").Join("agent", server)
+	agent.Reports(health.CutOff, "agent is behind NAT, at 192.168.1.20, and the servers see it at 10.1.0.2")
 	refused(t, errorOf(server.Fetch("http://192.168.1.20:10256/healthz")), "192.168.1.20")
+	server.Ready()
+	near.Ready()
+
+	// These replicas would rather be on the agent.
+	server.Kubectl("wait", "--for=condition=Ready", "--timeout=100s", "node/agent")
+	server.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 3, selector: {matchLabels: {app: web}}, template: {
+		metadata: {labels: {app: web}}, spec: {containers: [{name: it, image: "lab.test/probe:1", args: [serve, ":8080"]}], affinity: {nodeAffinity: {
+		preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: {matchFields: [{key: metadata.name, operator: In, values: [agent]}]}}]}}}}}}`)
+	server.Kubectl("rollout", "status", "--timeout=100s", "deployment/web")
+	same(t, "replicas behind NAT", server.Kubectl("get", "pods", "--field-selector", "spec.nodeName=agent", "-o", "name"), "")
+	awaitCutOff(server, "agent")
+	has(t, finds(agent, doctor.NAT, doctor.NAT), "between here and server: agent is behind NAT")
+	has(t, finds(server, doctor.NAT), "between here and agent: agent is behind NAT")
+	isReady(agent, false)
+	isReady(server, true)
+	isReady(near, true)
 
 	server.Kubectl("run", "far", "--image", stage.Image, "--env", "NODE=far-away", "--overrides", `{"spec": {"nodeName": "agent"}}`, "--", "serve", ":8080")
 	l.Eventually("logs", says("serving on", func() (string, error) { return server.Try("rove", "kubectl", "logs", "far") }))
 	same(t, "exec", server.Kubectl("exec", "far", "--", "/probe", "name"), "far-away")
 	extensionsWork(server, agent)
 	l.Eventually("the agent's metrics", says("Mi", func() (string, error) { return server.Try("rove", "kubectl", "top", "node", "agent") }))
+
+	agent.MoveTo("lan", "10.1.0.21")
+	agent.Ready()
+	awaitCutOff(server)
 }
 
 // rosterOf is a server's copy of the roster, and its Nodes.

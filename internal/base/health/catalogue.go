@@ -22,6 +22,9 @@ const (
 	ComponentFailed Code = "component-failed"
 	Reconcile       Code = "reconcile"
 	NotReady        Code = "not-ready"
+	PodNetwork      Code = "pod-network"
+	CutOff          Code = "cut-off"
+	PeerCutOff      Code = "peer-cut-off"
 	RangeOverlap    Code = "range-overlap"
 	Firewall        Code = "firewall"
 	ImageImport     Code = "image-import"
@@ -89,6 +92,9 @@ var catalogue = map[Code]kind{
 	ComponentFailed: {blocks: true},
 	Reconcile:       {causes: []Code{NoServer, Datastore, API}},
 	NotReady:        {blocks: true, causes: []Code{Joining, Database, VPN, NoAddress, NoServer, Datastore, API, ComponentFailed}},
+	PodNetwork:      {blocks: true, causes: []Code{NoServer, ComponentFailed}},
+	CutOff:          {blocks: true, causes: []Code{VPN, NoAddress, PodNetwork}},
+	PeerCutOff:      {},
 	RangeOverlap: {
 		remedy: "pods cannot reach that network; renumber it, or move this machine off it",
 	},

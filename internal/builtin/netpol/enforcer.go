@@ -30,6 +30,8 @@ type Runtime interface {
 
 // Enforcer keeps a node's rules in step with the cluster. It does nothing while nothing changes.
 type Enforcer struct {
+	// Exempt are the addresses of rove's own probe, which are in this node's ranges and are no pod's.
+	Exempt   []netip.Addr
 	Client   kubernetes.Interface
 	Member   cluster.Member
 	Settings cluster.Settings
@@ -96,6 +98,9 @@ func (e *Enforcer) world(policies []*networking.NetworkPolicy, namespaces []*cor
 	w := World{Policies: policies, Namespaces: map[string]labels.Set{}, Fixtures: Fixtures(e.Settings)}
 	if e.Settings.Backend != cluster.NoBackend {
 		w.Ranges = e.Member.PodRanges
+	}
+	if len(e.Exempt) > 0 {
+		w.Pods = append(w.Pods, Pod{Addrs: e.Exempt, Local: true}) // in no namespace, so that nothing selects it
 	}
 	for _, namespace := range namespaces {
 		w.Namespaces[namespace.Name] = namespace.Labels

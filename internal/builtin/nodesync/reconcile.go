@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"rove/internal/base/observe"
+	"rove/internal/builtin/podprobe/blame"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/kube"
@@ -29,9 +30,10 @@ import (
 // Reconciler runs on every server, with no election: each writes only for the nodes that it is linked
 // to, and only over the version that it read.
 type Reconciler struct {
-	Client kubernetes.Interface
-	Roster *datastore.Doc[cluster.Roster]
-	Mesh   *mesh.Mesh
+	Client   kubernetes.Interface
+	Roster   *datastore.Doc[cluster.Roster]
+	Mesh     *mesh.Mesh
+	Verdicts observe.Reader[blame.Verdicts]
 	// Dismiss starts the removal of a member.
 	Dismiss func(context.Context, identity.ID) error
 	Log     *slog.Logger
@@ -56,7 +58,7 @@ func (r *Reconciler) Run(ctx context.Context, report func(error)) {
 	r.cached = listers.NewNodeLister(informer.GetIndexer())
 	r.done = map[identity.ID]uint64{}
 	go informer.RunWithContext(ctx)
-	observe.Loop{Inputs: []observe.Source{&changed, r.Roster, r.Mesh, r.Mesh.Book}, Step: r.step, Report: report}.Run(ctx)
+	observe.Loop{Inputs: []observe.Source{&changed, r.Roster, r.Mesh, r.Mesh.Book, r.Verdicts}, Every: briefly, Step: r.step, Report: report}.Run(ctx)
 }
 
 func (r *Reconciler) step(ctx context.Context) error {
@@ -78,7 +80,7 @@ func (r *Reconciler) step(ctx context.Context) error {
 			errs = append(errs, fmt.Errorf("the Node %s: %w", entry.Name, err))
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, r.followVerdicts(ctx, all))...)
 }
 
 // ofRemoved reports whether a Node is that of a removed member. The roster names only the latest of those.

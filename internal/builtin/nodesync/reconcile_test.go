@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"rove/internal/base/datadir"
+	"rove/internal/base/observe"
+	"rove/internal/builtin/podprobe/blame"
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
 	"rove/internal/cluster/identity"
@@ -50,11 +52,12 @@ func (*rosterStore) Await(ctx context.Context, _ string, _ int64) { <-ctx.Done()
 // fixture is the server s1, whose cache of Nodes is empty until it runs. The agent is registered, and not linked.
 type fixture struct {
 	*Reconciler
-	t       *testing.T
-	api     *kubetest.Server
-	cluster *clustertest.Cluster
-	store   rosterStore
-	agent   identity.ID
+	t        *testing.T
+	api      *kubetest.Server
+	cluster  *clustertest.Cluster
+	store    rosterStore
+	agent    identity.ID
+	verdicts observe.Value[blame.Verdicts]
 	// dismissed holds whom Dismiss was called for, and refusal is its answer.
 	dismissed []identity.ID
 	refusal   error
@@ -79,7 +82,7 @@ func newFixture(t *testing.T) *fixture {
 	m, err := mesh.New(mesh.Options{Self: self.Self, Book: book})
 	must(t, err)
 	f.Reconciler = &Reconciler{
-		Client: f.api.Client, Mesh: m, Log: slog.New(slog.DiscardHandler),
+		Client: f.api.Client, Mesh: m, Verdicts: &f.verdicts, Log: slog.New(slog.DiscardHandler),
 		Roster: datastore.NewDocs(&f.store, datadir.Dir(t.TempDir()), f.cluster.Record, roster).Roster,
 		Dismiss: func(_ context.Context, id identity.ID) error {
 			f.dismissed = append(f.dismissed, id)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/fault"
@@ -54,6 +55,7 @@ const (
 	StaleAddress health.Code = "stale-address"
 	Unreachable  health.Code = "unreachable"
 	PortBlocked  health.Code = "port-blocked"
+	NAT          health.Code = "nat"
 	MTUBlackHole health.Code = "mtu-black-hole"
 	ClockSkew    health.Code = "clock-skew"
 )
@@ -135,7 +137,17 @@ func (r *Report) checkNode(p Patient, host nodeip.Snapshot, settings cluster.Set
 		}
 	}
 	for _, c := range conditions {
+		if r.explains(c) {
+			continue
+		}
 		cause, remedy := fault.Split(c.Message)
 		r.find(c.Code, c.Subject, cmp.Or(remedy, c.Remedy, "rove keeps trying; if this lasts, see the logs in "+p.Config.DataDir.Logs()), "%s", cause)
 	}
+}
+
+// explains reports whether c says that pods are cut off, and a path that was tried shows why.
+func (r *Report) explains(c health.Condition) bool {
+	return slices.ContainsFunc(r.Peers, func(path Path) bool {
+		return path.podsBlocked && (c.Code == health.CutOff || c.Code == health.PeerCutOff && c.Subject == path.Name)
+	})
 }

@@ -19,6 +19,7 @@ import (
 	"rove/internal/base/fsutil"
 	"rove/internal/base/wellknown"
 	"rove/internal/builtin/podnet"
+	"rove/internal/builtin/podprobe"
 	"rove/internal/cluster"
 	"rove/internal/cluster/token"
 	"rove/internal/mesh/addrbook"
@@ -39,6 +40,12 @@ type Path struct {
 	MTU int `json:"mtu,omitempty"`
 	// Skew is how far the peer's clock is ahead, in seconds.
 	Skew float64 `json:"skew"`
+
+	server bool
+	// nat says which end is behind NAT that the other is not, if one is.
+	nat string
+	// podsBlocked means that nothing came back through the pod network.
+	podsBlocked bool
 }
 
 // pathFinder tries the paths to peers. podMTU is zero if this node has no part in the pod network.
@@ -46,6 +53,7 @@ type pathFinder struct {
 	key     token.Key
 	podPort string
 	podMTU  int
+	own     addrbook.Entry
 }
 
 func (r *Report) tryPaths(ctx context.Context, dir datadir.Dir, membership cluster.Membership) {
@@ -60,7 +68,11 @@ func (r *Report) tryPaths(ctx context.Context, dir datadir.Dir, membership clust
 	stored, _ := fsutil.Load[addrbook.Stored](dir.Book())
 	var peers []addrbook.Peer
 	for _, signed := range stored.NodeInfos {
-		if entry, err := signed.Open(membership.Trust.CA); err == nil && entry.ID() != own.ID() {
+		switch entry, err := signed.Open(membership.Trust.CA); {
+		case err != nil:
+		case entry.ID() == own.ID():
+			f.own = entry
+		default:
 			peers = append(peers, addrbook.Peer{Entry: entry, Notes: stored.Notes[entry.ID()]})
 		}
 	}
@@ -77,7 +89,7 @@ func (r *Report) tryPaths(ctx context.Context, dir datadir.Dir, membership clust
 }
 
 func (f pathFinder) try(ctx context.Context, peer addrbook.Peer) Path {
-	path := Path{Name: peer.Name, Address: peer.Address, Ports: map[string]bool{}}
+	path := Path{Name: peer.Name, Address: peer.Address, Ports: map[string]bool{}, server: peer.IsServer(), nat: natBetween(f.own, peer.Entry)}
 	answers := func(to netip.Addr, size int) bool {
 		skew, answered := f.echo(ctx, to, size)
 		if answered {
@@ -98,6 +110,7 @@ func (f pathFinder) try(ctx context.Context, peer addrbook.Peer) Path {
 	gateway := podnet.Gateway(peer.PodRange()).Addr()
 	path.Ports[f.podPort] = answers(gateway, 0)
 	if !path.Ports[f.podPort] {
+		path.podsBlocked = true
 		return path
 	}
 	path.MTU = f.podMTU
@@ -105,6 +118,16 @@ func (f pathFinder) try(ctx context.Context, peer addrbook.Peer) Path {
 		path.MTU = sort.Search(f.podMTU, func(size int) bool { return !answers(gateway, size) }) - 1
 	}
 	return path
+}
+
+func natBetween(own, peer addrbook.Entry) string {
+	switch {
+	case own.Probe.NAT == peer.Probe.NAT:
+		return ""
+	case peer.Probe.NAT.IsValid():
+		return podprobe.BehindNAT(peer)
+	}
+	return podprobe.BehindNAT(own)
 }
 
 // echo sends a packet of this size, headers included, or the smallest there is.
@@ -132,10 +155,16 @@ func (f pathFinder) echo(ctx context.Context, to netip.Addr, size int) (skew tim
 
 func (r *Report) judge(path Path, f pathFinder) {
 	ports := slices.Sorted(maps.Keys(path.Ports))
-	if !slices.Contains(slices.Collect(maps.Values(path.Ports)), true) {
+	silent := !slices.Contains(slices.Collect(maps.Values(path.Ports)), true)
+	// A server that answers on no port is off. Nothing can be told of a peer that NAT may hide.
+	if silent && (path.nat == "" || path.server) {
 		r.find(Unreachable, path.Name, "start rove there; if it has moved, run rove peer hint ADDRESS; across NAT, pod traffic needs a VPN",
 			"%s does not answer at %s on any of %s", path.Name, path.Address, strings.Join(ports, ", "))
 		return
+	}
+	if path.nat != "" && (silent || path.podsBlocked) {
+		r.find(NAT, path.Name, podprobe.NATRemedy, "pods' traffic does not pass between here and %s: %s", path.Name, path.nat)
+		ports = slices.DeleteFunc(ports, func(port string) bool { return port == f.podPort || !path.server })
 	}
 	for _, port := range ports {
 		if !path.Ports[port] {

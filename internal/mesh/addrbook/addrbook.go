@@ -38,6 +38,7 @@ type Book struct {
 
 	mu    sync.Mutex
 	own   Entry
+	probe Probe
 	peers map[identity.ID]Peer
 	epoch uint64
 	// edition counts the node infos that were entered, and entered holds the count at each member's last.
@@ -130,6 +131,11 @@ func (b *Book) Own() Entry {
 func (b *Book) Publish(info NodeInfo) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	return b.publishIfNew(info)
+}
+
+func (b *Book) publishIfNew(info NodeInfo) error {
+	info.Probe = b.probe
 	info.Boot = b.self.Lineage.Current()
 	info.Serial = b.own.Serial
 	info.Capabilities = cluster.OwnCapabilities()

@@ -48,6 +48,8 @@ type NodeInfo struct {
 	Addons cluster.Addons `json:"switches,omitzero"`
 	// Node is nil for a server that runs no pods.
 	Node *cluster.NodeSpec `json:"node,omitempty"`
+	// Probe is the book's to fill in; see PublishProbe.
+	Probe Probe `json:"probe,omitzero"`
 }
 
 // Bounds on node info, so that no member can keep the others busy dialling.

@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/netip"
-	"slices"
-	"time"
 
 	"rove/internal/base/observe"
 	"rove/internal/base/wellknown"
-	"rove/internal/cluster"
 	"rove/internal/host/supervisor"
 	"rove/internal/kube"
 	"rove/internal/kube/worker"
@@ -20,12 +16,12 @@ import (
 
 // PodCheck tries whether a pod would work on this node.
 type PodCheck struct {
-	Settings     cluster.Settings
-	Addons       observe.Reader[cluster.Addons]
 	Registration worker.Registration
 	// Wired is whether the host has the pod network.
 	Wired    observe.Reader[bool]
 	Children *supervisor.Supervisor
+	// Probe tries the network as a pod would.
+	Probe func(context.Context) error
 }
 
 // Ready returns why it would not.
@@ -51,10 +47,7 @@ func (c PodCheck) ready(ctx context.Context, kubeletHealth netip.AddrPort) error
 	if err := healthy(ctx, kubeletHealth); err != nil {
 		return fmt.Errorf("waiting for the kubelet: %w", err)
 	}
-	if server, served := dnsServer(c.Settings, c.Addons.Get()); served {
-		return resolves(ctx, server, c.Settings)
-	}
-	return nil
+	return c.Probe(ctx)
 }
 
 func healthy(ctx context.Context, at netip.AddrPort) error {
@@ -71,31 +64,6 @@ func healthy(ctx context.Context, at netip.AddrPort) error {
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		return errors.New(response.Status)
-	}
-	return nil
-}
-
-// dnsServer returns where to ask cluster DNS: at its Service if that is rove's to route, which tries kube-proxy's
-// rules too.
-func dnsServer(settings cluster.Settings, addons cluster.Addons) (server netip.AddrPort, served bool) {
-	switch {
-	case !addons.On(cluster.CoreDNS):
-		return netip.AddrPort{}, false
-	case !addons.On(cluster.KubeProxy), settings.Backend == cluster.NoBackend:
-		return netip.AddrPortFrom(settings.Primary().NodeLocal(), wellknown.DNSPort), true
-	}
-	return netip.AddrPortFrom(settings.DNS[0], 53), true
-}
-
-func resolves(ctx context.Context, server netip.AddrPort, settings cluster.Settings) error {
-	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
-	defer cancel()
-	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, protocol, _ string) (net.Conn, error) {
-		return (&net.Dialer{}).DialContext(ctx, protocol, server.String())
-	}}
-	addrs, _ := resolver.LookupNetIP(ctx, "ip", "kubernetes.default.svc."+settings.Domain+".")
-	if !slices.ContainsFunc(addrs, func(a netip.Addr) bool { return a.Unmap() == settings.APIService() }) {
-		return fmt.Errorf("waiting for Services and DNS: %s does not answer", server.Addr())
 	}
 	return nil
 }

@@ -1,0 +1,22 @@
+package mesh
+
+import "net/netip"
+
+// NAT returns the address that servers see this node at, if NAT lies between it and every one of them. known is false
+// while no server has said.
+func (m *Mesh) NAT() (outside netip.Addr, known bool) {
+	if m.Book.Own().IsServer() {
+		return netip.Addr{}, true
+	}
+	for _, l := range m.Servers() {
+		if !l.Sees.IsValid() {
+			continue
+		}
+		// A load balancer hides the caller too, and pods' traffic does not go through it.
+		if l.Sees == l.Local.Addr() || m.pathOf(l.Link) == relayed {
+			return netip.Addr{}, true
+		}
+		outside = l.Sees
+	}
+	return outside, outside.IsValid()
+}
