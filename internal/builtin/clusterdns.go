@@ -28,6 +28,7 @@ type DNS struct {
 	Node         component.Node
 	Book         *addrbook.Book
 	Network      observe.Source
+	Addons       observe.Reader[cluster.Addons]
 	Registration worker.Registration
 	Children     *supervisor.Supervisor
 	Conditions   *health.Conditions
@@ -38,7 +39,7 @@ type DNS struct {
 
 // Run keeps the files current until ctx ends. It polls, since resolv.conf is often a link to a file that is replaced.
 func (d *DNS) Run(ctx context.Context, report func(error)) {
-	observe.Loop{Inputs: []observe.Source{d.Network, &d.custom, d.Book}, Every: time.Second, Step: d.WriteFiles, Report: report}.Run(ctx)
+	observe.Loop{Inputs: []observe.Source{d.Network, d.Addons, &d.custom, d.Book}, Every: time.Second, Step: d.WriteFiles, Report: report}.Run(ctx)
 }
 
 // WriteFiles writes those that differ.
@@ -47,15 +48,44 @@ func (d *DNS) WriteFiles(context.Context) error {
 	return fsutil.WriteAll(map[string][]byte{
 		c.Hosts:                []byte(dns.Hosts(d.Book.Entries())),
 		d.Node.Corefile():      []byte(c.String()),
-		d.Node.PodResolvConf(): []byte(c.ForPods(d.Node.Settings)),
+		d.Node.PodResolvConf(): []byte(d.forPods(c.Resolver).Text()),
 	})
 }
 
-// corefile reads the host's resolv.conf afresh. One that is missing is as one that is empty.
+// behindStubs are where systemd-resolved and NetworkManager list the servers that their resolver on loopback asks.
+var behindStubs = []string{"/run/systemd/resolve/resolv.conf", "/run/NetworkManager/no-stub-resolv.conf"}
+
+// forPods returns the resolver of pods that ask for the node's, and shows if the host's servers are lost to them.
+func (d *DNS) forPods(host dns.Resolver) dns.Resolver {
+	if d.Addons.Get().On(cluster.CoreDNS) {
+		d.Conditions.Clear(health.NoResolver, "")
+		return host.ForPods(d.Node.Settings)
+	}
+	resolvers := []dns.Resolver{host}
+	if d.Node.ResolvConf == "" {
+		for _, path := range behindStubs {
+			resolvers = append(resolvers, readResolver(path))
+		}
+	}
+	outside := dns.Outside(d.Node.Settings, resolvers...)
+	if len(outside.Servers) == 0 && len(host.Servers) > 0 {
+		d.Conditions.Raise(health.NoResolver, "", "coredns is disabled, and pods cannot use this host's DNS servers: "+cluster.Spaces(host.Servers))
+	} else {
+		d.Conditions.Clear(health.NoResolver, "")
+	}
+	return outside
+}
+
+// readResolver takes a file that is missing for one that is empty.
+func readResolver(path string) dns.Resolver {
+	text, _ := os.ReadFile(path)
+	return dns.Parse(string(text))
+}
+
+// corefile reads the host's resolv.conf afresh.
 func (d *DNS) corefile(port int, custom map[string]string) dns.Corefile {
-	text, _ := os.ReadFile(cmp.Or(d.Node.ResolvConf, "/etc/resolv.conf"))
 	return dns.Corefile{
-		Resolver: dns.Parse(string(text)), Settings: d.Node.Settings, Port: port,
+		Resolver: readResolver(cmp.Or(d.Node.ResolvConf, "/etc/resolv.conf")), Settings: d.Node.Settings, Port: port,
 		Kubeconfig: d.Node.NetworkKubeconfig(), Hosts: d.Node.DataDir.Agent("node-hosts"), Custom: custom,
 	}
 }

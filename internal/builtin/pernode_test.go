@@ -11,6 +11,7 @@ import (
 
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
+	"rove/internal/builtin/dns"
 	"rove/internal/cluster"
 	"rove/internal/host/nodeip"
 	"rove/internal/host/supervisor"
@@ -55,7 +56,7 @@ func (r *rig) awaitChild(program string, phase supervisor.Phase) {
 
 func (r *rig) runDNS() *DNS {
 	r.Node.ResolvConf = filepath.Join(r.t.TempDir(), "resolv.conf")
-	d := &DNS{Node: r.Node, Book: r.Mesh.Book, Network: &observe.Signal{}, Registration: r.registration(), Children: r.Children, Conditions: r.Conditions}
+	d := &DNS{Node: r.Node, Book: r.Mesh.Book, Network: &observe.Signal{}, Addons: &r.addons, Registration: r.registration(), Children: r.Children, Conditions: r.Conditions}
 	kubetest.Go(r.t, func() { d.Run(r.t.Context(), nil) })
 	return d
 }
@@ -68,6 +69,26 @@ func TestDNSFilesFollowTheHostAndTheNodes(t *testing.T) {
 	r.awaitText(r.Node.Corefile(), "forward . 192.0.2.53:53")
 	r.Mesh.Book.Add(meshtest.Book(t, r.cluster.Add("a1", cluster.Agent), "10.0.0.2").Own())
 	r.awaitText(r.Node.DataDir.Agent("node-hosts"), "10.0.0.2 a1")
+}
+
+func TestPodsGetTheServersBehindAStubOnceCoreDNSIsDisabled(t *testing.T) {
+	r := newRig(t)
+	resolved := filepath.Join(t.TempDir(), "resolv.conf")
+	before := behindStubs
+	behindStubs = []string{resolved}
+	t.Cleanup(func() { behindStubs = before })
+	d := &DNS{Node: r.Node, Addons: &r.addons, Conditions: r.Conditions}
+	check := func(when, want string, conditions int) {
+		t.Helper()
+		if got := d.forPods(dns.Parse("nameserver 127.0.0.53")).Text(); got != want || len(r.Conditions.List()) != conditions {
+			t.Errorf("%s: got %q and %+v", when, got, r.Conditions.List())
+		}
+	}
+	check("enabled", "nameserver 10.43.0.10\n", 0)
+	r.addons.Set(without(cluster.CoreDNS))
+	check("disabled", "", 1)
+	r.write(resolved, "nameserver 192.0.2.53\n")
+	check("with systemd-resolved", "nameserver 192.0.2.53\n", 0)
 }
 
 func TestDNSLeavesOutASnippetThatDoesNotStart(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"rove/internal/base/version"
 	"rove/internal/config"
 	"rove/internal/host/netmon"
+	"rove/internal/host/supervisor"
 	"rove/internal/node/console"
 	"rove/internal/node/daemon"
 	"rove/internal/node/enrol"
@@ -66,6 +67,9 @@ func check(ctx context.Context, c config.Config) error {
 // start is the order in which a node comes up. It stops in reverse.
 func start(ctx context.Context, p *daemon.Process) error {
 	c := p.Config
+	if err := supervisor.ProtectFromOOM(); err != nil {
+		p.Log.Info("rove and its components are not protected from the OOM killer", "error", err)
+	}
 	admin, err := startAdmin(p)
 	if err != nil {
 		return err

@@ -25,8 +25,11 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	registration := worker.Registration{
 		Name: m.spec.Member.Name, InCloud: m.Config.InCloud(), Client: certificates.Client, Address: &m.host.Address, APIReady: m.balancer.Ready,
 	}
-	dns := &builtin.DNS{Node: m.spec, Book: book, Network: &m.host.Network, Registration: registration, Children: m.Children, Conditions: m.Conditions}
+	dns := &builtin.DNS{Node: m.spec, Book: book, Network: &m.host.Network, Addons: m.addons, Registration: registration, Children: m.Children, Conditions: m.Conditions}
 	if err := errors.Join(worker.PrepareHost(m.spec, m.trust), podnet.AddNodeLocal(settings.Families()), dns.WriteFiles(ctx)); err != nil {
+		return role{}, err
+	}
+	if err := podnet.ClearLeftovers(settings, m.Warn); err != nil {
 		return role{}, err
 	}
 	if err := m.Serve(m.balancer.Listen(netip.AddrPortFrom(settings.Primary().NodeLocal(), wellknown.BalancerPort))); err != nil {
@@ -51,6 +54,7 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	m.Reconcile("this node's certificates", certificates.Run)
 	m.Reconcile("the pod network", network.Run)
 	m.Reconcile("host ports", podnet.HostPorts{Plugins: m.Config.DataDir.Bin()}.Run)
+	m.Reconcile("the host's routing", network.Guard)
 	m.Reconcile("DNS", dns.Run)
 
 	pods := &podprobe.Pods{Settings: settings, Site: podnet.Site{ID: m.spec.Member.ID(), Pods: m.spec.Member.PodRanges}, Key: m.trust.BeaconKey}

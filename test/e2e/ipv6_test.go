@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -139,6 +140,23 @@ func TestIPv6Only(t *testing.T) {
 		renumber("2001:db8:2::")
 		t.Logf("both moved: %+v", app.Recover(server))
 		steady()
+	})
+
+	step(l, "a node prefers a privacy address", func(*testing.T) {
+		agent.Run("sh", "-c", "echo 2 >/proc/sys/net/ipv6/conf/eth0/use_tempaddr")
+		agent.Run("ip", "address", "change", agent.Address+"/64", "dev", "eth0", "mngtmpaddr")
+		agent.Eventually("the kernel to send from it", func() error {
+			if route := agent.Run("ip", "route", "get", server.Address); strings.Contains(route, "src "+agent.Address+" ") {
+				return errors.New(route)
+			}
+			return nil
+		})
+		agent.Eventually("pod traffic", app.Traffic)
+	})
+
+	step(l, "pods go on while rove is stopped", func(*testing.T) {
+		agent.Stop()
+		agent.Eventually("pod traffic", app.Traffic)
 	})
 }
 

@@ -139,6 +139,24 @@ func TestTailscale(t *testing.T) {
 	})
 }
 
+func TestTailscaleKeyExpiry(t *testing.T) {
+	l := lab.New(t)
+	tailnet := stage.NewTailnet(l, "lan", "10.1.0.2")
+	n := stage.NewNode(l, "server", "10.1.0.10")
+	n.Tailscaled()
+	n.Start("server", "--disable-agent", "--vpn-auth", tailnet.Auth(stage.JoinKey)).OnVPN().Ready()
+	n.Run("tailscale", "set", "--advertise-routes=192.168.8.0/24,192.168.9.0/24", "--hostname=renamed", "--shields-up")
+	n.Stop()
+
+	tailnet.ExpireKeys()
+	status := outputOf(n, "tailscale", "status", "--json")
+	n.Eventually("the key to expire", says(`"BackendState": "NeedsLogin"`, status))
+	n.Start()
+	n.Eventually("rove to log in again", says(`"BackendState": "Running"`, status))
+	n.Ready()
+	has(t, n.Run("tailscale", "debug", "prefs"), "192.168.8.0/24", "192.168.9.0/24", `"Hostname": "renamed"`, `"ShieldsUp": true`)
+}
+
 func TestLongTailscaleAcrossNATs(t *testing.T) {
 	l := lab.New(t)
 	auth := stage.NewTailnet(l, "internet", "198.51.100.2").Auth(stage.JoinKey)

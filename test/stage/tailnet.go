@@ -32,6 +32,13 @@ func (t Tailnet) TrustMembers() {
 	t.Must(err)
 }
 
+// ExpireKeys logs every machine out, as the end of its key's life does.
+func (t Tailnet) ExpireKeys() {
+	t.Helper()
+	_, err := t.Fetch("http://" + t.Address + "/lab/expire")
+	t.Must(err)
+}
+
 // Tailscaled starts the real daemon on the node.
 func (n *Node) Tailscaled() *lab.Process {
 	n.Helper()

@@ -41,5 +41,11 @@ func main() {
 	http.Handle("/", control)
 	// Unlike the real one, this server wants the key again from a machine that has logged in before.
 	http.HandleFunc("/lab/forget-key", func(http.ResponseWriter, *http.Request) { control.RequireAuthKey = "" })
+	// Machines' keys stay expired until one of them starts to log in again, which it does by asking for the server's.
+	http.HandleFunc("/lab/expire", func(http.ResponseWriter, *http.Request) { control.SetExpireAllNodes(true) })
+	http.HandleFunc("/key", func(w http.ResponseWriter, r *http.Request) {
+		control.SetExpireAllNodes(false)
+		control.ServeHTTP(w, r)
+	})
 	log.Fatal(http.ListenAndServe(address+":80", nil))
 }

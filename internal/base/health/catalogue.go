@@ -27,6 +27,9 @@ const (
 	PeerCutOff      Code = "peer-cut-off"
 	RangeOverlap    Code = "range-overlap"
 	Firewall        Code = "firewall"
+	RouteConflict   Code = "route-conflict"
+	OtherCNI        Code = "other-cni"
+	NoResolver      Code = "no-resolver"
 	ImageImport     Code = "image-import"
 	ServiceFailed   Code = "service-failed"
 	Manifest        Code = "manifest"
@@ -96,9 +99,18 @@ var catalogue = map[Code]kind{
 	CutOff:          {blocks: true, causes: []Code{VPN, NoAddress, PodNetwork}},
 	PeerCutOff:      {},
 	RangeOverlap: {
-		remedy: "pods cannot reach that network; renumber it, or move this machine off it",
+		remedy: "pods cannot call that network, nor can this host if it is in service-cidr; renumber it, or move this machine off it",
 	},
-	Firewall:      {remedy: "it is being tried again; to add the rules yourself, set firewall to manual, and rove status lists them"},
+	Firewall: {remedy: "it is being tried again; to add the rules yourself, set firewall to manual, and rove status lists them"},
+	RouteConflict: {
+		blocks: true,
+		remedy: "if that is a LAN, renumber it or move this machine off it; otherwise delete it with ip route or ip rule, or give the rule a later priority",
+	},
+	OtherCNI: {
+		blocks: true,
+		remedy: "delete it, or restart rove, which sets it aside; another CNI needs a cluster with flannel-backend none",
+	},
+	NoResolver:    {remedy: "list DNS servers that pods can reach in a file, and give that as resolv-conf"},
 	ImageImport:   {remedy: "replace or delete the file"},
 	ServiceFailed: {causes: []Code{Datastore, API}},
 	Manifest:      {causes: []Code{Datastore, API}, remedy: "it is being tried again; correct the file, or put FILE.skip beside it"},

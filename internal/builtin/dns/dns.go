@@ -59,17 +59,40 @@ func (r Resolver) serversExcept(unfit func(netip.Addr) bool) []netip.Addr {
 	return servers[:min(len(servers), maxServers)]
 }
 
-// ForPods returns the resolv.conf of pods that ask for the node's DNS. The host's loopback is not theirs,
-// so if nothing else is left they go through cluster DNS, which can reach it.
-func (r Resolver) ForPods(settings cluster.Settings) string {
-	servers := r.serversExcept(func(a netip.Addr) bool {
+// inReach returns the servers that a pod can ask. The host's loopback is not a pod's.
+func (r Resolver) inReach(settings cluster.Settings) []netip.Addr {
+	return r.serversExcept(func(a netip.Addr) bool {
 		return !slices.Contains(settings.Families(), wellknown.FamilyOf(a)) || !a.IsGlobalUnicast() && (a.Is6() || !a.IsLinkLocalUnicast())
 	})
-	if len(servers) == 0 {
-		servers = settings.DNS
+}
+
+// ForPods returns what pods get that ask for the node's DNS. If they can reach none of its servers, they go through
+// rove's cluster DNS, which can.
+func (r Resolver) ForPods(settings cluster.Settings) Resolver {
+	r.Servers = r.inReach(settings)
+	if len(r.Servers) == 0 {
+		r.Servers = settings.DNS
 	}
+	return r
+}
+
+// Outside is ForPods where cluster DNS is not rove's. It is then itself such a pod, and must not be sent to itself.
+// So this returns the first of the resolvers that has other servers in reach, or else one with no servers.
+func Outside(settings cluster.Settings, resolvers ...Resolver) Resolver {
+	for _, r := range resolvers {
+		r.Servers = slices.DeleteFunc(slices.Clone(r.Servers), func(a netip.Addr) bool { return slices.Contains(settings.DNS, a) })
+		r.Servers = r.inReach(settings)
+		if len(r.Servers) > 0 {
+			return r
+		}
+	}
+	return Resolver{}
+}
+
+// Text writes a resolv.conf.
+func (r Resolver) Text() string {
 	var text strings.Builder
-	for _, server := range servers {
+	for _, server := range r.Servers {
 		fmt.Fprintln(&text, "nameserver", server)
 	}
 	if len(r.Search) > 0 {

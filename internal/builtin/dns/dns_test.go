@@ -22,8 +22,8 @@ func TestUpstreams(t *testing.T) {
 	} {
 		r := Parse(row.host)
 		_, rest, _ := strings.Cut(Corefile{Resolver: r, Settings: settings}.String(), "forward . ")
-		if forward, _, _ := strings.Cut(rest, "\n"); forward != row.forward || r.ForPods(settings) != row.pods {
-			t.Errorf("%q: forwards to %q, and pods get %q", row.host, forward, r.ForPods(settings))
+		if forward, _, _ := strings.Cut(rest, "\n"); forward != row.forward || r.ForPods(settings).Text() != row.pods {
+			t.Errorf("%q: forwards to %q, and pods get %q", row.host, forward, r.ForPods(settings).Text())
 		}
 	}
 }
@@ -58,5 +58,18 @@ func TestSiftKeepsWhatWorksTogether(t *testing.T) {
 	}
 	if len(c.Custom) != 4 {
 		t.Error("the caller's map was changed")
+	}
+}
+
+func TestAnotherClusterDNSIsNeverSentToItself(t *testing.T) {
+	const resolved = "nameserver 10.1.0.1\nsearch lan\n"
+	for _, row := range []struct{ host, behind, want string }{
+		{"nameserver 127.0.0.53\noptions edns0\n", resolved, resolved},
+		{"nameserver 10.43.0.10\nnameserver 10.2.0.1\n", resolved, "nameserver 10.2.0.1\n"},
+		{"nameserver 127.0.0.53\n", "nameserver 10.43.0.10\nnameserver fd00::1\n", ""},
+	} {
+		if got := Outside(settings, Parse(row.host), Parse(row.behind)).Text(); got != row.want {
+			t.Errorf("%+v: got %q", row, got)
+		}
 	}
 }

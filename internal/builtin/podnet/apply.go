@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"rove/internal/base/datadir"
@@ -18,16 +17,14 @@ import (
 	"rove/internal/host/nft"
 )
 
-var cniConfigFile = filepath.Join(datadir.CNIConfig, "10-rove.conflist")
-
 // machine is the host, as the steps that bring it to a plan.
 type machine interface {
 	// prepare does what any pod network needs, rove's or another.
 	prepare(context.Context, Plan) error
 	// filter runs nft.
 	filter(context.Context, nft.Table) error
-	// connect changes the devices and routes that differ. backend is as for CNIConfig.
-	connect(p Plan, backend string) error
+	// connect changes the devices and routes that differ, and the CNI configuration.
+	connect(p Plan, proxyMode string) error
 }
 
 // linux is this machine.
@@ -42,21 +39,25 @@ func (linux) prepare(ctx context.Context, p Plan) error {
 
 func (linux) filter(ctx context.Context, table nft.Table) error { return table.Apply(ctx) }
 
-func (linux) connect(p Plan, backend string) error {
-	errs := []error{p.applyBridge()}
-	if p.Settings.Backend == cluster.VXLAN {
-		errs = append(errs, p.applyVXLAN())
-	}
-	config, err := p.CNIConfig(backend)
-	if err := errors.Join(append(errs, applyRoutes(p.Routes), err)...); err != nil {
+func (linux) connect(p Plan, proxyMode string) error {
+	if err := p.applyBridge(); err != nil {
 		return err
 	}
-	return fsutil.Write(cniConfigFile, config, 0o644)
+	if p.Settings.Backend == cluster.VXLAN {
+		if err := p.applyVXLAN(); err != nil {
+			return err
+		}
+	}
+	if err := p.applyRoutes(); err != nil {
+		return err
+	}
+	return p.writeCNIConfig(proxyMode)
 }
 
 // Remove undoes a Controller's work. Forwarding stays on: others may have come to rely on it.
 func Remove(ctx context.Context) error {
-	errs := []error{fsutil.Remove(cniConfigFile), applyRoutes(nil), removeDevices(), nft.Table{Name: Table}.Apply(ctx)}
+	_, rulesErr := applyIPRules(nil)
+	errs := []error{rulesErr, fsutil.Remove(cniConfigFile), restoreConfigs(datadir.CNIConfig), removeDevices(), Plan{}.applyRoutes(), nft.Table{Name: Table}.Apply(ctx)}
 	return errors.Join(errs...)
 }
 
@@ -66,6 +67,10 @@ func enableForwarding(ctx context.Context, families []wellknown.Family) error {
 		if _, err := hostcmd.Run(ctx, "modprobe", "br_netfilter"); err != nil {
 			return fmt.Errorf("the kernel's br_netfilter module is needed for Services: %w", err)
 		}
+	}
+	// kube-proxy exits without this one. Where modprobe cannot load it, the first rule that needs it does.
+	if !fsutil.Exists("/sys/module/nf_conntrack") {
+		_, _ = hostcmd.Run(ctx, "modprobe", "nf_conntrack")
 	}
 	// Policy has to see pods' link-local traffic in any cluster.
 	errs := []error{sysctl("bridge/bridge-nf-call-iptables", "1"), sysctl("bridge/bridge-nf-call-ip6tables", "1")}

@@ -20,7 +20,7 @@ const resync = 30 * time.Second
 // Controller keeps the host's part of the pod network in step with the address book.
 type Controller struct {
 	Settings cluster.Settings
-	// ProxyMode is how host ports are made: nftables or iptables.
+	// ProxyMode is kube-proxy's, which decides how host ports are made.
 	ProxyMode  string
 	Book       *addrbook.Book
 	Address    observe.Reader[nodeip.State]
@@ -67,6 +67,7 @@ func (r *rules) become(want rules, apply func() error) error {
 func (c *Controller) Run(ctx context.Context, report func(error)) {
 	c.deletions = nft.Deletions(ctx, Table)
 	c.run(ctx, linux{}, report)
+	report(c.standBy())
 }
 
 func (c *Controller) run(ctx context.Context, host machine, report func(error)) {

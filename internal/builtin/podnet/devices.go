@@ -1,22 +1,20 @@
 package podnet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
-	"net"
 	"net/netip"
 	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"rove/internal/base/fault"
 	"rove/internal/base/wellknown"
 	"rove/internal/host/netmon"
 )
-
-// routeProtocol marks the routes that rove makes on interfaces that are not its own.
-const routeProtocol = 'r'
 
 // AddNodeLocal gives the host the node-local addresses, in such a way that they are not taken as a source.
 func AddNodeLocal(families []wellknown.Family) error {
@@ -52,68 +50,52 @@ func removeDevices() (err error) {
 
 func (p Plan) applyBridge() error {
 	var gateways []netip.Prefix
-	var routes []netlink.Route
-	for i, pods := range p.Own.Pods {
+	for _, pods := range p.Own.Pods {
 		gateways = append(gateways, Gateway(pods))
-		// The kernel wants a route before kube-proxy's rules see a packet, and the host may have no default one.
-		routes = append(routes, netlink.Route{Dst: netmon.IPNet(p.Settings.ServiceRanges[i]), Scope: netlink.SCOPE_LINK})
 	}
-	bridge, err := p.ensureDevice(&netlink.Bridge{LinkAttrs: p.attrs(wellknown.Bridge)}, gateways)
-	if err != nil {
-		return err
-	}
-	return ensureRoutes(bridge, routes)
+	_, err := p.ensureDevice(&netlink.Bridge{LinkAttrs: p.attrs(wellknown.Bridge)}, gateways)
+	return err
 }
 
-// applyVXLAN routes each other node's pods through the first address of their range, which stands for its device.
+// applyVXLAN makes the first address of each other node's range stand for its device. Routes lead through that.
 func (p Plan) applyVXLAN() error {
-	want := &netlink.Vxlan{LinkAttrs: p.attrs(wellknown.VXLAN), VxlanId: 1, Port: wellknown.VXLANPort}
-	if p.Settings.Primary() == wellknown.IPv6 {
-		want.SrcAddr = net.IPv6unspecified // which gives it an IPv6 socket
+	if err := dropVXLANUnlessFrom(p.source()); err != nil {
+		return err
 	}
+	want := &netlink.Vxlan{LinkAttrs: p.attrs(wellknown.VXLAN), VxlanId: 1, Port: wellknown.VXLANPort, SrcAddr: p.source().AsSlice()}
 	var own []netip.Prefix
 	if pods := wellknown.IPv4.PickRange(p.Own.Pods); pods.IsValid() {
 		own = append(own, wellknown.Single(pods.Addr()))
 	}
 	device, err := p.ensureDevice(want, own)
-	if err != nil {
+	if errors.Is(err, unix.EOPNOTSUPP) {
+		return fault.Errorf("the kernel has no vxlan module: %w", err).Remedy("install the kernel's modules; in a container, load that one on the host")
+	} else if err != nil {
 		return err
 	}
-	var routes []netlink.Route
 	neighbours := map[int][]netlink.Neigh{}
 	for _, site := range p.Others {
 		mac := site.MAC(wellknown.VXLAN)
 		neighbours[unix.AF_BRIDGE] = append(neighbours[unix.AF_BRIDGE], netlink.Neigh{IP: site.Address.AsSlice(), HardwareAddr: mac, Flags: netlink.NTF_SELF})
 		for _, pods := range site.Pods {
-			next := net.IP(pods.Addr().AsSlice())
-			family := unix.AF_INET
-			if pods.Addr().Is6() {
-				family = unix.AF_INET6
-			}
-			routes = append(routes, netlink.Route{Dst: netmon.IPNet(pods), Gw: next, Flags: int(netlink.FLAG_ONLINK)})
-			neighbours[family] = append(neighbours[family], netlink.Neigh{IP: next, HardwareAddr: mac})
+			family := familyOf(pods.Addr())
+			neighbours[family] = append(neighbours[family], netlink.Neigh{IP: pods.Addr().AsSlice(), HardwareAddr: mac})
 		}
 	}
 	for _, family := range []int{unix.AF_BRIDGE, unix.AF_INET, unix.AF_INET6} {
 		err = errors.Join(err, ensureNeighbours(device, family, neighbours[family]))
 	}
-	return errors.Join(err, ensureRoutes(device, routes))
+	return err
 }
 
-func applyRoutes(routes []Route) error {
-	have, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
-	if err != nil {
-		return err
+// dropVXLANUnlessFrom deletes the device if it has another source. Were that only changed, cached routes would keep the old one.
+func dropVXLANUnlessFrom(source netip.Addr) error {
+	link, _ := netlink.LinkByName(wellknown.VXLAN)
+	device, exists := link.(*netlink.Vxlan)
+	if !exists || !source.IsValid() || cmp.Or(netmon.Addr(device.SrcAddr), netip.IPv6Unspecified()) == source {
+		return nil
 	}
-	var want []netlink.Route
-	for _, r := range routes {
-		want = append(want, netlink.Route{Dst: netmon.IPNet(r.Pods), Gw: r.Via.AsSlice(), Protocol: routeProtocol})
-	}
-	return convergeRoutes(have, want)
-}
-
-func convergeRoutes(have, want []netlink.Route) error {
-	return converge(have, want, func(r netlink.Route) string { return fmt.Sprint(r.Dst, r.Gw) }, netlink.RouteDel, netlink.RouteReplace)
+	return netlink.LinkDel(device)
 }
 
 func (p Plan) attrs(name string) netlink.LinkAttrs {
@@ -177,18 +159,6 @@ func ensureAddr(device netlink.Link, addr netlink.Addr) error {
 	return nil
 }
 
-func ensureRoutes(device netlink.Link, want []netlink.Route) error {
-	have, err := netlink.RouteList(device, netlink.FAMILY_ALL)
-	if err != nil {
-		return err
-	}
-	for i := range want {
-		want[i].LinkIndex = device.Attrs().Index
-	}
-	have = slices.DeleteFunc(have, func(r netlink.Route) bool { return r.Protocol == unix.RTPROT_KERNEL })
-	return convergeRoutes(have, want)
-}
-
 func ensureNeighbours(device netlink.Link, family int, want []netlink.Neigh) error {
 	have, err := netlink.NeighList(device.Attrs().Index, family)
 	if err != nil {
@@ -205,19 +175,20 @@ func ensureNeighbours(device netlink.Link, family int, want []netlink.Neigh) err
 
 // converge removes what is not wanted, and adds what is missing.
 func converge[T any](have, want []T, key func(T) string, remove, add func(*T) error) error {
-	var errs []error
-	apply := func(items, unless []T, change func(*T) error) {
-		skip := map[string]bool{}
-		for _, item := range unless {
-			skip[key(item)] = true
-		}
-		for _, item := range items {
-			if !skip[key(item)] {
-				errs = append(errs, change(&item))
-			}
+	removeErr := changeEach(have, want, key, remove)
+	return errors.Join(removeErr, changeEach(want, have, key, add))
+}
+
+// changeEach calls change on each of the items whose key is not in except.
+func changeEach[T any](items, except []T, key func(T) string, change func(*T) error) (err error) {
+	skip := map[string]bool{}
+	for _, item := range except {
+		skip[key(item)] = true
+	}
+	for _, item := range items {
+		if !skip[key(item)] {
+			err = errors.Join(err, change(&item))
 		}
 	}
-	apply(have, want, remove)
-	apply(want, have, add)
-	return errors.Join(errs...)
+	return err
 }

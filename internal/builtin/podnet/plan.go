@@ -5,14 +5,11 @@ package podnet
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"net"
 	"net/netip"
-	"path/filepath"
 	"slices"
 
-	"rove/internal/base/datadir"
 	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
@@ -34,13 +31,16 @@ type Plan struct {
 	Settings cluster.Settings
 	Own      Site
 	Others   []Site
-	// Senders are the addresses that VXLAN is accepted from. The kernel picks a packet's source by its
+	// Senders are the addresses that VXLAN is accepted from. In IPv4 the kernel picks a packet's source by its
 	// route, so the device outlasts a move, and any of a member's addresses may be the one.
 	Senders []netip.Addr
 	MTU     int
 	// Routes are host-gw's. Unreachable says, by node, why one is missing.
 	Routes      []Route
 	Unreachable map[string]string
+	// Yields means that the host's own networks come before the pods that have the same addresses. That breaks pods,
+	// but the host stays in reach of whoever can mend it.
+	Yields bool
 }
 
 // Site is one node's pods, and how to reach them. VXLAN carries both families to the one address.
@@ -87,7 +87,43 @@ func NewPlan(settings cluster.Settings, entries []addrbook.Entry, host nodeip.Sn
 	if slices.Contains(settings.Families(), wellknown.IPv6) {
 		plan.MTU = max(plan.MTU, ipv6MTU)
 	}
+	plan.Yields = slices.ContainsFunc(host.Networks(), func(lan netip.Prefix) bool {
+		return plan.inPodRange(lan) && slices.ContainsFunc(plan.podRanges(), lan.Overlaps)
+	})
 	return plan
+}
+
+// inPodRange reports whether all of a network is in one of the cluster's pod ranges.
+func (p Plan) inPodRange(network netip.Prefix) bool {
+	return slices.ContainsFunc(p.Settings.PodRanges, func(r netip.Prefix) bool { return within(network, r) })
+}
+
+// podRanges returns those of each node that the plan leads to, starting with this one.
+func (p Plan) podRanges() []netip.Prefix {
+	all := slices.Clone(p.Own.Pods)
+	for _, site := range p.Others {
+		all = append(all, site.Pods...)
+	}
+	for _, r := range p.Routes {
+		all = append(all, r.Pods)
+	}
+	return all
+}
+
+func (p Plan) clusterRanges() []netip.Prefix {
+	return slices.Concat(p.Settings.PodRanges, p.Settings.ServiceRanges)
+}
+
+// source is what VXLAN has to send from, if the kernel cannot be left to choose: in IPv6 it prefers a temporary
+// address, which peers do not know. Even the unspecified address gives the device an IPv6 socket.
+func (p Plan) source() netip.Addr {
+	switch own := p.Own.Address; {
+	case p.Settings.Primary() != wellknown.IPv6:
+		return netip.Addr{}
+	case own.Is6() && !wellknown.IsNodeLocal(own):
+		return own
+	}
+	return netip.IPv6Unspecified()
 }
 
 func (p *Plan) route(peer addrbook.Entry, lans []netip.Prefix) {
@@ -111,24 +147,4 @@ func Gateway(pods netip.Prefix) netip.Prefix {
 func (s Site) MAC(device string) net.HardwareAddr {
 	sum := sha256.Sum256([]byte(device + " " + string(s.ID)))
 	return append(net.HardwareAddr{0x02}, sum[:5]...)
-}
-
-// CNIConfig returns the CNI configuration. backend is how host ports are made: nftables or iptables.
-func (p Plan) CNIConfig(backend string) ([]byte, error) {
-	type object = map[string]any
-	var ranges [][]object
-	for _, pods := range p.Own.Pods {
-		ranges = append(ranges, []object{{"subnet": pods}})
-	}
-	return json.MarshalIndent(object{
-		"cniVersion": "1.0.0", "name": "rove",
-		"plugins": []object{
-			{
-				"type": "bridge", "bridge": wellknown.Bridge, "mtu": p.MTU, "isDefaultGateway": true, "hairpinMode": true,
-				// Leases vanish at a reboot, as their pods do.
-				"ipam": object{"type": "host-local", "ranges": ranges, "dataDir": filepath.Join(datadir.Runtime, "ipam")},
-			},
-			{"type": "portmap", "backend": backend, "capabilities": object{"portMappings": true}},
-		},
-	}, "", "  ")
 }

@@ -115,7 +115,7 @@ func TestMAC(t *testing.T) {
 }
 
 func TestCNIConfig(t *testing.T) {
-	text, err := planFor(cluster.Settings{}).CNIConfig("iptables")
+	text, err := planFor(cluster.Settings{}).CNIConfig("iptables", nil)
 	const want = `{"cniVersion":"1.0.0","name":"rove","plugins":[{"bridge":"rove0","hairpinMode":true,` +
 		`"ipam":{"dataDir":"/run/rove/ipam","ranges":[[{"subnet":"10.42.0.0/24"}]],"type":"host-local"},"isDefaultGateway":true,"mtu":1450,"type":"bridge"},` +
 		`{"backend":"iptables","capabilities":{"portMappings":true},"type":"portmap"}]}`
@@ -135,5 +135,19 @@ func TestConvergeTouchesOnlyWhatDiffers(t *testing.T) {
 	err := converge([]string{"a", "b"}, []string{"B", "c"}, strings.ToLower, note("-"), note("+"))
 	if done != "-a+c" || fmt.Sprint(err) != "cannot -a\ncannot +c" {
 		t.Errorf("got %s, %v", done, err)
+	}
+}
+
+func TestVXLANSendsFromTheNodesIPv6Address(t *testing.T) {
+	for _, row := range []struct{ pods, address, want string }{
+		{"10.42.0.0/24", "10.1.0.1", "invalid IP"},
+		{"fd00:42::/64", "2001:db8::1", "2001:db8::1"},
+		{"fd00:42::/64", "fd72:6f76:6500::42", "::"},
+	} {
+		own := entry("own", row.pods, row.address)
+		settings := cluster.Settings{PodRanges: own.PodRanges}.WithDefaults()
+		if got := NewPlan(settings, []addrbook.Entry{own}, nodeip.Snapshot{}, 0).source(); got.String() != row.want {
+			t.Errorf("%+v: got %s", row, got)
+		}
 	}
 }

@@ -142,6 +142,9 @@ func (r *Removal) planPods(dir datadir.Dir) {
 	r.add("Remove rove's devices, routes and rules", func(ctx context.Context) error {
 		return errors.Join(podnet.Remove(ctx), nft.Table{Name: netpol.Table}.Apply(ctx))
 	})
+	if payload.NoExec(string(dir)) {
+		r.add("Unmount "+dir.Bin(), func(context.Context) error { return payload.RevokeExec(dir.Bin()) })
+	}
 	shared := len(r.Steps)
 	r.add("Remove the rules of kube-proxy, the kubelet and host ports", func(ctx context.Context) error {
 		if fsutil.Exists(datadir.ProxyRan) {

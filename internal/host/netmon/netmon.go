@@ -81,7 +81,7 @@ func describe(a netlink.Addr) nodeip.Addr {
 	return nodeip.Addr{Prefix: Prefix(a.IPNet), Secondary: a.Flags&secondary != 0, Passing: a.Flags&passing != 0}
 }
 
-// Watch notifies changed whenever an interface, address or route may have changed, until ctx ends.
+// Watch notifies changed whenever an interface, address, route or routing rule may have changed, until ctx ends.
 func Watch(ctx context.Context, changed *observe.Signal) error {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
 	if err != nil {
@@ -90,6 +90,7 @@ func Watch(ctx context.Context, changed *observe.Signal) error {
 	events := os.NewFile(uintptr(fd), "netlink")
 	context.AfterFunc(ctx, func() { events.Close() })
 	groups := uint32(unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV6_ROUTE)
+	groups |= unix.RTMGRP_IPV4_RULE | 1<<(unix.RTNLGRP_IPV6_RULE-1)
 	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}); err != nil {
 		return fmt.Errorf("watch the network: %w", err)
 	}

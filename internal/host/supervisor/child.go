@@ -157,6 +157,9 @@ func (c *Child) live(ctx context.Context, output io.Writer, report func(error)) 
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
+	if c.spec.Optional {
+		exposeToOOM(cmd.Process)
+	}
 	began := time.Now()
 	c.enter(Running, cmd.Process.Pid)
 	c.parent.Log.Info("component started", "component", c.spec.Name, "pid", cmd.Process.Pid)

@@ -86,7 +86,11 @@ func (s *Supervisor) Job(ctx context.Context, name string, env []string, input [
 	cmd.Env = append(cmd.Env, "HOME="+dir)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), &output, unfailing{log}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	if err = cmd.Run(); err != nil && len(output.text) > 0 {
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	exposeToOOM(cmd.Process)
+	if err = cmd.Wait(); err != nil && len(output.text) > 0 {
 		return fmt.Errorf("%.1000s", bytes.TrimSpace(output.text))
 	}
 	return err

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mattn/go-shellwords"
+
 	"rove/internal/base/fault"
 )
 
@@ -107,15 +109,30 @@ func (t *Tailscale) logIn(ctx context.Context) error {
 	if auth.JoinKey == "" {
 		return fault.Errorf("this machine is not logged in to Tailscale").Remedy("run tailscale up, or give vpn-auth a joinKey")
 	}
-	args := []string{"up", "--auth-key=file:/dev/stdin", "--timeout=" + loginTimeout.String()}
+	args := []string{"--auth-key=file:/dev/stdin", "--timeout=" + loginTimeout.String()}
 	if auth.ControlURL != "" {
 		args = append(args, "--login-server="+auth.ControlURL)
 	}
-	if _, err := run(ctx, auth.JoinKey, append(args, auth.ExtraArgs...)...); err != nil {
+	if err := up(ctx, auth.JoinKey, append(args, auth.ExtraArgs...)); err != nil {
 		return fault.Errorf("Tailscale did not log this machine in: %s", strings.ReplaceAll(err.Error(), auth.JoinKey, "(the key)")).
 			Remedy("check vpn-auth's joinKey, which may have expired or been used, and its controlServerURL")
 	}
 	return nil
+}
+
+// up logs in, and keeps the preferences that args do not mention. The command refuses to run unless it is given every
+// one that is not the default, as after a key has expired, and then says which those are.
+func up(ctx context.Context, key string, args []string) error {
+	_, err := run(ctx, key, slices.Concat([]string{"up"}, args)...)
+	if err == nil {
+		return nil
+	}
+	_, advice, _ := strings.Cut(err.Error(), "non-default settings: tailscale up ")
+	preferences, _ := shellwords.Parse(advice)
+	if len(preferences) > 0 {
+		_, err = run(ctx, key, slices.Concat([]string{"up"}, preferences, args)...)
+	}
+	return err
 }
 
 func run(ctx context.Context, input string, args ...string) ([]byte, error) {

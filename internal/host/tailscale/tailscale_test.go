@@ -20,6 +20,7 @@ func fakeTailscale(t *testing.T, status string) (logins func() string) {
 	script := fmt.Sprintf(`#!/bin/sh
 if [ "$1" = up ]; then
 	echo "$*" >>"$0.log"
+	if [ -n "$ADVICE" ] && [ "$3" != "--nickname=my pi" ]; then printf %%s "$ADVICE" >&2; exit 1; fi
 	read -r key
 	[ "$key" = good-key ] || { echo "invalid key: $key" >&2; exit 1; }
 	: >"$0.in"
@@ -86,5 +87,16 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	if _, err := with(Auth{}).Addresses(t.Context()); !strings.Contains(fmt.Sprint(err), "install Tailscale") {
 		t.Errorf("with no command: %v", err)
+	}
+}
+
+func TestLoginKeepsPreferences(t *testing.T) {
+	logins := fakeTailscale(t, loggedOut)
+	t.Setenv("ADVICE", "use the command below to explicitly mention the current value of\nall non-default settings:\n\n\ttailscale up --ssh --nickname='my pi'\n\n")
+	if _, err := with(Auth{JoinKey: "good-key"}).Addresses(t.Context()); err != nil {
+		t.Error(err)
+	}
+	if got := logins(); !strings.HasSuffix(got, "\nup --ssh --nickname=my pi --auth-key=file:/dev/stdin --timeout=30s\n") {
+		t.Errorf("got %s", got)
 	}
 }

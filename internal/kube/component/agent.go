@@ -79,7 +79,7 @@ func (n Node) kubeletConfig() object {
 		"failCgroupV1":           false,
 		"protectKernelDefaults":  n.ProtectKernel,
 		"failSwapOn":             false,
-		"makeIPTablesUtilChains": n.Host.ProxyMode == "iptables",
+		"makeIPTablesUtilChains": n.Host.UsesIPTables(),
 		"serializeImagePulls":    false,
 		// A kubelet that restarts, as after a move, can report not ready once. It should take that back soon.
 		"nodeStatusUpdateFrequency": "2s",
@@ -107,8 +107,7 @@ func (n Node) ProxyArgs() []string {
 	f["proxy-mode"] = n.Host.ProxyMode
 	f["cluster-cidr"] = cluster.Commas(n.Settings.PodRanges)
 	f["nodeport-addresses"] = cluster.Commas(n.everywhere())
-	// The size of the conntrack table is the whole machine's, and cannot be set from a container.
-	f["conntrack-max-per-core"] = "0"
+	f["conntrack-max-per-core"] = fmt.Sprint(n.conntrackPerCore())
 	f["healthz-bind-address"] = fmt.Sprintf("0.0.0.0:%d", wellknown.ProxyHealthPort)
 	return f.with(n.KubeProxyArgs)
 }
@@ -119,8 +118,17 @@ func (n Node) proxyConfig() object {
 		"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration",
 		"clientConnection": object{"kubeconfig": n.NetworkKubeconfig()}, "mode": n.Host.ProxyMode,
 		"clusterCIDR": cluster.Commas(n.Settings.PodRanges), "nodePortAddresses": n.everywhere(),
-		"conntrack": object{"maxPerCore": 0},
+		"conntrack": object{"maxPerCore": n.conntrackPerCore()},
 	}
+}
+
+// conntrackPerCore is upstream's default, to which kube-proxy raises the size of the conntrack table. That size is the
+// whole machine's, so a container leaves it alone.
+func (n Node) conntrackPerCore() int {
+	if !n.Host.OwnsKernel {
+		return 0
+	}
+	return 32768
 }
 
 func (n Node) everywhere() (ranges []netip.Prefix) {

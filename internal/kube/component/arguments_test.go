@@ -164,3 +164,14 @@ func TestContainerdConfig(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAHostThatOwnsItsKernelRaisesTheConntrackLimit(t *testing.T) {
+	for owns, want := range map[bool]string{true: "32768", false: "0"} {
+		n := server()
+		n.Host.OwnsKernel = owns
+		hasArguments(t, n.ProxyArgs(), "--conntrack-max-per-core="+want)
+		if got := field(t, json.Unmarshal, encode(n.proxyConfig()), "conntrack", "maxPerCore"); got != want {
+			t.Errorf("owns %t: got %s", owns, got)
+		}
+	}
+}

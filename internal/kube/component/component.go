@@ -61,11 +61,16 @@ type Host struct {
 	// Confined is a host, often a container, that may not lower OOM scores.
 	Confined    bool
 	Snapshotter string
-	// ProxyMode is nftables or iptables.
+	// OwnsKernel is false in a container, which can neither load modules nor change the whole machine's settings.
+	OwnsKernel bool
+	// ProxyMode is nftables, iptables or ipvs.
 	ProxyMode string
 	// Runtimes are those besides runc, by the name of their RuntimeClass.
 	Runtimes map[string]Runtime
 }
+
+// UsesIPTables reports whether Services and host ports need iptables.
+func (h Host) UsesIPTables() bool { return h.ProxyMode != "nftables" }
 
 // flags are a component's, by name.
 type flags map[string]string

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"rove/internal/base/datadir"
+	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
@@ -60,6 +61,11 @@ func (r *Runtime) configureContainerd() error {
 		return err
 	}
 	r.Node.Host.Snapshotter = cmp.Or(r.Node.Runtime.Snapshotter, best)
+	// An overlay has mount options of its own, and a plain copy has its disk's.
+	if root := component.ContainerdRoot(r.Node.DataDir); r.Node.Host.Snapshotter == "native" && payload.NoExec(root) {
+		return fault.Errorf("%s is mounted noexec, so with the snapshotter native no container would start", root).
+			Remedy("mount it with exec, or choose another --data-dir")
+	}
 	return r.writeContainerdFiles()
 }
 
@@ -93,11 +99,13 @@ func (r *Runtime) linkExternal() error {
 	return errors.Join(errs...)
 }
 
-// Run imports the archives in the folder of images, until ctx ends.
+// Run keeps the runtime's programs executable, and imports the archives in the folder of images, until ctx ends.
 func (r *Runtime) Run(ctx context.Context) {
 	r.Conditions.Retry(ctx, "the container runtime", r.importPause)
 	folder := cri.Folder{Path: r.Node.DataDir.Images(), Runtime: r.Client}
+	reportPrograms := r.Conditions.Reporter(health.ComponentFailed, payload.Runc)
 	observe.Loop{Every: time.Second, Step: func(ctx context.Context) error {
+		reportPrograms(payload.AllowExec(r.Node.DataDir.Bin()))
 		r.Conditions.Replace(health.ImageImport, folder.Scan(ctx))
 		r.Imported.Set(true)
 		return nil

@@ -11,6 +11,7 @@ import (
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/wellknown"
+	"rove/internal/builtin/podnet"
 	"rove/internal/cluster"
 	"rove/internal/config"
 )
@@ -46,8 +47,8 @@ func portsOf(c config.Config) []port {
 		if c.Cluster.Addons.On(cluster.KubeProxy) && !fsutil.Exists(c.DataDir.Book()) { // later, its replacement may hold that
 			ports = append(ports, port{"tcp", "", wellknown.ProxyHealthPort, "kube-proxy"})
 		}
-		// rove's own device holds this one while rove is stopped.
-		if _, err := net.InterfaceByName(wellknown.VXLAN); err != nil && backendOf(c) == cluster.VXLAN {
+		// A device that holds this one is for checkVXLANPort.
+		if device, _ := podnet.PortHolder(); device == "" && backendOf(c) == cluster.VXLAN {
 			ports = append(ports, port{"udp", "", wellknown.VXLANPort, "pod traffic"})
 		}
 	}
@@ -63,7 +64,7 @@ func backendOf(c config.Config) cluster.Backend {
 }
 
 func checkPorts(c config.Config) error {
-	var faults []error
+	faults := []error{checkVXLANPort(c)}
 	deadline := time.Now().Add(release)
 	for _, p := range portsOf(c) {
 		err := p.try()
@@ -78,6 +79,19 @@ func checkPorts(c config.Config) error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+// checkVXLANPort names another network's device, for which ss would show no process.
+func checkVXLANPort(c config.Config) error {
+	device, leftover := podnet.PortHolder()
+	if device == "" || leftover || !c.RunsPods() || backendOf(c) != cluster.VXLAN {
+		return nil
+	}
+	if _, err := net.InterfaceByName(wellknown.VXLAN); err == nil {
+		return nil // rove's own has the port, also while rove is stopped
+	}
+	return fault.Errorf("udp port %d, which rove needs for pod traffic, is in use by the device %s", wellknown.VXLANPort, device).
+		Remedy("stop the network that made it, and run: ip link delete %s", device)
 }
 
 func (p port) try() (err error) {

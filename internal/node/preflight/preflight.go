@@ -2,7 +2,6 @@
 package preflight
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -16,7 +15,6 @@ import (
 
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
-	"rove/internal/base/hostcmd"
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/host/nodeip"
@@ -58,14 +56,15 @@ func CheckKernel(c config.Config) []error {
 		return nil
 	}
 	faults := []error{checkCgroups(), needs("nft", "nftables")}
-	if Inspect(c).ProxyMode == "iptables" {
+	host := Inspect(c)
+	if host.UsesIPTables() {
 		faults = append(faults, needs("iptables", "iptables"))
 	}
-	if !fsutil.Exists("/proc/sys/net/bridge") {
-		if _, err := hostcmd.Run(context.Background(), "modprobe", "--dry-run", "br_netfilter"); err != nil {
-			faults = append(faults, fault.Errorf("the kernel has no br_netfilter module, which Services need").
-				Remedy("install its modules (linux-modules-extra on Ubuntu for a Raspberry Pi), or in a container, load that on the host"))
-		}
+	if host.ProxyMode == "ipvs" {
+		faults = append(faults, needs("ipset", "ipset"))
+	}
+	for _, m := range modulesFor(backendOf(c), host) {
+		faults = append(faults, m.check())
 	}
 	return faults
 }
@@ -103,7 +102,7 @@ func CheckNewCluster(c config.Config, network nodeip.Snapshot) error {
 
 // Inspect returns what the machine can do, but for its snapshotter.
 func Inspect(c config.Config) component.Host {
-	host := component.Host{Systemd: fsutil.Exists("/run/systemd/system"), ProxyMode: c.ProxyMode()}
+	host := component.Host{Systemd: fsutil.Exists("/run/systemd/system"), OwnsKernel: ownsKernel(), ProxyMode: c.ProxyMode()}
 	if driver := c.CgroupDriver(); driver != "" {
 		host.Systemd = host.Systemd && driver == "systemd"
 	}
