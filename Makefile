@@ -22,7 +22,7 @@ stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,
 LDFLAGS := -s -w -X rove/internal/base/version.Rove=$(VERSION) -X rove/internal/base/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
-.PHONY: build install dist image run test test-all unit race race-mesh cover lab lab-core lab-rest lab-long lab-tools compat compat-record
+.PHONY: build install dist image run test test-all unit race race-mesh cover lab lab-core lab-rest lab-long lab-vm lab-tools compat compat-record
 .PHONY: chaos conformance network-policy lint demo bench chart fuzz reference clean
 # Two labs at once would starve each other, and Go uses every core by itself.
 .NOTPARALLEL:
@@ -96,7 +96,7 @@ in_lab = $(SUDO) $(OWN_CGROUP) env CI='$(CI)' PATH="$$PATH:/usr/sbin:/sbin" ROVE
 
 # A lab test's name decides where it runs. CORE are the five scenarios that rove exists for, and APART have targets of their own.
 CORE := ^Test(Tailscale|Moves|SecondInterface|AnyOrder|BootstrapRace)$$
-APART := ^Test(Long|Compat|Upstream)
+APART := ^Test(Long|VM|Compat|Upstream)
 
 bin/e2e.test: build
 	scripts/packages run lab
@@ -118,10 +118,23 @@ lab-rest: lab-tools
 lab: lab-tools
 	$(in_lab) bin/e2e.test -test.v -test.timeout 90m -test.run '$(RUN)' -test.skip '$(APART)'
 
-lab-long: lab-tools dist bin/openrc
+lab-long: lab-tools dist bin/openrc bin/firewalls
 	scripts/packages lab-long
 	go build -ldflags '$(LDFLAGS) -X rove/internal/base/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
 	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '$(or $(RUN),^TestLong)'
+
+# Virtual machines run two at a time, each on one core. The arm64 build comes first, since it replaces bin/rove.
+lab-vm: bin/vm/amd64/disk bin/vm/arm64/disk
+	$(MAKE) build GOARCH=arm64
+	mv bin/rove bin/vm/arm64/
+	GOARCH=arm64 go build -o bin/vm/arm64/ ./test/probe
+	$(MAKE) bin/e2e.test dist
+	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.parallel 2 -test.run '$(or $(RUN),^TestVM)'
+
+bin/vm/%/disk: scripts/vm-disk
+	scripts/packages vm
+	mkdir -p $(@D)
+	$(SUDO) scripts/vm-disk $* $(@D)
 
 RELEASES := $(shell cat test/compat/releases.txt)
 
@@ -184,9 +197,9 @@ bin/golangci-lint:
 bin/nfpm:
 	GOBIN='$(CURDIR)/bin' $(HOST_GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM)
 
-# Packages that only a lab host unpacks: on this machine they would replace a part of its init system.
-bin/openrc:
-	scripts/packages download openrc $(ARCH) $@.new
+# Packages that only a lab host unpacks: on this machine they would become its firewall, or a part of its init system.
+bin/openrc bin/firewalls:
+	scripts/packages download $(@F) $(ARCH) $@.new
 	mv $@.new $@
 
 # A real S3 server.

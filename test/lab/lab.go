@@ -119,9 +119,11 @@ func Usable() error {
 const patience = 2 * time.Minute
 
 // Await waits until try succeeds, and returns how long that took.
-func Await(try func() error) (time.Duration, error) {
+func Await(try func() error) (time.Duration, error) { return await(patience, try) }
+
+func await(limit time.Duration, try func() error) (time.Duration, error) {
 	for began := time.Now(); ; time.Sleep(min(50*time.Millisecond+time.Since(began)/100, time.Second)) {
-		if err := try(); err == nil || time.Since(began) > patience {
+		if err := try(); err == nil || time.Since(began) > limit {
 			return time.Since(began), err
 		}
 	}

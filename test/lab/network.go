@@ -32,16 +32,20 @@ func (h *Host) Plug(iface, lan, address string) *Host {
 	h.ensureSwitch(lan)
 	h.ports++
 	port := fmt.Sprint("port", h.ports)
-	// An interface keeps its hardware address over a reboot, as a real one does.
-	mac := sha256.Sum256([]byte(h.Name + iface))
 	h.Must(h.onFabric("link", "add", port, "master", lan, "up", "type", "veth", "peer", "name", iface,
-		"address", net.HardwareAddr(append([]byte{2}, mac[:5]...)).String(), "netns", strconv.Itoa(h.init.Process.Pid)))
+		"address", hardwareAddress(h.Name+iface).String(), "netns", strconv.Itoa(h.init.Process.Pid)))
 	h.ifaces[iface] = port
 	h.Run("ip", "link", "set", "dev", iface, "up")
 	if address != "" {
 		h.Renumber(iface, address, "")
 	}
 	return h
+}
+
+// hardwareAddress depends only on a name, so that an interface keeps it over a reboot, as a real one does.
+func hardwareAddress(name string) net.HardwareAddr {
+	digest := sha256.Sum256([]byte(name))
+	return append([]byte{2}, digest[:5]...)
 }
 
 // Unplug takes an interface away.
@@ -66,12 +70,17 @@ func (h *Host) Patch(iface, lan string) {
 // Renumber replaces an interface's address, and its default route if a gateway is given.
 func (h *Host) Renumber(iface, address, gateway string) {
 	h.Helper()
+	_, err := h.Feed(renumbering(iface, address, gateway), "ip", "-4", "-batch", "-")
+	h.Must(err)
+}
+
+// renumbering returns a batch of commands for ip.
+func renumbering(iface, address, gateway string) string {
 	script := fmt.Sprintf("address flush dev %s\naddress add %s broadcast + dev %[1]s\n", iface, address)
 	if gateway != "" {
 		script += "route replace default via " + gateway + "\n"
 	}
-	_, err := h.Feed(script, "ip", "-4", "-batch", "-")
-	h.Must(err)
+	return script
 }
 
 // Gateway returns the first address of the subnet that an address such as 10.1.0.7/24 is in.

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
@@ -41,12 +42,14 @@ func main() {
 		for began := time.Now(); time.Since(began) < 10*time.Minute; {
 			_ = sha256.Sum256(make([]byte, 1024))
 		}
+	case len(args) == 1 && args[0] == "hog":
+		fmt.Println(len(bytes.Repeat([]byte("x"), 256<<20)))
 	case len(args) == 1 && args[0] == "extend":
 		log.Fatal(extend())
 	case len(args) == 1 && args[0] == "name":
 		fmt.Println(os.Getenv("NODE"))
 	default:
-		log.Fatal("usage: probe serve ADDRESS | proxy ADDRESS | tripwire ADDRESS TARGET TEXT | measure URL | spin | extend | name")
+		log.Fatal("usage: probe serve ADDRESS | proxy ADDRESS | tripwire ADDRESS TARGET TEXT | measure URL | spin | hog | extend | name")
 	}
 }
 

@@ -40,13 +40,16 @@ const (
 const Image = "lab.test/probe:1"
 
 // Archive returns the probe program as an image of this name.
-func Archive(name string) ([]byte, error) {
-	program, err := os.ReadFile(filepath.Join(lab.Bin(), "probe"))
+func Archive(name string) ([]byte, error) { return archiveOf(name, lab.Bin(), runtime.GOARCH) }
+
+// archiveOf is Archive for the probe that is in a folder.
+func archiveOf(name, folder, arch string) ([]byte, error) {
+	program, err := os.ReadFile(filepath.Join(folder, "probe"))
 	if err != nil {
 		return nil, err
 	}
 	return cri.Image{
-		Name: name, Arch: runtime.GOARCH, Config: oci.ImageConfig{Entrypoint: []string{"/probe"}}, Programs: map[string][]byte{"probe": program},
+		Name: name, Arch: arch, Config: oci.ImageConfig{Entrypoint: []string{"/probe"}}, Programs: map[string][]byte{"probe": program},
 	}.Archive()
 }
 
