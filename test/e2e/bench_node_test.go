@@ -118,9 +118,7 @@ func BenchmarkAgent(b *testing.B) {
 	server := stage.NewNode(l, "server", "10.1.0.10").Start("server", "--disable", "metrics-server").Ready()
 	for i := 0; b.Loop(); i++ {
 		n := stage.NewNode(l, fmt.Sprint("agent", i), fmt.Sprint("10.1.0.", 20+i%200))
-		// With a copy of its own, it shares no page with the server.
-		n.Run("sh", "-c", "cp $(command -v rove) /usr/local/bin && sync")
-		n.Env = []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+		n.OwnBinary()
 		began := time.Now()
 		n.Join("agent", server)
 		l.Eventually("the Node to be Ready", func() error {

@@ -219,12 +219,14 @@ func TestDefaultDenyFirewalls(t *testing.T) {
 	})
 }
 
-// installFirewalls gives hosts the ufw and firewalld that make has unpacked, switched off. They can neither load a
+// installFirewalls gives hosts the ufw and firewalld that make has fetched, switched off. They can neither load a
 // module nor change a setting in the kernel that all hosts share.
 func installFirewalls(nodes ...*stage.Node) {
 	for _, n := range nodes {
 		n.Run("sh", "-ec", `
-			cd /run/lab/bin/firewalls
+			mkdir /var/tmp/firewalls
+			cd /var/tmp/firewalls
+			for deb in /run/lab/bin/firewalls/*.deb; do dpkg-deb --extract $deb .; done
 			cp -a etc usr /
 			cp -a lib/ufw /usr/lib
 			cp usr/share/ufw/ufw.conf usr/share/ufw/iptables/*.rules /etc/ufw

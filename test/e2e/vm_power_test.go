@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -44,8 +45,10 @@ type powerTrial struct {
 func newPowerTrial(t *testing.T, settings ...string) *powerTrial {
 	l := lab.New(t)
 	p := &powerTrial{laptop: stage.NewNode(l, "laptop", "10.1.0.5")}
-	p.VM = stage.NewVM(l, "server", "10.1.0.10", lab.Machine{Arch: lab.AMD64, MemoryMiB: 2048})
-	p.Run(append([]string{"/mnt/rove", "install", "server", "--disable-agent", "--disable", "metrics-server"}, settings...)...)
+	p.VM = stage.NewVM(l, "server", "10.1.0.10", debian)
+	// Programs that store nothing are left out, since each is slow to start under emulation.
+	install := strings.Fields("/mnt/rove install server --disable-agent --disable-scheduler --disable-controller-manager --disable metrics-server,traefik")
+	p.Run(append(install, settings...)...)
 	p.Eventually("a kubeconfig", func() (err error) {
 		time.Sleep(2 * time.Second) // each look costs the machine a process
 		p.kubeconfig, err = p.Try("cat", stage.Kubeconfig)

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"rove/internal/base/fsutil"
 )
 
 // numberIn returns the number that a pattern's group finds in a file.
@@ -83,4 +85,18 @@ func (h *Host) ProcessCPU(pid int) (used time.Duration) {
 		used += time.Duration(ticks) * tick
 	}
 	return used
+}
+
+// LimitMemory limits all of the host's processes together, with the pages of the files that they were first to read.
+func (h *Host) LimitMemory(mib int) {
+	h.Helper()
+	for _, dir := range h.cgroups {
+		for _, file := range []string{"memory.limit_in_bytes", "memory.max"} {
+			if path := filepath.Join(dir, file); fsutil.Exists(path) {
+				h.Must(os.WriteFile(path, []byte(strconv.Itoa(mib<<20)), 0))
+				return
+			}
+		}
+	}
+	h.Fatalf("no cgroup of %s limits memory", h.Name)
 }

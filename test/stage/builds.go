@@ -24,3 +24,11 @@ func (n *Node) Version() string {
 	n.Must(json.Unmarshal([]byte(n.Run("rove", "version", "-o", "json")), &versions))
 	return versions.Rove
 }
+
+// OwnBinary gives a node that has not started a copy of rove, so that it shares no page with other hosts.
+func (n *Node) OwnBinary() *Node {
+	n.Helper()
+	n.Run("sh", "-c", "cp $(command -v rove) /usr/local/bin && sync")
+	n.Env = []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+	return n
+}

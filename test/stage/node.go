@@ -276,6 +276,18 @@ func (n *Node) NodeNames() (names []string, err error) {
 	return names, err
 }
 
+// PodAddress returns the address of a pod in the default namespace.
+func (n *Node) PodAddress(name string) (string, error) {
+	pod, err := n.API().CoreV1().Pods("default").Get(context.Background(), name, meta.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	if pod.Status.PodIP == "" {
+		return "", fmt.Errorf("the pod %s has no address: %+v", name, pod.Status)
+	}
+	return pod.Status.PodIP, nil
+}
+
 // Fetch returns the body of a page, fetched from this host.
 func (n *Node) Fetch(url string) (string, error) {
 	client := http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DialContext: n.Dial, DisableKeepAlives: true}}

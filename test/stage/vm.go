@@ -34,7 +34,17 @@ func NewVM(l *lab.Lab, name, address string, m lab.Machine) *VM {
 
 	v := &VM{VM: l.VM(name, m)}
 	v.PowerOn(address)
+	l.Cleanup(v.showLogs)
 	return v
+}
+
+// showLogs tells what went on in the machine of a test that has failed.
+func (v *VM) showLogs() {
+	if !v.Failed() {
+		return
+	}
+	text, err := v.Try("sh", "-c", "exec 2>&1; rove status; journalctl -n 60 -u rove; docker logs --tail 60 vm; tail -n 30 "+DataDir+"/logs/*.log; true")
+	v.Logf("%s: %v\n%s", v.Name, err, text)
 }
 
 // PowerOn boots the machine at an address.
