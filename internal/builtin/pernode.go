@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"context"
+	"net/netip"
 
 	"rove/internal/base/observe"
 	"rove/internal/builtin/netpol"
