@@ -1,11 +1,11 @@
 package podnet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/netip"
 	"os"
 	"strings"
 
@@ -43,12 +43,13 @@ func (linux) connect(p Plan, proxyMode string) error {
 	if err := p.applyBridge(); err != nil {
 		return err
 	}
+	var vxlanErr error
 	if p.Settings.Backend == cluster.VXLAN {
-		if err := p.applyVXLAN(); err != nil {
-			return err
-		}
+		vxlanErr = p.applyVXLAN()
 	}
-	if err := p.applyRoutes(); err != nil {
+	// Even without VXLAN: the routes that the kernel gives the bridge could hide the host's LAN.
+	routesErr := p.applyRoutes()
+	if err := cmp.Or(vxlanErr, routesErr); err != nil {
 		return err
 	}
 	return p.writeCNIConfig(proxyMode)

@@ -97,7 +97,12 @@ func (c *Controller) run(ctx context.Context, host machine, report func(error)) 
 
 func (c *Controller) want() wanted {
 	host := c.Network.Get()
-	return wanted{NewPlan(c.Settings, c.Book.Entries(), host, c.Address.Get().MTU), host, c.resyncs.Get() + c.deletions.Get()}
+	return wanted{c.planOn(host), host, c.resyncs.Get() + c.deletions.Get()}
+}
+
+// planOn reads nothing that Run sets, since Guard may start first.
+func (c *Controller) planOn(host nodeip.Snapshot) Plan {
+	return NewPlan(c.Settings, c.Book.Entries(), host, c.Address.Get().MTU)
 }
 
 func (c *Controller) apply(ctx context.Context, host machine, w wanted) error {

@@ -41,7 +41,7 @@ func (c *Controller) guard(context.Context) error {
 	}
 	c.Conditions.Replace(health.OtherCNI, configs)
 
-	plan := c.want().plan
+	plan := c.planOn(c.Network.Get())
 	foremost, rulesErr := applyIPRules(plan.clusterRanges())
 	routes, err := plan.foreignRoutes()
 	if err != nil {
@@ -124,7 +124,7 @@ func (c *Controller) standBy() error {
 	if c.Settings.Backend == cluster.NoBackend || !c.Wired.Get() {
 		return nil
 	}
-	plan := c.want().plan
+	plan := c.planOn(c.Network.Get())
 	plan.Yields = true
 	foremost, rulesErr := applyIPRules(plan.clusterRanges())
 	routes, routesErr := plan.foreignRoutes()
