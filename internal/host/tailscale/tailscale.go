@@ -129,10 +129,23 @@ func up(ctx context.Context, key string, args []string) error {
 	}
 	_, advice, _ := strings.Cut(err.Error(), "non-default settings: tailscale up ")
 	preferences, _ := shellwords.Parse(advice)
+	// The advice repeats args, and the command refuses a flag that is given twice.
+	preferences = slices.DeleteFunc(preferences, func(advised string) bool {
+		return slices.ContainsFunc(args, func(given string) bool { return flagName(given) == flagName(advised) })
+	})
 	if len(preferences) > 0 {
 		_, err = run(ctx, key, slices.Concat([]string{"up"}, preferences, args)...)
 	}
 	return err
+}
+
+// flagName is empty for a word that is no flag.
+func flagName(word string) string {
+	if !strings.HasPrefix(word, "-") {
+		return ""
+	}
+	name, _, _ := strings.Cut(strings.TrimLeft(word, "-"), "=")
+	return name
 }
 
 func run(ctx context.Context, input string, args ...string) ([]byte, error) {

@@ -92,7 +92,7 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 
 func TestLoginKeepsPreferences(t *testing.T) {
 	logins := fakeTailscale(t, loggedOut)
-	t.Setenv("ADVICE", "use the command below to explicitly mention the current value of\nall non-default settings:\n\n\ttailscale up --ssh --nickname='my pi'\n\n")
+	t.Setenv("ADVICE", "use the command below to explicitly mention the current value of\nall non-default settings:\n\n\ttailscale up --auth-key=file:/dev/stdin --timeout=30s --ssh --nickname='my pi'\n\n")
 	if _, err := with(Auth{JoinKey: "good-key"}).Addresses(t.Context()); err != nil {
 		t.Error(err)
 	}
