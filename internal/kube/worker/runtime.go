@@ -39,6 +39,8 @@ func (r *Runtime) external() bool { return r.Node.Runtime.Socket != "" }
 
 // Start prepares the runtime, and hands containerd to the supervisor.
 func (r *Runtime) Start() (err error) {
+	// containerd runs the shim as it starts, to learn its features. Run reports a failure.
+	_ = payload.AllowExec(r.Node.DataDir.Bin())
 	prepare := r.configureContainerd
 	if r.external() {
 		prepare = r.linkExternal
