@@ -41,6 +41,7 @@ func (p *Policy) enforce(ctx context.Context, report func(error)) {
 		}
 	}}
 	enforcer.Exempt = p.Exempt
+	enforcer.IPVS = p.Node.Host.ProxyMode == "ipvs"
 	enforcer.Run(ctx)
 }
 

@@ -31,7 +31,12 @@ type World struct {
 	// Ranges are this node's. An address in them that no pod is known to have gets no traffic, since it may be
 	// that of a pod that is starting.
 	Ranges []netip.Prefix
+	// IPVS means that Services' packets are not forwarded: IPVS takes them at the input hook, and sends them from the output hook.
+	IPVS bool
 }
+
+// afterIPVS is a priority of the input hook at which a Service's address has been translated.
+const afterIPVS = "110"
 
 // Pod is a pod with addresses of its own.
 type Pod struct {
@@ -72,15 +77,25 @@ func Compile(w World) nft.Table {
 	var chains []*nft.Chain
 	forward := nft.Filter(knftables.ForwardHook)
 	input := nft.Filter(knftables.InputHook)
+	passing := []*nft.Chain{forward}
+	if w.IPVS {
+		input = nft.Hook(knftables.FilterType, knftables.InputHook, afterIPVS)
+		output := nft.Filter(knftables.OutputHook)
+		output.Add("fib saddr type local accept")
+		passing = append(passing, output)
+	}
 	input.Add(`iifname "lo" accept`)
-	for _, hook := range []*nft.Chain{forward, input} {
+	hooks := append(slices.Clone(passing), input)
+	for _, hook := range hooks {
 		hook.Add("ct state established,related accept")
 		hook.Add("icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept")
 	}
 	for _, d := range []direction{egress, ingress} {
 		if added := c.chains(d); added != nil {
 			chains = append(chains, added...)
-			forward.Add("jump %s", d.kind)
+			for _, hook := range passing {
+				hook.Add("jump %s", d.kind)
+			}
 			if d == egress {
 				input.Add("jump %s", d.kind)
 			}
@@ -89,7 +104,7 @@ func Compile(w World) nft.Table {
 	if chains == nil {
 		return nft.Table{Name: Table}
 	}
-	return nft.Table{Name: Table, Sets: c.sets.all, Chains: append(chains, forward, input)}
+	return nft.Table{Name: Table, Sets: c.sets.all, Chains: append(chains, hooks...)}
 }
 
 // compiler keeps what many rules have in common.

@@ -90,6 +90,20 @@ func TestTableGrowsWithTheSumOfPodsAndPolicies(t *testing.T) {
 	}
 }
 
+func TestServicesOfIPVSAreNoWayRound(t *testing.T) {
+	w := crowded(1, 1)
+	if got := Compile(w).String(); strings.Contains(got, "output") {
+		t.Errorf("without IPVS:\n%s", got)
+	}
+	w.IPVS = true
+	got := Compile(w).String()
+	for _, want := range []string{"hook input priority 110", "output fib saddr type local accept", "output jump Ingress", "forward jump Ingress"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("want %q in:\n%s", want, got)
+		}
+	}
+}
+
 func BenchmarkCompile(b *testing.B) {
 	for _, policies := range []int{50, 500} {
 		b.Run(fmt.Sprint(policies), func(b *testing.B) {

@@ -37,6 +37,8 @@ type Enforcer struct {
 	Settings cluster.Settings
 	Runtime  Runtime
 	Report   func(error)
+	// IPVS is as in World.
+	IPVS bool
 
 	applied *loaded
 }
@@ -95,7 +97,7 @@ func (e *Enforcer) apply(ctx context.Context, w World, deletions int) error {
 }
 
 func (e *Enforcer) world(policies []*networking.NetworkPolicy, namespaces []*core.Namespace, pods []*core.Pod, sandboxes map[string][]netip.Addr) World {
-	w := World{Policies: policies, Namespaces: map[string]labels.Set{}, Fixtures: Fixtures(e.Settings)}
+	w := World{Policies: policies, Namespaces: map[string]labels.Set{}, Fixtures: Fixtures(e.Settings), IPVS: e.IPVS}
 	if e.Settings.Backend != cluster.NoBackend {
 		w.Ranges = e.Member.PodRanges
 	}
