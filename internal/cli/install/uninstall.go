@@ -104,7 +104,12 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 		r.planPods(dir)
 	}
 	if running == string(dir) || running == "" && (installed || dir.IsRoves()) {
-		r.add("Remove rove's rules from the host's firewalls", firewall.Remove)
+		r.add("Remove rove's rules from the host's firewalls", func(ctx context.Context) error {
+			return firewall.Remove(ctx, membership.Trust.Settings.PodRanges)
+		})
+	}
+	if ranPods {
+		r.delete(datadir.Runtime) // not sooner: it lists what rove has put in firewalld's zones
 	}
 	ca := base64.StdEncoding.AppendEncode(nil, membership.Trust.CA.PEM())
 	if text, _ := os.ReadFile(c.Kubeconfig); len(ca) > 0 && bytes.Contains(text, ca) {
@@ -117,8 +122,11 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 		r.delete(datadir.NotedDisks)
 	}
 	if installed {
-		r.delete(dropIn, environFile, system.file, openRCLog)
+		r.delete(dropIn, environFile, system.file)
 		r.delete(system.programs()...)
+	}
+	if installed && system.file == openRC.file {
+		r.delete(openRCLog)
 	}
 	folders := []string{string(dir)}
 	if ranPods || installed {
@@ -168,7 +176,6 @@ func (r *Removal) planPods(dir datadir.Dir) {
 			r.delete(link)
 		}
 	}
-	r.delete(datadir.Runtime)
 }
 
 // removeLeftRules removes what the kubelet and the portmap plugin never do.

@@ -5,11 +5,14 @@ package firewall
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
@@ -78,7 +81,7 @@ func (c *Controller) Reports() []Report {
 
 // Run reconciles until ctx ends. Each kind of firewall has its own loop, so that a slow one holds up no other.
 func (c *Controller) Run(ctx context.Context, needs observe.Reader[Needs]) {
-	if os.Geteuid() != 0 {
+	if !privileged() {
 		return
 	}
 	var goals observe.Value[goal]
@@ -151,9 +154,16 @@ func (c *Controller) announce(r Report) {
 	}
 }
 
-// Remove takes rove's rules out of every firewall.
-func Remove(ctx context.Context) (err error) {
-	if os.Geteuid() != 0 {
+// privileged is false for other users than root, and in a container that may not even read its rules.
+func privileged() bool {
+	var capabilities [2]unix.CapUserData
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0])
+	return os.Geteuid() == 0 && err == nil && capabilities[0].Effective&(1<<unix.CAP_NET_ADMIN) != 0
+}
+
+// Remove takes rove's rules out of every firewall. pods are the cluster's pod ranges.
+func Remove(ctx context.Context, pods []netip.Prefix) (err error) {
+	if !privileged() {
 		return nil
 	}
 	var direct tables
@@ -161,5 +171,5 @@ func Remove(ctx context.Context) (err error) {
 		_, failure := k.keep(ctx, goal{manual: true})
 		err = errors.Join(err, failure)
 	}
-	return err
+	return errors.Join(err, removeFormerRules(ctx, pods))
 }

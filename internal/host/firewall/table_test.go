@@ -97,6 +97,13 @@ func TestEditsChangeOnlyWhatDiffers(t *testing.T) {
 	}
 }
 
+func TestTheFirstReleasesRules(t *testing.T) {
+	const from, to = "FORWARD -s 10.42.0.0/16 -j ACCEPT", "FORWARD -d 10.42.0.0/16 -j ACCEPT"
+	equal(t, "rove's", v4("-P FORWARD DROP", "-A "+from, "-A "+to).unlinkFormer(pods), "-D "+from, "-D "+to)
+	equal(t, "inserted by hand", v4("-P FORWARD DROP", "-A "+to, "-A "+from).unlinkFormer(pods))
+	equal(t, "one alone", v4("-P FORWARD DROP", "-A "+to).unlinkFormer(pods))
+}
+
 func TestWhatATableGets(t *testing.T) {
 	const fromPods = "ROVE-FORWARD: -i rove0 -j ACCEPT\nROVE-FORWARD: -i rove.vxlan -j ACCEPT\nROVE-FORWARD: -d 10.42.0.0/16 -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT"
 	const fromMembers = "ROVE-INPUT: -s 10.1.0.2 -p tcp --dport 6443 -j ACCEPT"

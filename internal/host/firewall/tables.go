@@ -96,6 +96,31 @@ func (t table) run(ctx context.Context, script []string) error {
 	return err
 }
 
+// removeFormerRules takes away what the first release put in iptables' own FORWARD chain.
+func removeFormerRules(ctx context.Context, pods []netip.Prefix) error {
+	found, err := survey(ctx)
+	for _, t := range found {
+		err = errors.Join(err, t.run(ctx, t.unlinkFormer(pods)))
+	}
+	return err
+}
+
+// unlinkFormer knows those rules by their order. The commands that status prints leave them the other way round.
+func (t table) unlinkFormer(ranges []netip.Prefix) (script []string) {
+	c := t.chain("FORWARD")
+	if c == nil {
+		return nil
+	}
+	for _, pods := range ranges {
+		from := slices.IndexFunc(c.entries, func(e entry) bool { return e.text == "-s "+pods.String()+" -j ACCEPT" })
+		to := slices.IndexFunc(c.entries, func(e entry) bool { return e.text == "-d "+pods.String()+" -j ACCEPT" })
+		if from >= 0 && to == from+1 {
+			script = append(script, t.unlink(c.name, c.entries[from]), t.unlink(c.name, c.entries[to]))
+		}
+	}
+	return script
+}
+
 // survey reads the tables that filter. After a failure it still returns those that it could read.
 func survey(ctx context.Context) (found []table, err error) {
 	var outlines []table
