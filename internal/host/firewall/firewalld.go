@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -27,6 +28,9 @@ const (
 	// bindingsFile lists what rove has put in the trusted zone. Like those bindings, it lasts until a reboot.
 	bindingsFile = datadir.Runtime + "/firewalld.json"
 )
+
+// ownRichRule matches what richRules writes, since an administrator may use that priority too.
+var ownRichRule = regexp.MustCompile(`^` + richMark + `(family="ipv[46]" source address="[^"/]+" )?port port="\d+" protocol="(tcp|udp)" accept$`)
 
 // binding puts an interface or a source in a zone.
 type binding struct {
@@ -177,7 +181,7 @@ func (f firewalldBus) keepRichRules(ctx context.Context, zone string, want []str
 		}
 	}
 	for _, rich := range without(have, want) {
-		if !strings.HasPrefix(rich, richMark) {
+		if !ownRichRule.MatchString(rich) {
 			continue
 		}
 		if err := f.change(ctx, "zone.removeRichRule", zone, rich); err != nil {

@@ -21,6 +21,20 @@ func TestFirewalldRules(t *testing.T) {
 		"firewall-cmd --zone=trusted --add-source=10.42.0.0/16", "firewall-cmd --permanent --zone=trusted --add-source=10.42.0.0/16")
 }
 
+func TestOnlyRovesRichRulesAreRemoved(t *testing.T) {
+	ports, _ := toFirewalld(server.rules())
+	for _, rich := range richRules(ports) {
+		if !ownRichRule.MatchString(rich) {
+			t.Errorf("would stay: %s", rich)
+		}
+	}
+	for _, rest := range []string{`port port="6443" protocol="tcp" drop`, `family="ipv4" source address="10.1.0.0/24" port port="6443" protocol="tcp" accept`} {
+		if ownRichRule.MatchString(richMark + rest) {
+			t.Errorf("would be removed: %s", rest)
+		}
+	}
+}
+
 func TestBannedSourcesStayBanned(t *testing.T) {
 	active := map[string]map[string][]string{
 		"drop": {"sources": {"10.9.0.0/16"}}, "block": {"interfaces": {"eth1"}}, "home": {"sources": {"10.1.0.0/24"}}, trusted: {"interfaces": {"rove0"}},

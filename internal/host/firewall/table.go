@@ -154,18 +154,25 @@ func (t table) install(h hook, lines []string) (script []string) {
 		script = t.fill(name, lines, label)
 	}
 	for _, c := range denying {
-		last := t.lastChance(c)
-		if slices.ContainsFunc(c.entries[:last], func(e entry) bool { return e.target == name }) {
-			continue
-		}
-		place := ""
-		if last < len(c.entries) {
-			place = c.entries[last].place
-		}
-		script = append(script, t.unlinkAll(c, name)...)
-		script = append(script, t.link(c.name, place, name))
+		script = append(script, t.enter(c, name)...)
 	}
 	return script
+}
+
+// enter adds the jump to rove's chain, or moves one that is never reached or that overrules a later denial.
+func (t table) enter(c *chain, own string) []string {
+	last := t.lastChance(c)
+	before, after := c.entries[:last], c.entries[last:]
+	jump := slices.IndexFunc(before, func(e entry) bool { return e.target == own })
+	if jump >= 0 && !slices.ContainsFunc(before[jump:], func(e entry) bool { return e.verdict == denies }) {
+		return nil
+	}
+	place := ""
+	if len(after) > 0 {
+		place = after[0].place
+	}
+	// iptables deletes the first jump that it finds, and a deletion changes the places after it.
+	return slices.Concat(t.unlinkAll(c.name, after, own), []string{t.link(c.name, place, own)}, t.unlinkAll(c.name, before, own))
 }
 
 func (t table) uninstall(h hook) (script []string) {
@@ -174,15 +181,15 @@ func (t table) uninstall(h hook) (script []string) {
 		return nil
 	}
 	for _, c := range t.chains {
-		script = append(script, t.unlinkAll(c, name)...)
+		script = append(script, t.unlinkAll(c.name, c.entries, name)...)
 	}
 	return append(script, t.discard(name)...)
 }
 
-func (t table) unlinkAll(c *chain, target string) (script []string) {
-	for _, e := range c.entries {
+func (t table) unlinkAll(from string, entries []entry, target string) (script []string) {
+	for _, e := range entries {
 		if e.target == target {
-			script = append(script, t.unlink(c.name, e))
+			script = append(script, t.unlink(from, e))
 		}
 	}
 	return script

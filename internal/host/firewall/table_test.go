@@ -91,6 +91,10 @@ func TestEditsChangeOnlyWhatDiffers(t *testing.T) {
 	equal(t, "during a reload", v4("-P INPUT ACCEPT", jump, own).edits(beacon))
 	equal(t, "flushed", v4("-P INPUT DROP", "-N ROVE-INPUT").edits(beacon), script...)
 	equal(t, "behind a new catch-all", v4("-P INPUT DROP", "-A INPUT -j DROP", jump, own).edits(beacon), "-D INPUT -j ROVE-INPUT", "-I INPUT 1 -j ROVE-INPUT")
+	const ban = "-A INPUT -s 10.9.0.0/16 -j DROP"
+	equal(t, "ahead of a new ban", v4("-P INPUT DROP", jump, ban, own).edits(beacon), jump, "-D INPUT -j ROVE-INPUT")
+	equal(t, "and of a catch-all", v4("-P INPUT DROP", jump, ban, "-A INPUT -j DROP", own).edits(beacon), "-I INPUT 3 -j ROVE-INPUT", "-D INPUT -j ROVE-INPUT")
+	equal(t, "behind a ban", v4("-P INPUT DROP", ban, jump, "-A INPUT -s 10.8.0.0/16 -j ACCEPT", own).edits(beacon))
 	equal(t, "removal", v4("-P INPUT DROP", "-A INPUT -p udp -m udp --dport 6443 -j ACCEPT", jump, own).edits(nil), "-D INPUT -j ROVE-INPUT", "-F ROVE-INPUT", "-X ROVE-INPUT")
 	if other := v4("-P INPUT DROP", jump, own).edits(server.api()); len(other) != 3 || other[0] != ":ROVE-INPUT - [0:0]" {
 		t.Errorf("other rules: %q", other)
