@@ -114,6 +114,9 @@ func (n Needs) podRules() (rules []rule) {
 	}
 	for _, pods := range n.Pods {
 		rules = append(rules, rule{hook: forward, to: pods, replies: true}, rule{hook: output, to: pods})
+		// A packet that kube-proxy turns to this address is still filtered as leaving by the device of its first route.
+		nodeLocal := wellknown.FamilyOf(pods.Addr()).NodeLocal()
+		rules = append(rules, rule{hook: output, to: wellknown.Single(nodeLocal)})
 		if n.Backend != cluster.VXLAN {
 			// Without a tunnel, a host calls other nodes' pods from its own address.
 			rules = append(rules, n.fromMembers(rule{hook: forward, to: pods})...)

@@ -67,7 +67,7 @@ func ufwRules(rules []rule, s ufwSettings) (translated []ufwRule) {
 
 func toUFW(r rule, family wellknown.Family) (rules []ufwRule) {
 	anywhere := family.Everything()
-	u := ufwRule{route: r.hook == forward, protocol: "any", port: "any", to: cmp.Or(r.to, anywhere).String(), from: anywhere.String(), way: "in"}
+	u := ufwRule{route: r.hook == forward, protocol: "any", port: "any", to: source(cmp.Or(r.to, anywhere)), from: anywhere.String(), way: "in"}
 	if r.port != 0 {
 		u.protocol, u.port = r.protocol, fmt.Sprint(r.port)
 	}

@@ -45,6 +45,13 @@ func TestUFWKeepsTheAdministratorsRules(t *testing.T) {
 	equal(t, "removing", f.changes(nil), "route delete allow in on rove0")
 }
 
+func TestHostReachesTheNodeLocalAddress(t *testing.T) {
+	const added = "### tuple ### allow any any 192.0.0.42 any 0.0.0.0/0 out comment=726f7665\n"
+	want := ufwRules(where(agent.rules(), func(r rule) bool { return r.to.IsSingleIP() }), ufwSettings{deniesOutput: true})
+	equal(t, "adding", ufwWith(t, "", "", "").changes(want), "allow out to 192.0.0.42")
+	equal(t, "in place", ufwWith(t, "", added, "").changes(want))
+}
+
 func FuzzUFW(f *testing.F) {
 	f.Add(theirs4 + ours4)
 	f.Fuzz(func(t *testing.T, text string) {
