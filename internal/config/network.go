@@ -15,7 +15,6 @@ import (
 	"rove/internal/host/tailscale"
 )
 
-// networkSettings are the rows of the table that are about addresses and the pod network.
 // FirewallMode says who adds the rules that a node needs to its host's firewalls.
 type FirewallMode string
 
@@ -25,6 +24,7 @@ const (
 	ManualFirewall FirewallMode = "manual"
 )
 
+// networkSettings are the rows of the table that are about addresses and the pod network.
 var networkSettings = []Setting{
 	{
 		Name: "node-ip", Short: "i",
