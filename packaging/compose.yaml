@@ -1,5 +1,6 @@
 # A cluster of three servers, each of which also runs pods. After "docker load -i rove-*-image-ARCH.tar":
 #
+#   umask 077
 #   echo "ROVE_TOKEN=$(openssl rand -hex 16)" >.env
 #   docker compose up -d
 #   docker compose exec s1 rove status --wait 3m
