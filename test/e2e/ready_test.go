@@ -125,7 +125,7 @@ func TestReadyIsTrue(t *testing.T) {
 	step(l, "pods lose Services, and then each other", func(*testing.T) {
 		drop("prerouting", "ip daddr 10.43.0.1 drop")
 		agent.Reports(health.PodNetwork, "Services do not work: pods reach the API")
-		drop("forward", "drop")
+		drop("forward", "ip saddr 10.42.0.0/16 drop")
 		agent.Reports(health.PodNetwork, "pods on this node cannot reach each other")
 	})
 
