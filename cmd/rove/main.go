@@ -6,6 +6,7 @@ import (
 
 	"rove/internal/cli"
 	"rove/internal/kube/component"
+	"rove/internal/mesh/datapath"
 	"rove/internal/upstream/containerd"
 	"rove/internal/upstream/coredns"
 	"rove/internal/upstream/etcd"
@@ -31,5 +32,6 @@ func main() {
 		component.MetricsServer:     kubernetes.MetricsServer,
 		component.Helm:              helm.Run,
 		component.CoreDNS:           coredns.Server,
+		component.APIBalancer:       datapath.Main,
 	}))
 }

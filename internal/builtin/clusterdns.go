@@ -23,7 +23,7 @@ import (
 	"rove/internal/mesh/addrbook"
 )
 
-// DNS runs CoreDNS on a node, and keeps its files and the pods' resolv.conf.
+// DNS keeps CoreDNS's files, and the pods' resolv.conf.
 type DNS struct {
 	Node         component.Node
 	Book         *addrbook.Book
@@ -33,24 +33,32 @@ type DNS struct {
 	Children     *supervisor.Supervisor
 	Conditions   *health.Conditions
 
-	// custom holds the snippets that CoreDNS was seen to start with.
-	custom observe.Value[map[string]string]
+	newSnippets observe.Signal
 }
 
 // Run keeps the files current until ctx ends. It polls, since resolv.conf is often a link to a file that is replaced.
 func (d *DNS) Run(ctx context.Context, report func(error)) {
-	observe.Loop{Inputs: []observe.Source{d.Network, d.Addons, &d.custom, d.Book}, Every: time.Second, Step: d.WriteFiles, Report: report}.Run(ctx)
+	observe.Loop{Inputs: []observe.Source{d.Network, d.Addons, &d.newSnippets, d.Book}, Every: time.Second, Step: d.WriteFiles, Report: report}.Run(ctx)
 }
 
 // WriteFiles writes those that differ.
 func (d *DNS) WriteFiles(context.Context) error {
-	c := d.corefile(wellknown.DNSPort, d.custom.Get())
+	c := d.corefile(wellknown.DNSPort, d.snippets())
+	c.Known = d.Node.KnownServices()
 	return fsutil.WriteAll(map[string][]byte{
 		c.Hosts:                []byte(dns.Hosts(d.Book.Entries())),
 		d.Node.Corefile():      []byte(c.String()),
 		d.Node.PodResolvConf(): []byte(d.forPods(c.Resolver).Text()),
 	})
 }
+
+// snippets returns those that CoreDNS was seen to start with. They are on disk, for a start with no server.
+func (d *DNS) snippets() map[string]string {
+	snippets, _ := fsutil.Load[map[string]string](d.snippetsFile()) // the API has them too
+	return snippets
+}
+
+func (d *DNS) snippetsFile() string { return d.Node.DataDir.Agent("dns-snippets.json") }
 
 // behindStubs are where systemd-resolved and NetworkManager list the servers that their resolver on loopback asks.
 var behindStubs = []string{"/run/systemd/resolve/resolv.conf", "/run/NetworkManager/no-stub-resolv.conf"}
@@ -86,39 +94,38 @@ func readResolver(path string) dns.Resolver {
 func (d *DNS) corefile(port int, custom map[string]string) dns.Corefile {
 	return dns.Corefile{
 		Resolver: readResolver(cmp.Or(d.Node.ResolvConf, "/etc/resolv.conf")), Settings: d.Node.Settings, Port: port,
-		Kubeconfig: d.Node.NetworkKubeconfig(), Hosts: d.Node.DataDir.Agent("node-hosts"), Custom: custom,
+		Kubeconfig: d.Node.DNSKubeconfig(), Hosts: d.Node.DataDir.Agent("node-hosts"), Custom: custom,
 	}
 }
 
-// Addon returns CoreDNS itself.
-func (d *DNS) Addon() Addon { return Addon{Name: cluster.CoreDNS, Provide: d.serve} }
+// Addon follows the users' snippets. CoreDNS itself is part of the DataPath.
+func (d *DNS) Addon() Addon { return Addon{Name: cluster.CoreDNS, Provide: d.followSnippets} }
 
-func (d *DNS) serve(ctx context.Context, _ func(error)) {
-	child := d.Children.Start(d.Node.Child(component.CoreDNS, d.Node.CoreDNSArgs(), d.Registration.Check))
-	defer d.Children.Dismiss(child)
+func (d *DNS) followSnippets(ctx context.Context, report func(error)) {
 	defer d.Conditions.Replace(health.CustomDNS, nil)
 	client, err := d.Registration.Await(ctx)
 	if err != nil {
 		return
 	}
 	configMaps := kube.Watch(ctx, &core.ConfigMap{}, client.CoreV1().ConfigMaps(meta.NamespaceSystem), "metadata.name="+kube.CustomDNS)
-	observe.Loop{Inputs: []observe.Source{configMaps}, Step: func(ctx context.Context) error {
+	observe.Loop{Inputs: []observe.Source{configMaps}, Report: report, Step: func(ctx context.Context) error {
 		snippets := map[string]string{}
 		for _, configMap := range configMaps.List() {
 			maps.Copy(snippets, configMap.Data)
 		}
-		d.adopt(ctx, snippets)
-		return nil
+		return d.adopt(ctx, snippets)
 	}}.Run(ctx)
 }
 
 // adopt takes the snippets that a trial CoreDNS starts with, and shows why it left the others out.
-func (d *DNS) adopt(ctx context.Context, snippets map[string]string) {
+func (d *DNS) adopt(ctx context.Context, snippets map[string]string) error {
 	good, bad := d.corefile(wellknown.DNSTrialPort, snippets).Sift(func(c dns.Corefile) error {
 		return d.Children.Job(ctx, component.CoreDNSTrial, nil, []byte(c.String()))
 	})
-	if ctx.Err() == nil {
-		d.custom.Set(good)
-		d.Conditions.Replace(health.CustomDNS, bad)
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
+	d.Conditions.Replace(health.CustomDNS, bad)
+	defer d.newSnippets.Notify()
+	return fsutil.Save(d.snippetsFile(), good)
 }

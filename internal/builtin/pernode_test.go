@@ -17,7 +17,6 @@ import (
 	"rove/internal/host/supervisor"
 	"rove/internal/host/supervisor/supervisortest"
 	"rove/internal/kube"
-	"rove/internal/kube/component"
 	"rove/internal/kube/kubetest"
 	"rove/internal/kube/worker"
 	"rove/internal/mesh/meshtest"
@@ -94,7 +93,6 @@ func TestPodsGetTheServersBehindAStubOnceCoreDNSIsDisabled(t *testing.T) {
 func TestDNSLeavesOutASnippetThatDoesNotStart(t *testing.T) {
 	r := newRig(t, ownNode, `{kind: ConfigMap, metadata: {name: coredns-custom, namespace: kube-system}, data: {bad.override: broken, good.override: whoami}}`)
 	r.manage(r.runDNS().Addon())
-	r.awaitChild(component.CoreDNS, supervisor.Running)
 	r.awaitText(r.Node.Corefile(), "whoami")
 	if holds(r.Node.Corefile(), supervisortest.Broken) {
 		t.Error("the Corefile has the bad snippet")
@@ -102,9 +100,11 @@ func TestDNSLeavesOutASnippetThatDoesNotStart(t *testing.T) {
 	kubetest.Await(t, "the condition", func() bool { return strings.HasPrefix(messages(r.Conditions), "bad.override in the ConfigMap") })
 
 	r.addons.Set(without(cluster.CoreDNS))
-	r.awaitChild(component.CoreDNS, "")
-	if shown := messages(r.Conditions); shown != "" {
-		t.Errorf("still shown: %s", shown)
+	kubetest.Await(t, "the condition to go", func() bool { return messages(r.Conditions) == "" })
+
+	restarted := &DNS{Node: r.Node, Book: r.Mesh.Book, Addons: &r.addons, Conditions: r.Conditions}
+	if err := restarted.WriteFiles(t.Context()); err != nil || !holds(r.Node.Corefile(), "whoami") {
+		t.Errorf("a start with no server loses the good snippet: %v", err)
 	}
 }
 

@@ -12,11 +12,14 @@ const KeepsState Capability = "cluster-state"
 // KeepsHistory means that a server's etcd meets another's only if neither disk has gone back in time.
 const KeepsHistory Capability = "etcd-history"
 
+// ResumesTunnels means that a connection to a node's kubelet can go on over its next link.
+const ResumesTunnels Capability = "resumable-tunnel"
+
 // Capabilities may include some that this build does not know.
 type Capabilities []Capability
 
 // OwnCapabilities returns this build's.
-func OwnCapabilities() Capabilities { return Capabilities{KeepsState, KeepsHistory} }
+func OwnCapabilities() Capabilities { return Capabilities{KeepsState, KeepsHistory, ResumesTunnels} }
 
 // Has reports whether c is among them.
 func (cs Capabilities) Has(c Capability) bool { return slices.Contains(cs, c) }

@@ -67,8 +67,6 @@ func InternalIP(node *core.Node) netip.Addr { return append(InternalIPs(node), n
 
 // NodeShowing returns a Node, unless it does not show these addresses yet, if any are given.
 func NodeShowing(ctx context.Context, client kubernetes.Interface, name string, addrs []netip.Addr) (*core.Node, error) {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
-	defer cancel()
 	node, err := client.CoreV1().Nodes().Get(ctx, name, meta.GetOptions{})
 	if err == nil && addrs != nil && !slices.Equal(InternalIPs(node), addrs) {
 		return nil, fmt.Errorf("the Node does not show %s yet", addrs)
@@ -95,7 +93,12 @@ func Schedulable(node *core.Node) error {
 
 // AdmitsPods returns why a pod could not be created in the default namespace, as in a cluster's first seconds.
 func AdmitsPods(ctx context.Context, client kubernetes.Interface) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	return AdmitsPodsWithin(ctx, client, Patience)
+}
+
+// AdmitsPodsWithin is AdmitsPods for a client that may be far from its server.
+func AdmitsPodsWithin(ctx context.Context, client kubernetes.Interface, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	_, err := client.CoreV1().ServiceAccounts(meta.NamespaceDefault).Get(ctx, "default", meta.GetOptions{})
 	if err != nil {

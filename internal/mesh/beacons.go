@@ -14,6 +14,7 @@ import (
 	"rove/internal/base/wellknown"
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh/beacon"
+	"rove/internal/mesh/wire"
 )
 
 // grace is how long dialling has before beacons start, so that an ordinary restart sends none.
@@ -142,7 +143,7 @@ func (m *Mesh) Hint(ctx context.Context, targets []string) (found string, err er
 			for _, addr := range addrs {
 				m.Suggest(addr.String())
 				m.sendBeacon(netip.AddrPortFrom(addr.Addr(), wellknown.BeaconPort), false)
-				if found, err = m.dial(ctx, patience, addr); err == nil {
+				if found, err = m.dial(ctx, patience, addr, wire.ConnectTimeout); err == nil {
 					return found, nil
 				}
 			}

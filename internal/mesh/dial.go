@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -51,6 +52,7 @@ func (m *Mesh) keepDialling(ctx, wanted context.Context, target string, wait tim
 	defer m.Conditions.Clear(health.OtherCluster, target)
 	moved, unsubscribe := observe.Wake(m.Network)
 	defer unsubscribe()
+	var patient sync.Mutex
 	for began := time.Now(); ; wait = m.situation().redial(time.Since(began)) {
 		select {
 		case <-wanted.Done():
@@ -59,7 +61,14 @@ func (m *Mesh) keepDialling(ctx, wanted context.Context, target string, wait tim
 			began = time.Now()
 		case <-time.After(wait):
 		}
-		err := m.dialAll(ctx, wanted, target)
+		err := m.dialAll(ctx, wanted, target, wire.ConnectTimeout)
+		// Quick tries find a path as soon as it returns, but never one that is only slow.
+		if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() && patient.TryLock() {
+			go func() {
+				defer patient.Unlock()
+				_ = m.dialAll(ctx, wanted, target, wire.SlowConnectTimeout)
+			}()
+		}
 		if refusal, ok := errors.AsType[*cluster.Refusal](err); err == nil || ok && refusal.Reason != cluster.Busy {
 			m.hints.drop(target) // it is known who is there
 		}
@@ -69,13 +78,13 @@ func (m *Mesh) keepDialling(ctx, wanted context.Context, target string, wait tim
 	}
 }
 
-func (m *Mesh) dialAll(ctx, wanted context.Context, target string) error {
+func (m *Mesh) dialAll(ctx, wanted context.Context, target string, limit time.Duration) error {
 	addrs, err := m.Transport.Resolve(wanted, target)
 	errs := make([]error, len(addrs))
 	var wg sync.WaitGroup
 	for i, addr := range addrs[:min(len(addrs), addrbook.MaxAddresses)] {
 		wg.Go(func() {
-			_, errs[i] = m.dial(ctx, wanted, addr)
+			_, errs[i] = m.dial(ctx, wanted, addr, limit)
 			// Beacons go only to known addresses, and this one may come from DNS or a hint.
 			if errs[i] != nil && wanted.Err() == nil && (len(m.situation().lostServers()) > 0 || slices.Contains(m.hints.current(), target)) {
 				m.knock(addr.Addr())
@@ -90,8 +99,8 @@ func (m *Mesh) dialAll(ctx, wanted context.Context, target string) error {
 }
 
 // dial links to whichever server is at addr, unless there is as good a link to it, and returns its name.
-func (m *Mesh) dial(ctx, wanted context.Context, addr netip.AddrPort) (server string, err error) {
-	conn, err := m.endpoint.Dial(wanted, addr, link.Control)
+func (m *Mesh) dial(ctx, wanted context.Context, addr netip.AddrPort, limit time.Duration) (server string, err error) {
+	conn, err := m.endpoint.DialWithin(wanted, addr, link.Control, limit)
 	if away, ok := errors.AsType[link.TurnedAway](err); ok {
 		m.heed(away)
 	}
@@ -132,7 +141,7 @@ func (m *Mesh) SeekOriginal(ctx context.Context, former addrbook.NodeInfo) {
 // seekTwin dials where a copy of this server may be. The handshake then ends the one with less history.
 func (m *Mesh) seekTwin(ctx context.Context, at netip.AddrPort) {
 	if _, own := m.Network.Get().Find(at.Addr()); !own {
-		_, _ = m.dial(ctx, ctx, at)
+		_, _ = m.dial(ctx, ctx, at, wire.ConnectTimeout)
 	}
 }
 

@@ -101,6 +101,20 @@ func (m *Mesh) Servers() []Linked {
 	return slices.DeleteFunc(m.Links(), func(l Linked) bool { return !l.Outbound || m.Book.Bars(l.Peer.Claim) })
 }
 
+// Patience is how long an answer may take from the slowest server that this node reaches.
+func (m *Mesh) Patience() time.Duration {
+	patience := link.LeastPatience
+	for _, server := range m.Servers() {
+		patience = max(patience, server.Patience())
+	}
+	return patience
+}
+
+// Slow reports whether the round trip to a server is far longer than distance can make it, as with a full uplink.
+func (m *Mesh) Slow() bool {
+	return slices.ContainsFunc(m.Servers(), func(server Linked) bool { return server.RoundTrip() > 500*time.Millisecond })
+}
+
 // To returns the newest link with a peer, whoever dialled it.
 func (m *Mesh) To(id identity.ID) (Linked, bool) { return newest(m.Links(), id) }
 
@@ -171,7 +185,7 @@ func (m *Mesh) DialEtcd(ctx context.Context, id identity.ID) (life context.Conte
 	if !ok {
 		return nil, nil, errors.New("there is no link to it")
 	}
-	conn, err := m.endpoint.Dial(ctx, control.Remote, link.Etcd)
+	conn, err := m.endpoint.DialWithin(ctx, control.Remote, link.Etcd, control.Patience()/2)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -219,7 +233,7 @@ func (m *Mesh) review(context.Context) error {
 func AskServer[Request, Response any](ctx context.Context, m *Mesh, method wire.Method[Request, Response], request Request) (response Response, err error) {
 	err = errors.New("there is no link to a server")
 	for _, server := range m.Servers() {
-		limit, cancel := context.WithTimeout(ctx, 3*time.Second)
+		limit, cancel := context.WithTimeout(ctx, server.Patience())
 		response, err = method.Call(limit, server, request)
 		if cancel(); err == nil {
 			break

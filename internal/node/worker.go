@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"net/netip"
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/observe"
@@ -13,6 +12,7 @@ import (
 	"rove/internal/builtin/podnet"
 	"rove/internal/builtin/podprobe"
 	"rove/internal/kube/worker"
+	"rove/internal/mesh/datapath"
 	"rove/internal/mesh/tunnel"
 	"rove/internal/node/status"
 	"rove/internal/store/etcd"
@@ -24,15 +24,13 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	certificates := &worker.Certificates{Node: m.spec, Trust: m.trust, CAs: m.disk.Record.CAs, Mesh: m.mesh, Alarm: m.renewalAlarm()}
 	registration := worker.Registration{
 		Name: m.spec.Member.Name, InCloud: m.Config.InCloud(), Client: certificates.Client, Address: &m.host.Address, APIReady: m.balancer.Ready,
+		Patience: m.mesh.Patience,
 	}
 	dns := &builtin.DNS{Node: m.spec, Book: book, Network: &m.host.Network, Addons: m.addons, Registration: registration, Children: m.Children, Conditions: m.Conditions}
 	if err := errors.Join(worker.PrepareHost(m.spec, m.trust), podnet.AddNodeLocal(settings.Families()), dns.WriteFiles(ctx)); err != nil {
 		return role{}, err
 	}
 	if err := podnet.ClearLeftovers(settings, m.Warn); err != nil {
-		return role{}, err
-	}
-	if err := m.Serve(m.balancer.Listen(netip.AddrPortFrom(settings.Primary().NodeLocal(), wellknown.BalancerPort))); err != nil {
 		return role{}, err
 	}
 	runtime := &worker.Runtime{Node: m.spec, Children: m.Children, Conditions: m.Conditions}
@@ -53,9 +51,13 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	}
 	m.Reconcile("this node's certificates", certificates.Run)
 	m.Reconcile("the pod network", network.Run)
+	m.Go((&podnet.PathMTUs{Network: network, Key: m.trust.BeaconKey, Present: m.mesh.Present, Links: m.mesh}).Run)
 	m.Reconcile("host ports", podnet.HostPorts{Plugins: m.Config.DataDir.Bin()}.Run)
 	m.Reconcile("the host's routing", network.Guard)
 	m.Reconcile("DNS", dns.Run)
+	planner := &datapath.Planner{Dir: datapath.Host, Listen: m.spec.PodBalancer(), Mesh: m.mesh, Own: wellknown.Local(m.Config.APIPort), Serving: &m.serving}
+	m.Reconcile("pods' way to the API", planner.Run)
+	m.Go(builtin.DataPath{Node: m.spec, Addons: m.addons, Registration: registration, Planned: &planner.Written, Children: m.Children}.Run)
 
 	pods := &podprobe.Pods{Settings: settings, Site: podnet.Site{ID: m.spec.Member.ID(), Pods: m.spec.Member.PodRanges}, Key: m.trust.BeaconKey}
 	policy := &builtin.Policy{Node: m.spec, Registration: registration, Exempt: pods.Lease(), Runtime: runtime.Client}
@@ -63,6 +65,9 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	m.Go(worker.Kubelet{
 		Restarter: restarter, Runtime: runtime.Client, StateDir: datadir.Kubelet,
 		Prepared: []observe.Reader[bool]{&runtime.Imported, &network.Wired, &policy.Guarded},
+	}.Run)
+	m.Go(worker.Heartbeat{
+		Name: m.spec.Member.Name, Client: certificates.KubeletClient, Slow: m.mesh.Slow, KubeletHealth: wellknown.Local(wellknown.KubeletHealthPort),
 	}.Run)
 	proxy := builtin.KubeProxy(worker.Proxy{Restarter: restarter, Marker: datadir.ProxyRan})
 	m.Go(func(ctx context.Context) { m.addonManager().Run(ctx, proxy, dns.Addon(), policy.Addon()) })

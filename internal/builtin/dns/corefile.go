@@ -17,8 +17,8 @@ type Corefile struct {
 	Resolver
 	Settings cluster.Settings
 	Port     int
-	// Kubeconfig and Hosts are paths.
-	Kubeconfig, Hosts string
+	// Kubeconfig and Hosts are paths. So is Known, where CoreDNS keeps the Services, if it is to.
+	Kubeconfig, Hosts, Known string
 	// Custom is from the coredns-custom ConfigMap, by key.
 	Custom map[string]string
 }
@@ -40,6 +40,9 @@ func (c Corefile) String() string {
 	}
 	if forward != "" {
 		inside += "\n\tforward ." + forward
+	}
+	if c.Known != "" {
+		inside += "\n\tlastknown \"" + c.Known + `"`
 	}
 	return fmt.Sprintf(`.:%d {
 	%s

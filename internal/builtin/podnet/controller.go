@@ -33,6 +33,7 @@ type Controller struct {
 	// resyncs counts those, and deletions those of the nftables table. Either starts a new round.
 	resyncs   observe.Value[int]
 	deletions observe.Reader[int]
+	narrows   observe.Value[Narrows]
 	// filtered are the rules that nft last ran for, or zero if that failed.
 	filtered rules
 }
@@ -84,7 +85,7 @@ func (c *Controller) run(ctx context.Context, host machine, report func(error)) 
 		}
 	})
 	observe.Reconciler[wanted]{
-		Want:   observe.View(c.want, c.Book, c.Address, c.Network, &c.resyncs, c.deletions),
+		Want:   observe.View(c.want, c.Book, c.Address, c.Network, &c.resyncs, c.deletions, &c.narrows),
 		Report: report,
 		Apply: func(ctx context.Context, w wanted) error {
 			c.Conditions.Replace(health.NoRoute, w.plan.Unreachable)
@@ -102,7 +103,9 @@ func (c *Controller) want() wanted {
 
 // planOn reads nothing that Run sets, since Guard may start first.
 func (c *Controller) planOn(host nodeip.Snapshot) Plan {
-	return NewPlan(c.Settings, c.Book.Entries(), host, c.Address.Get().MTU)
+	plan := NewPlan(c.Settings, c.Book.Entries(), host, c.Address.Get().MTU)
+	plan.Narrows = c.narrows.Get()
+	return plan
 }
 
 func (c *Controller) apply(ctx context.Context, host machine, w wanted) error {

@@ -35,6 +35,7 @@ type Plan struct {
 	// route, so the device outlasts a move, and any of a member's addresses may be the one.
 	Senders []netip.Addr
 	MTU     int
+	Narrows Narrows
 	// Routes are host-gw's. Unreachable says, by node, why one is missing.
 	Routes      []Route
 	Unreachable map[string]string
@@ -60,7 +61,7 @@ type Route struct {
 func NewPlan(settings cluster.Settings, entries []addrbook.Entry, host nodeip.Snapshot, interfaceMTU int) Plan {
 	own := entries[0]
 	primary := settings.Primary()
-	plan := Plan{Settings: settings, Own: Site{own.ID(), own.PodRanges, own.Address}, MTU: cmp.Or(interfaceMTU, ethernetMTU), Unreachable: map[string]string{}}
+	plan := Plan{Settings: settings, Own: Site{own.ID(), own.PodRanges, own.Address}, MTU: podMTU(settings, interfaceMTU), Unreachable: map[string]string{}}
 	for _, p := range entries[1:] {
 		switch {
 		case p.Node == nil, !primary.Has(p.Address), wellknown.IsNodeLocal(p.Address), p.PodRange() == own.PodRange():
@@ -81,16 +82,21 @@ func NewPlan(settings cluster.Settings, entries []addrbook.Entry, host nodeip.Sn
 	plan.Senders = slices.DeleteFunc(plan.Senders, func(a netip.Addr) bool { return !primary.Has(a) })
 	slices.SortFunc(plan.Senders, netip.Addr.Compare)
 	plan.Senders = slices.Compact(plan.Senders)
-	if settings.Backend == cluster.VXLAN {
-		plan.MTU -= vxlanOverhead[primary]
-	}
-	if slices.Contains(settings.Families(), wellknown.IPv6) {
-		plan.MTU = max(plan.MTU, ipv6MTU)
-	}
 	plan.Yields = slices.ContainsFunc(host.Networks(), func(lan netip.Prefix) bool {
 		return plan.inPodRange(lan) && slices.ContainsFunc(plan.podRanges(), lan.Overlaps)
 	})
 	return plan
+}
+
+func podMTU(settings cluster.Settings, interfaceMTU int) int {
+	mtu := cmp.Or(interfaceMTU, ethernetMTU)
+	if settings.Backend == cluster.VXLAN {
+		mtu -= vxlanOverhead[settings.Primary()]
+	}
+	if slices.Contains(settings.Families(), wellknown.IPv6) {
+		return max(mtu, ipv6MTU)
+	}
+	return mtu
 }
 
 // inPodRange reports whether all of a network is in one of the cluster's pod ranges.

@@ -73,11 +73,11 @@ func (p Plan) routes(d devices) (all []netlink.Route) {
 	}
 	for _, site := range p.Others {
 		for _, pods := range site.Pods {
-			add(pods, netlink.Route{LinkIndex: d.vxlan, Gw: pods.Addr().AsSlice(), Flags: int(netlink.FLAG_ONLINK)})
+			add(pods, netlink.Route{LinkIndex: d.vxlan, Gw: pods.Addr().AsSlice(), Flags: int(netlink.FLAG_ONLINK), MTU: p.mtuTo(site.Pods[0], pods)})
 		}
 	}
 	for _, r := range p.Routes {
-		add(r.Pods, netlink.Route{Gw: r.Via.AsSlice(), Protocol: routeProtocol})
+		add(r.Pods, netlink.Route{Gw: r.Via.AsSlice(), Protocol: routeProtocol, MTU: p.mtuTo(r.Pods, r.Pods)})
 	}
 	return all
 }
@@ -112,7 +112,7 @@ func (p Plan) applyRoutes() error {
 	have = slices.DeleteFunc(have, func(r netlink.Route) bool { return !d.replaces(r, want) })
 	key := func(r netlink.Route) string { return fmt.Sprint(r.Table, r.Dst, r.Gw, r.Priority) }
 	// Adding comes first, so no packet is lost.
-	addErr := changeEach(want, have, key, netlink.RouteReplace)
+	addErr := changeEach(want, have, func(r netlink.Route) string { return fmt.Sprint(key(r), " ", r.MTU) }, netlink.RouteReplace)
 	if err := errors.Join(addErr, changeEach(have, want, key, deleteRoute)); err != nil {
 		return fmt.Errorf("change routes: %w", err)
 	}

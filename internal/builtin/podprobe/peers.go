@@ -18,6 +18,7 @@ type peer struct {
 	host, nat netip.Addr
 	// accuses means that it reports this node as unreached.
 	accuses bool
+	slow    bool
 }
 
 // hasProbe reports whether a node can be tried. It is believed only about its own pod ranges.
@@ -55,7 +56,7 @@ func peersOf(present []addrbook.Entry, chosen []blame.Node) (peers []peer) {
 	for _, e := range present[1:] {
 		id := e.ID()
 		if slices.ContainsFunc(chosen, func(n blame.Node) bool { return n.ID == id }) {
-			peers = append(peers, peer{id, e.Name, e.Probe.Addrs, e.Address, e.Probe.NAT, slices.Contains(e.Probe.Unreached, self)})
+			peers = append(peers, peer{id, e.Name, e.Probe.Addrs, e.Address, e.Probe.NAT, slices.Contains(e.Probe.Unreached, self), e.Probe.Slow})
 		}
 	}
 	return peers

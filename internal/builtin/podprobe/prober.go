@@ -23,6 +23,8 @@ import (
 const (
 	// patience is how long one try may take.
 	patience = 2 * time.Second
+	// slowPatience is that for a try that crosses a slow uplink.
+	slowPatience = 12 * time.Second
 	// haste is that for a try within the node that someone waits for. A start is as long as the last such try that fails.
 	haste = 500 * time.Millisecond
 )
@@ -63,6 +65,7 @@ type Prober struct {
 type situation struct {
 	sample []peer
 	nat    netip.Addr
+	slow   bool
 	host   nodeip.Snapshot
 	addons cluster.Addons
 	due    time.Time
@@ -91,7 +94,7 @@ func (p *Prober) Run(ctx context.Context, report func(error)) {
 func (p *Prober) hurry() { p.due.Set(time.Now()) }
 
 func (p *Prober) situation() situation {
-	return situation{sample: sampleOf(p.Mesh.Present()), nat: p.nat(), host: p.Network.Get(), addons: p.Addons.Get(), due: p.due.Get()}
+	return situation{sample: sampleOf(p.Mesh.Present()), nat: p.nat(), slow: p.Mesh.Slow(), host: p.Network.Get(), addons: p.Addons.Get(), due: p.due.Get()}
 }
 
 // nat returns the address that NAT hides this node behind, if pods' traffic has to cross it unprepared.
@@ -137,12 +140,17 @@ func (p *Prober) publish(s situation, addrs []netip.Addr) error {
 	probe := p.findings.report(s.sample)
 	probe.Addrs = addrs
 	probe.NAT = s.nat
+	probe.Slow = s.slow
 	return p.Mesh.Book.PublishProbe(probe)
 }
 
 // tryPeers tries all at once, and returns those that it has reached as soon as they are enough.
 func (p *Prober) tryPeers(ctx context.Context, peers []peer, enough int) map[identity.ID]bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	limit := patience
+	if p.Mesh.Slow() || slices.ContainsFunc(peers, func(p peer) bool { return p.slow }) {
+		limit = slowPatience
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	reached := map[identity.ID]bool{}
 	var mu sync.Mutex

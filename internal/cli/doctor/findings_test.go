@@ -58,6 +58,7 @@ func TestJudge(t *testing.T) {
 		{Path{Ports: ports{"6443/udp": false, "pods": false}, podsBlocked: true, nat: "a1 is behind NAT"}, "[nat]", "whichever ports are open"},
 		{Path{Ports: ports{"6443/udp": false, "pods": false}, podsBlocked: true, server: true, nat: "a1 is behind NAT"}, "[unreachable]", ""},
 		{Path{Ports: open, nat: "a1 is behind NAT"}, "[]", ""},
+		{Path{Ports: open, MTU: 1450, BlackHole: 1300}, "[mtu-black-hole]", "interface to 1300"},
 		{Path{Ports: open, MTU: 1350}, "[mtu-black-hole]", "interface by 100"},
 		{Path{Ports: open, Skew: 90}, "[clock-skew]", "1m30s ahead of"},
 		{Path{Ports: open, Skew: -3}, "[clock-skew]", "3s behind"},

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sort"
 	"strings"
 	"time"
 
@@ -24,11 +23,15 @@ import (
 	"rove/internal/cluster/token"
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/beacon"
+	"rove/internal/mesh/pathmtu"
 	"rove/internal/mesh/wire"
 )
 
 // tolerableSkew is what leases and tokens bear with ease.
 const tolerableSkew = 2 * time.Second
+
+// adapts begins the remedy for a black hole.
+const adapts = "links and traffic between pods adapt, but other connections may hang; let ICMP through"
 
 // Path is what was measured on the way to a peer.
 type Path struct {
@@ -38,6 +41,8 @@ type Path struct {
 	Ports map[string]bool `json:"ports"`
 	// MTU is the largest packet that got through the pod network, up to what pods may send.
 	MTU int `json:"mtu,omitempty"`
+	// BlackHole is the largest packet that reaches the peer's host, if larger ones are lost with no ICMP to say so.
+	BlackHole int `json:"blackHole,omitempty"`
 	// Skew is how far the peer's clock is ahead, in seconds.
 	Skew float64 `json:"skew"`
 
@@ -90,8 +95,8 @@ func (r *Report) tryPaths(ctx context.Context, dir datadir.Dir, membership clust
 
 func (f pathFinder) try(ctx context.Context, peer addrbook.Peer) Path {
 	path := Path{Name: peer.Name, Address: peer.Address, Ports: map[string]bool{}, server: peer.IsServer(), nat: natBetween(f.own, peer.Entry)}
-	answers := func(to netip.Addr, size int) bool {
-		skew, answered := f.echo(ctx, to, size)
+	answers := func(to netip.Addr) bool {
+		skew, answered := f.echo(ctx, to)
 		if answered {
 			path.Skew = skew.Seconds()
 		}
@@ -103,21 +108,37 @@ func (f pathFinder) try(ctx context.Context, peer addrbook.Peer) Path {
 			return wire.Listens(ctx, at) == nil
 		})
 	}
-	path.Ports[fmt.Sprint(wellknown.BeaconPort, "/udp")] = slices.ContainsFunc(append(peer.Chosen(), peer.External...), func(a netip.Addr) bool { return answers(a, 0) })
+	hosts := append(peer.Chosen(), peer.External...)
+	reached := slices.IndexFunc(hosts, answers)
+	path.Ports[fmt.Sprint(wellknown.BeaconPort, "/udp")] = reached >= 0
+	if reached >= 0 {
+		path.BlackHole = f.blackHole(ctx, hosts[reached])
+	}
 	if f.podMTU == 0 || peer.Node == nil {
 		return path
 	}
 	gateway := podnet.Gateway(peer.PodRange()).Addr()
-	path.Ports[f.podPort] = answers(gateway, 0)
+	path.Ports[f.podPort] = answers(gateway)
 	if !path.Ports[f.podPort] {
 		path.podsBlocked = true
 		return path
 	}
-	path.MTU = f.podMTU
-	if !answers(gateway, f.podMTU) {
-		path.MTU = sort.Search(f.podMTU, func(size int) bool { return !answers(gateway, size) }) - 1
-	}
+	path.MTU, _ = pathmtu.Measure(ctx, f.key, netip.AddrPortFrom(gateway, wellknown.BeaconPort), f.podMTU)
 	return path
+}
+
+// blackHole returns the largest packet that reaches a host, if larger ones are lost and no ICMP tells the kernel so.
+func (f pathFinder) blackHole(ctx context.Context, host netip.Addr) (mtu int) {
+	to := netip.AddrPortFrom(host, wellknown.BeaconPort)
+	assumed, err := pathmtu.Assumed(to)
+	if err != nil {
+		return 0
+	}
+	mtu, _ = pathmtu.Measure(ctx, f.key, to, assumed)
+	if assumed, _ = pathmtu.Assumed(to); mtu >= assumed {
+		return 0
+	}
+	return mtu
 }
 
 func natBetween(own, peer addrbook.Entry) string {
@@ -130,15 +151,14 @@ func natBetween(own, peer addrbook.Entry) string {
 	return podprobe.BehindNAT(own)
 }
 
-// echo sends a packet of this size, headers included, or the smallest there is.
-func (f pathFinder) echo(ctx context.Context, to netip.Addr, size int) (skew time.Duration, answered bool) {
+// echo sends the smallest packet there is.
+func (f pathFinder) echo(ctx context.Context, to netip.Addr) (skew time.Duration, answered bool) {
 	conn, err := net.ListenUDP("udp", nil)
 	if err != nil {
 		return 0, false
 	}
 	defer conn.Close()
-	overhead := len(beacon.Echo(f.key, nil)) + [...]int{wellknown.IPv4: 28, wellknown.IPv6: 48}[wellknown.FamilyOf(to)]
-	filling := make([]byte, max(size-overhead, beacon.MinEcho))
+	filling := make([]byte, beacon.MinEcho)
 	rand.Read(filling)
 	question := beacon.Echo(f.key, filling)
 	packet := make([]byte, beacon.MaxSize)
@@ -177,8 +197,11 @@ func (r *Report) judge(path Path, f pathFinder) {
 		}
 	}
 	if path.MTU > 0 && path.MTU < f.podMTU {
-		r.find(MTUBlackHole, path.Name, fmt.Sprintf("mend the path, or lower the MTU of every node's interface by %d and start the pods again", f.podMTU-path.MTU),
+		r.find(MTUBlackHole, path.Name, fmt.Sprintf(adapts+", or lower the MTU of this node's interface by %d", f.podMTU-path.MTU),
 			"packets over %d bytes vanish on the way to pods on %s, and pods send up to %d", path.MTU, path.Name, f.podMTU)
+	} else if path.BlackHole > 0 {
+		r.find(MTUBlackHole, path.Name, fmt.Sprintf(adapts+", or lower the MTU of this node's interface to %d", path.BlackHole),
+			"packets over %d bytes vanish on the way to %s, and no ICMP says so", path.BlackHole, path.Name)
 	}
 	if skew := time.Duration(path.Skew * float64(time.Second)); skew.Abs() > tolerableSkew {
 		r.find(ClockSkew, path.Name, keepTime, "the clock of %s is %s %s this one", path.Name, skew.Abs().Round(time.Second), map[bool]string{true: "ahead of", false: "behind"}[skew > 0])

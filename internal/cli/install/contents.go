@@ -32,7 +32,7 @@ var (
 	programName = named(append([]string{payload.Crictl, payload.Crictl + ".yaml"}, payload.ForPods...), ``)
 	logName     = named([]string{
 		"rove", component.Etcd, component.Kine, component.APIServer, component.ControllerManager, component.Scheduler, component.Containerd,
-		component.Kubelet, component.Proxy, component.CoreDNS, component.CoreDNSTrial, component.MetricsServer, component.Helm,
+		component.Kubelet, component.Proxy, component.CoreDNS, component.CoreDNSTrial, component.APIBalancer, component.MetricsServer, component.Helm,
 	}, `(-\d{4}-[\dT.-]+)?\.log`)
 	socketName   = named([]string{"rove", "etcd", "api", "exit"}, `\.sock`)
 	volumeName   = regexp.MustCompile(`^(\.?pvc-[0-9a-f-]{36}_|\.restore$)`)

@@ -11,6 +11,7 @@ import (
 	"rove/internal/base/hostcmd"
 	"rove/internal/base/observe"
 	"rove/internal/host/cri"
+	"rove/internal/mesh/datapath"
 	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/daemon"
@@ -19,8 +20,8 @@ import (
 // runtimeStart is how long a shutdown waits for the container runtime to answer.
 const runtimeStart = 30 * time.Second
 
-// PrepareShutdown stops this machine's pods gracefully. A rove that is running goes on serving them DNS and the API,
-// but starts no pod until it is restarted.
+// PrepareShutdown stops this machine's pods gracefully, and then their DNS. A rove that is running starts neither
+// until it is restarted.
 func PrepareShutdown(ctx context.Context) error {
 	// A person may stop the unit that runs this, or match it with rove*.
 	if staysUp(ctx) {
@@ -70,7 +71,10 @@ func stopPods(ctx context.Context) error {
 	if observe.Poll(starting, runtime.Answers) != nil {
 		return fault.Errorf("the container runtime does not answer, so the pods were not stopped").Remedy("see its log")
 	}
-	return runtime.StopPods(ctx)
+	if err := runtime.StopPods(ctx); err != nil {
+		return err
+	}
+	return datapath.Host.End(ctx)
 }
 
 // unhookShutdown ends the unit that a node which ran pods has left to systemd.

@@ -21,6 +21,7 @@ import (
 	"rove/internal/host/cri"
 	"rove/internal/host/supervisor"
 	"rove/internal/kube/component"
+	"rove/internal/mesh/datapath"
 	"rove/internal/mesh/wire"
 )
 
@@ -105,7 +106,7 @@ func borrowRuntime(dir datadir.Dir) (release func(), err error) {
 	}, nil
 }
 
-// StopContainers takes down the pods of a stopped node, through its runtime, and unmounts their volumes.
+// StopContainers takes down the pods of a stopped node, through its runtime, with their DNS, and unmounts their volumes.
 func StopContainers(ctx context.Context, dir datadir.Dir) error {
 	if running, _ := os.Readlink(datadir.Running); running != string(dir) {
 		return nil // it has run none since the machine started
@@ -124,6 +125,9 @@ func StopContainers(ctx context.Context, dir datadir.Dir) error {
 	var last error
 	if observe.Poll(ctx, func(ctx context.Context) error { last = runtime.RemovePods(ctx); return last }) != nil {
 		return fault.Errorf("the containers were not stopped: %w", last).Remedy("see containerd's log in %s; a reboot stops them too", dir.Logs())
+	}
+	if err := datapath.Host.End(ctx); err != nil {
+		return err
 	}
 	unhookShutdown(ctx)
 	if otherKubelet(ctx) {

@@ -154,6 +154,10 @@ func (c *Child) live(ctx context.Context, output io.Writer, report func(error)) 
 	}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = stopGrace
+	if c.spec.Outlives {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		cmd.Cancel, cmd.WaitDelay = nil, 0
+	}
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
@@ -165,8 +169,24 @@ func (c *Child) live(ctx context.Context, output io.Writer, report func(error)) 
 	c.parent.Log.Info("component started", "component", c.spec.Name, "pid", cmd.Process.Pid)
 	defer time.AfterFunc(recovered, func() { report(nil) }).Stop()
 
-	err = cmp.Or(cmd.Wait(), errors.New("it exited"))
+	err = c.wait(ctx, cmd)
 	return time.Since(began), err
+}
+
+// wait returns why the process has ended, or has been left.
+func (c *Child) wait(ctx context.Context, cmd *exec.Cmd) error {
+	var left <-chan struct{}
+	if c.spec.Outlives {
+		left = ctx.Done()
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- cmp.Or(cmd.Wait(), errors.New("it exited")) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-left:
+		return ctx.Err()
+	}
 }
 
 func (c *Child) enter(phase Phase, pid int) {

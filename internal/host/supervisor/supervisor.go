@@ -30,10 +30,12 @@ type Spec struct {
 	Remedy string
 	// Optional is a child that the node can run pods without.
 	Optional bool
+	// Outlives is a child that is never stopped, only left. It has to exit by itself once another has taken its place.
+	Outlives bool
 }
 
 // Supervisor starts children, starts them again when they exit, and stops them in reverse order.
-// No child outlives the supervisor's process.
+// Unless its Spec says so, no child outlives the supervisor's process.
 type Supervisor struct {
 	Executable string
 	LogDir     string

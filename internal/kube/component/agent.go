@@ -20,8 +20,19 @@ func (n Node) NodeBundle(kind credentials.Kind) string { return n.DataDir.Agent(
 // KubeletKubeconfig is the path of the kubelet's kubeconfig.
 func (n Node) KubeletKubeconfig() string { return n.DataDir.Agent("kubelet.kubeconfig") }
 
-// NetworkKubeconfig is the path of the kubeconfig of kube-proxy and DNS.
+// NetworkKubeconfig is the path of the kubeconfig of kube-proxy.
 func (n Node) NetworkKubeconfig() string { return n.DataDir.Agent("network.kubeconfig") }
+
+// DNSKubeconfig is the path of CoreDNS's kubeconfig.
+func (n Node) DNSKubeconfig() string { return n.DataDir.Agent("dns.kubeconfig") }
+
+// KnownServices is the path of what CoreDNS last knew.
+func (n Node) KnownServices() string { return n.DataDir.Agent("dns-services.json") }
+
+// PodBalancer is where pods reach the API, whether or not rove runs.
+func (n Node) PodBalancer() netip.AddrPort {
+	return netip.AddrPortFrom(n.Settings.Primary().NodeLocal(), wellknown.BalancerPort)
+}
 
 // PodResolvConf is the path of the resolv.conf that the kubelet passes on to pods.
 func (n Node) PodResolvConf() string { return n.DataDir.Agent("resolv.conf") }

@@ -28,6 +28,7 @@ const (
 	Proxy             = "kube-proxy"
 	CoreDNS           = "coredns"
 	CoreDNSTrial      = "coredns-trial"
+	APIBalancer       = "api-balancer"
 	MetricsServer     = "metrics-server"
 	Helm              = "helm-job"
 	Kubectl           = "kubectl"

@@ -40,6 +40,8 @@ type APIServer struct {
 func (a *APIServer) Start() {
 	spec := a.Node.Child(component.APIServer, a.Node.APIServerArgs(), a.Needs)
 	spec.OwnMounts = a.Node.RunsPods() // which shows that rove has the right to mount
+	// With the 30 s before a ping, this outlasts a stall on the way to a kubelet. The environment's own value wins.
+	spec.Env = append([]string{"HTTP2_PING_TIMEOUT_SECONDS=45"}, spec.Env...)
 	a.child = a.Children.Start(spec)
 }
 

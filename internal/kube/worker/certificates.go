@@ -30,6 +30,11 @@ type Certificates struct {
 // Client has the identity of kube-proxy and DNS. It is nil until that has a certificate.
 func (c *Certificates) Client() *kube.Client { return c.client.Load() }
 
+// KubeletClient returns a new client with the kubelet's identity.
+func (c *Certificates) KubeletClient() (kube.Client, error) {
+	return kube.NewClient(c.Node.Balancer(), "", c.Trust.CA, c.Node.NodeBundle(credentials.KubeletClient))
+}
+
 // Run renews until ctx ends.
 func (c *Certificates) Run(ctx context.Context, report func(error)) {
 	observe.Reconciler[claims]{

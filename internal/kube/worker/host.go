@@ -4,6 +4,7 @@ package worker
 
 import (
 	"errors"
+	"net/netip"
 	"os"
 
 	"rove/internal/base/datadir"
@@ -32,9 +33,12 @@ func writeFiles(n component.Node, trust cluster.Trust) error {
 		fsutil.MakeDir(n.KubeletDropIns, 0o755),
 		fsutil.MakeDir(n.DataDir.Images(), 0o755),
 	}
-	for path, kind := range map[string]credentials.Kind{n.KubeletKubeconfig(): credentials.KubeletClient, n.NetworkKubeconfig(): credentials.NetworkClient} {
-		k := credentials.Kubeconfig{Server: n.Balancer().String(), CA: trust.CA, Bundle: n.NodeBundle(kind)}
+	write := func(path string, server netip.AddrPort, kind credentials.Kind) {
+		k := credentials.Kubeconfig{Server: server.String(), CA: trust.CA, Bundle: n.NodeBundle(kind)}
 		errs = append(errs, k.Write(path, fsutil.Private))
 	}
+	write(n.KubeletKubeconfig(), n.Balancer(), credentials.KubeletClient)
+	write(n.NetworkKubeconfig(), n.Balancer(), credentials.NetworkClient)
+	write(n.DNSKubeconfig(), n.PodBalancer(), credentials.NetworkClient)
 	return errors.Join(errs...)
 }

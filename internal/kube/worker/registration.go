@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"time"
 
 	core "k8s.io/api/core/v1"
 
@@ -20,10 +21,22 @@ type Registration struct {
 	Client   func() *kube.Client
 	Address  observe.Reader[nodeip.State]
 	APIReady func() bool
+	// Patience, if set, is how long the way to a server may take.
+	Patience func() time.Duration
+}
+
+// Limit is how long a request may take.
+func (r Registration) Limit() time.Duration {
+	if r.Patience == nil {
+		return kube.Patience
+	}
+	return r.Patience()
 }
 
 // Node returns the Node, once that shows the address which the host holds.
 func (r Registration) Node(ctx context.Context) (*core.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, r.Limit())
+	defer cancel()
 	client, state := r.Client(), r.Address.Get()
 	switch {
 	case client == nil:

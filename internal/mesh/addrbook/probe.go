@@ -12,6 +12,8 @@ type Probe struct {
 	Addrs []netip.Addr `json:"addresses,omitempty"`
 	// NAT is the address that the servers see the node at, if that is not its own.
 	NAT netip.Addr `json:"nat,omitzero"`
+	// Slow means that its uplink is, so a try from or to it needs more time.
+	Slow bool `json:"slow,omitempty"`
 	// Settled means that each check has either passed or kept failing since the node started.
 	Settled bool `json:"settled,omitempty"`
 	// Faulty means that pods lack something on the node itself.

@@ -10,12 +10,9 @@ import (
 	"time"
 
 	"rove/internal/base/observe"
+	"rove/internal/mesh/portmux"
 	"rove/internal/mesh/wire"
 )
-
-// patience is how long a connection is held for a server. Clients that were refused would back off for
-// up to a minute; most give up on a silent handshake well before this.
-const patience = time.Minute
 
 // drain lets a server that is stopping finish the requests that it has.
 const drain = 2 * time.Second
@@ -24,6 +21,8 @@ const drain = 2 * time.Second
 type Backend struct {
 	Addr  netip.AddrPort
 	Ready bool
+	// Fallback is worth a try, after those that are ready, since what is known of it may be old.
+	Fallback bool
 	// Local is this node's own, which is preferred.
 	Local bool
 	// Life ends when the path does.
@@ -37,62 +36,71 @@ type Balancer struct {
 	Inputs []observe.Source
 }
 
-// Relay carries client to a ready server, holding it until there is one. It cuts the connection when the
-// path dies, or when the server fails and another is ready, since the client would take 45 s to notice.
+// Relay carries client to a ready server, holding it until there is one.
 func (b Balancer) Relay(ctx context.Context, client net.Conn) {
-	backend, server, err := b.connect(ctx)
+	hello := Hello(client)
+	if len(hello) == 0 {
+		return
+	}
+	server, err := b.Connect(ctx, hello)
 	if err != nil {
 		return
 	}
-	life, cut := context.WithCancel(backend.Life)
+	life, cut := b.While(server.Backend)
 	defer cut()
-	go func() {
-		_ = observe.Until(life, func() bool { return outdone(backend, b.Backends()) }, b.Inputs...)
-		observe.Sleep(life, drain)
-		cut()
-	}()
-	wire.Splice(life, client, server)
+	_, _ = client.Write(server.Answer) // if it fails, so does the splice
+	wire.Splice(life, client, server.Conn)
 }
 
-func (b Balancer) connect(ctx context.Context) (backend Backend, server net.Conn, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	err = observe.Poll(ctx, func(ctx context.Context) (err error) {
-		var order []Backend
-		some := func() bool {
-			order = ranked(b.Backends())
-			return len(order) > 0
-		}
-		if err := observe.Until(ctx, some, b.Inputs...); err != nil {
-			return err
-		}
-		for _, backend = range order {
-			if server, err = wire.Connect(ctx, backend.Addr); err == nil {
-				break
+// Hello reads what a client says before it waits for an answer, which can therefore be said to several servers.
+func Hello(client net.Conn) []byte {
+	_, consumed := portmux.Peek(client)
+	return consumed
+}
+
+// While returns the life of a connection to a backend. It ends when the path dies, or when the server fails and
+// another is ready, since the client would take 45 s to notice.
+func (b Balancer) While(used Backend) (context.Context, context.CancelFunc) {
+	life, cut := context.WithCancel(used.Life)
+	isOutdone := func() bool { return outdone(used, b.Backends()) }
+	go func() {
+		defer cut()
+		for observe.Until(life, isOutdone, b.Inputs...) == nil && observe.Sleep(life, drain) {
+			if isOutdone() {
+				return
 			}
 		}
-		return err
-	})
-	return backend, server, err
+	}()
+	return life, cut
 }
 
-// ranked returns the ready backends: the local one, then the rest in any order.
-func ranked(all []Backend) (order []Backend) {
-	for _, i := range rand.Perm(len(all)) {
-		if b := all[i]; b.Ready && b.Local {
-			order = slices.Insert(order, 0, b)
-		} else if b.Ready {
-			order = append(order, b)
-		}
-	}
+// ranked returns the backends to try: those that are ready, the local one first, and then the fallbacks, the local one
+// last. Others are in any order.
+func ranked(all []Backend) []Backend {
+	order := slices.DeleteFunc(slices.Clone(all), func(b Backend) bool { return !b.Ready && !b.Fallback })
+	rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+	slices.SortStableFunc(order, func(a, b Backend) int { return a.rank() - b.rank() })
 	return order
 }
 
+func (b Backend) rank() int {
+	switch {
+	case b.Ready && b.Local:
+		return 0
+	case b.Ready:
+		return 1
+	case !b.Local:
+		return 2
+	}
+	return 3
+}
+
+func isReady(b Backend) bool { return b.Ready }
+
 // outdone reports whether used is no longer ready while another backend is.
 func outdone(used Backend, all []Backend) bool {
-	ready := ranked(all)
-	return len(ready) > 0 && !slices.ContainsFunc(ready, func(b Backend) bool { return b.Life == used.Life })
+	return slices.ContainsFunc(all, isReady) && !slices.ContainsFunc(all, func(b Backend) bool { return b.Ready && b.Life == used.Life })
 }
 
 // Ready reports whether any server is.
-func (b Balancer) Ready() bool { return len(ranked(b.Backends())) > 0 }
+func (b Balancer) Ready() bool { return slices.ContainsFunc(b.Backends(), isReady) }

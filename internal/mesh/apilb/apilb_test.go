@@ -13,16 +13,29 @@ import (
 	"rove/internal/mesh/wire"
 )
 
-// server returns a ready backend that greets with its name, which is one letter, and then echoes.
+// hello is as much as TLS reads of what is not TLS.
+const hello = "hello"
+
+// server returns a ready backend that answers a hello with its name, which is one letter, and then echoes.
 func server(t *testing.T, name string) (b Backend, cutPath func()) {
+	t.Helper()
+	return backend(t, func(conn net.Conn) {
+		_, _ = io.WriteString(conn, name)
+		_, _ = io.Copy(conn, conn)
+	})
+}
+
+// backend returns one that is ready, and that calls answer after each hello.
+func backend(t *testing.T, answer func(net.Conn)) (b Backend, cutPath func()) {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	go wire.Serve(t.Context(), l, func(conn net.Conn) {
-		_, _ = io.WriteString(conn, name)
-		_, _ = io.Copy(conn, conn)
+		if string(Hello(conn)) == hello {
+			answer(conn)
+		}
 	})
 	life, cancel := context.WithCancel(t.Context())
 	return Backend{Addr: wire.AddrPort(l.Addr()), Ready: true, Life: life}, cancel
@@ -54,6 +67,9 @@ func (f *fixture) dial(t *testing.T) net.Conn {
 	t.Cleanup(func() { near.Close() })
 	_ = near.SetDeadline(time.Now().Add(30 * time.Second))
 	go f.balancer().Relay(t.Context(), far)
+	if _, err := io.WriteString(near, hello); err != nil {
+		t.Fatal(err)
+	}
 	return near
 }
 
@@ -85,6 +101,23 @@ func TestChoice(t *testing.T) {
 		expect(t, newFixture(remote, notReady(local)).dial(t), "r")
 		expect(t, newFixture(remote, unreachable).dial(t), "r")
 	}
+}
+
+func TestAServerThatDoesNotAnswerCostsOnlyTime(t *testing.T) {
+	good, _ := server(t, "g")
+	for _, answer := range []func(net.Conn){func(net.Conn) {}, func(net.Conn) { <-t.Context().Done() }} {
+		bad, _ := backend(t, answer)
+		bad.Local = true
+		expect(t, newFixture(good, bad).dial(t), "g")
+	}
+}
+
+func TestAFallbackComesAfterThoseThatAreReady(t *testing.T) {
+	ready, _ := server(t, "r")
+	fallback, _ := server(t, "f")
+	fallback.Ready, fallback.Fallback = false, true
+	expect(t, newFixture(fallback, ready).dial(t), "r")
+	expect(t, newFixture(fallback, notReady(ready)).dial(t), "f")
 }
 
 func TestClientIsHeldUntilAServerIsReady(t *testing.T) {

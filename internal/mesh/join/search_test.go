@@ -150,7 +150,7 @@ func (s *street) network() (nodeip.Snapshot, error) {
 	return nodeip.Snapshot{Interfaces: []nodeip.Interface{eth0}}, nil
 }
 
-func (s *street) Connect(_ context.Context, to netip.AddrPort) (net.Conn, error) {
+func (s *street) Connect(_ context.Context, to netip.AddrPort, _ time.Duration) (net.Conn, error) {
 	for i, n := range s.neighbours {
 		if to == addressOf(i) && (n.goneAt == 0 || time.Since(s.began) < n.goneAt) {
 			near, far := net.Pipe()

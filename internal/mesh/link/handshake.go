@@ -93,8 +93,13 @@ func (e *Endpoint) hello(purpose Purpose, refusal *cluster.Refusal) hello {
 }
 
 // Dial connects to whichever server of this cluster is at the address.
-func (e *Endpoint) Dial(ctx context.Context, to netip.AddrPort, purpose Purpose) (_ *Conn, err error) {
-	conn, err := e.tls.Dial(ctx, e.via, to)
+func (e *Endpoint) Dial(ctx context.Context, to netip.AddrPort, purpose Purpose) (*Conn, error) {
+	return e.DialWithin(ctx, to, purpose, wire.ConnectTimeout)
+}
+
+// DialWithin is Dial with another limit on the wait for TCP.
+func (e *Endpoint) DialWithin(ctx context.Context, to netip.AddrPort, purpose Purpose, limit time.Duration) (_ *Conn, err error) {
+	conn, err := e.tls.DialWithin(ctx, e.via, to, limit)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
@@ -21,7 +22,7 @@ type pipeTo struct {
 	server *Endpoint
 }
 
-func (p pipeTo) Connect(ctx context.Context, _ netip.AddrPort) (net.Conn, error) {
+func (p pipeTo) Connect(ctx context.Context, _ netip.AddrPort, _ time.Duration) (net.Conn, error) {
 	near, far := net.Pipe()
 	go func() { _, _ = p.server.Accept(ctx, far) }()
 	return near, nil

@@ -1,25 +1,37 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"math"
 	"net"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-yamux/v5"
 
+	"rove/internal/base/observe"
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh/wire"
 )
 
+// Window is the most that a stream's writer may be ahead of its reader.
+const Window = 256 << 10
+
 const (
 	heartbeat = time.Second
-	// silence is how long a link may hear nothing before its path is taken for dead.
-	silence = 3 * time.Second
+	// LeastPatience is that of a link on a LAN.
+	LeastPatience = 3 * time.Second
+	mostPatience  = 40 * time.Second
 )
+
+// patienceFor allows for a queue that is still growing, and for a packet that it drops.
+func patienceFor(roundTrip time.Duration) time.Duration {
+	return min(max(2*time.Second+8*roundTrip, LeastPatience), mostPatience)
+}
 
 // Link is a control connection, on which either end can open streams.
 type Link struct {
@@ -32,8 +44,10 @@ type Link struct {
 	Since    time.Time
 
 	session *yamux.Session
-	life    context.Context
-	die     context.CancelFunc
+	// handshake stands in for the round trip until a heartbeat has measured one.
+	handshake time.Duration
+	life      context.Context
+	die       context.CancelFunc
 }
 
 func sessionConfig() *yamux.Config {
@@ -42,9 +56,11 @@ func sessionConfig() *yamux.Config {
 	// long transfer would hear nothing.
 	c.EnableKeepAlive, c.MeasureRTTInterval = false, heartbeat
 	// A wider window would queue more data ahead of a heartbeat.
-	c.MaxStreamWindowSize = c.InitialStreamWindowSize
+	c.InitialStreamWindowSize, c.MaxStreamWindowSize = Window, Window
 	c.MaxIncomingStreams, c.LogOutput = math.MaxUint32, io.Discard
 	c.ReadBufSize = 0 // TLS has a buffer
+	// A write may get only half of this.
+	c.ConnectionWriteTimeout = 2 * mostPatience
 	return c
 }
 
@@ -57,16 +73,35 @@ func New(ctx context.Context, conn *Conn, outbound bool) (*Link, error) {
 	life, die := context.WithCancel(ctx)
 	// The session ends when its read fails. TLS's goodbye is left out, since it would wait on a dead path.
 	context.AfterFunc(life, func() { conn.NetConn().Close() })
-	session, err := start(carrier{conn, die}, sessionConfig(), nil)
+	path := &carrier{Conn: conn, die: die, began: time.Now()}
+	session, err := start(path, sessionConfig(), nil)
 	if err != nil {
 		die()
 		return nil, err
 	}
-	return &Link{
+	l := &Link{
 		Peer: conn.Peer, ID: conn.Peer.ID(), Local: wire.AddrPort(conn.LocalAddr()), Remote: wire.AddrPort(conn.RemoteAddr()),
-		Outbound: outbound, Since: time.Now(), session: session, life: life, die: die,
-	}, nil
+		Outbound: outbound, Since: time.Now(), session: session, handshake: conn.Handshake, life: life, die: die,
+	}
+	go l.dieOfSilence(path)
+	return l, nil
 }
+
+func (l *Link) dieOfSilence(path *carrier) {
+	defer l.die()
+	for {
+		left := l.Patience() - path.silence()
+		if left <= 0 || !observe.Sleep(l.life, min(left, LeastPatience)) {
+			return
+		}
+	}
+}
+
+// RoundTrip is how long the path has lately taken.
+func (l *Link) RoundTrip() time.Duration { return cmp.Or(l.session.RTT(), l.handshake) }
+
+// Patience is how long an answer may take on this path. A link that hears nothing for so long dies.
+func (l *Link) Patience() time.Duration { return patienceFor(l.RoundTrip()) }
 
 // Life ends when the link does. Whatever travels the same path should end with it.
 func (l *Link) Life() context.Context { return l.life }
@@ -112,17 +147,25 @@ func asConn(s *yamux.Stream, err error) (net.Conn, error) {
 // carrier is the connection as its session has it.
 type carrier struct {
 	net.Conn
-	die context.CancelFunc
+	die   context.CancelFunc
+	began time.Time
+	// heard is when the peer last was, from began.
+	heard atomic.Int64
 }
 
 // Close does not wait, since streams end only once it has returned.
-func (c carrier) Close() error {
+func (c *carrier) Close() error {
 	c.die()
 	return nil
 }
 
-// Read fails when it hears nothing.
-func (c carrier) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(silence))
-	return c.Conn.Read(p)
+func (c *carrier) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.heard.Store(int64(time.Since(c.began)))
+	if errors.Is(err, io.EOF) {
+		return n, io.ErrUnexpectedEOF // yamux may pass this on to a stream, which has not ended well
+	}
+	return n, err
 }
+
+func (c *carrier) silence() time.Duration { return time.Since(c.began) - time.Duration(c.heard.Load()) }

@@ -113,7 +113,7 @@ func TestHeartbeatsKeepAQuietLink(t *testing.T) {
 	select {
 	case <-caller.Life().Done():
 		t.Fatal("a link that carried nothing was dropped")
-	case <-time.After(silence + heartbeat):
+	case <-time.After(LeastPatience + heartbeat):
 	}
 	if !caller.Answers() || !server.Answers() {
 		t.Error("an end does not answer")
@@ -154,5 +154,15 @@ func TestALateHeartbeatIsNoAnswer(t *testing.T) {
 	time.AfterFunc(100*time.Millisecond, func() { _, _ = far.Write(ping) })
 	if l.Answers() {
 		t.Error("a peer that has gone was taken to be there")
+	}
+}
+
+func TestPatienceFollowsTheRoundTrip(t *testing.T) {
+	for roundTrip, want := range map[time.Duration]time.Duration{
+		0: 3 * time.Second, 100 * time.Millisecond: 3 * time.Second, time.Second: 10 * time.Second, time.Minute: 40 * time.Second,
+	} {
+		if got := patienceFor(roundTrip); got != want {
+			t.Errorf("for %s: got %s, want %s", roundTrip, got, want)
+		}
 	}
 }

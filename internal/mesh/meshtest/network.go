@@ -17,12 +17,8 @@ import (
 	"rove/internal/host/nodeip"
 )
 
-const (
-	// lanBits is the size of every LAN. Routers pass all but broadcasts between them.
-	lanBits = 24
-	// connectTimeout is how long a connection to an address that nobody answers at takes to fail.
-	connectTimeout = 1500 * time.Millisecond
-)
+// lanBits is the size of every LAN. Routers pass all but broadcasts between them.
+const lanBits = 24
 
 // network is an IPv4 network in memory, with no delay and no loss.
 type network struct {
@@ -104,10 +100,10 @@ func (h *host) Resolve(_ context.Context, target string) ([]netip.AddrPort, erro
 }
 
 // Connect implements wire.Transport.
-func (h *host) Connect(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+func (h *host) Connect(ctx context.Context, to netip.AddrPort, limit time.Duration) (net.Conn, error) {
 	conn, err := h.connect(to)
 	if os.IsTimeout(err) {
-		observe.Sleep(ctx, connectTimeout)
+		observe.Sleep(ctx, limit)
 	}
 	return conn, err
 }

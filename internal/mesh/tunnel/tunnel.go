@@ -11,9 +11,11 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
 
 	"rove/internal/base/wellknown"
+	"rove/internal/cluster"
 	"rove/internal/mesh"
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/link"
@@ -28,12 +30,18 @@ const dialMethod wire.Method[string, wire.None] = "tunnel"
 // Offer lets servers reach this node and its pods, and nothing else, through it.
 func Offer(m *mesh.Mesh) {
 	wire.HandleStream(&m.Calls, dialMethod, func(ctx context.Context, l *link.Link, target string) (wire.None, func(net.Conn), error) {
-		if len(owners(target, []addrbook.Entry{m.Book.Own()})) == 0 || !l.Peer.IsServer() {
-			return wire.None{}, nil, errors.New("the tunnel leads only from a server to this node and its pods")
-		}
-		conn, err := dialHere(ctx, m.Book.Own(), target)
+		conn, err := dialFor(ctx, m, l, target)
 		return wire.None{}, func(stream net.Conn) { wire.Splice(l.Life(), stream, conn) }, err
 	})
+	(&resumables{mesh: m, open: map[resumableID]*resumable{}}).offer()
+}
+
+// dialFor does so on behalf of a peer.
+func dialFor(ctx context.Context, m *mesh.Mesh, l *link.Link, target string) (net.Conn, error) {
+	if len(owners(target, []addrbook.Entry{m.Book.Own()})) == 0 || !l.Peer.IsServer() {
+		return nil, errors.New("the tunnel leads only from a server to this node and its pods")
+	}
+	return dialHere(ctx, m.Book.Own(), target)
 }
 
 // Connect serves one HTTP CONNECT request of the API server's egress selector. With direct, an address is called
@@ -44,37 +52,42 @@ func Connect(ctx context.Context, m *mesh.Mesh, client net.Conn, direct bool) {
 	if err != nil || request.Method != http.MethodConnect {
 		return
 	}
-	life, conn, err := dial(ctx, m, request.URL.Host, direct)
+	carry, err := dial(ctx, m, request.URL.Host, direct)
 	if err != nil {
 		// The API server shows the status line to the user, and not the body.
 		fmt.Fprintf(client, "HTTP/1.1 502 %q\r\n\r\n", err.Error())
 		return
 	}
 	fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
-	wire.Splice(life, client, conn)
+	carry(client)
 }
 
-func dial(ctx context.Context, m *mesh.Mesh, target string, direct bool) (life context.Context, conn net.Conn, err error) {
-	limit, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
+// dial returns what carries a client to the target.
+func dial(ctx context.Context, m *mesh.Mesh, target string, direct bool) (carry func(client net.Conn), _ error) {
 	nodes := owners(target, m.Book.Entries())
 	if _, err := netip.ParseAddrPort(target); err == nil && direct {
 		nodes = nil
 	}
 	if len(nodes) > 1 {
-		return nil, nil, fmt.Errorf("both %s and %s have the address of %s", nodes[0].Name, nodes[1].Name, target)
+		return nil, fmt.Errorf("both %s and %s have the address of %s", nodes[0].Name, nodes[1].Name, target)
 	}
 	if len(nodes) == 0 || nodes[0].ID() == m.Self.Key.ID() {
-		conn, err = dialHere(limit, m.Book.Own(), target)
-		return ctx, conn, err
+		conn, err := dialHere(ctx, m.Book.Own(), target)
+		return func(client net.Conn) { wire.Splice(ctx, client, conn) }, err
 	}
 	node := nodes[0]
 	l, linked := m.To(node.ID())
 	if !linked {
-		return nil, nil, fmt.Errorf("the node %s has no link to this server", node.Name)
+		return nil, fmt.Errorf("the node %s has no link to this server", node.Name)
 	}
-	_, conn, err = dialMethod.Stream(limit, l, target)
-	return l.Life(), conn, err
+	limit, cancel := context.WithTimeout(ctx, max(dialTimeout, l.Patience()))
+	defer cancel()
+	// A person's exec or logs cannot be made again. A call to a webhook can, and should soon go to its next pod.
+	if _, port, _ := net.SplitHostPort(target); port == strconv.Itoa(wellknown.KubeletPort) && l.Peer.Capabilities.Has(cluster.ResumesTunnels) {
+		return dialResumable(ctx, limit, m, l.Link, target)
+	}
+	_, conn, err := dialMethod.Stream(limit, l, target)
+	return func(client net.Conn) { wire.Splice(l.Life(), client, conn) }, err
 }
 
 // dialHere takes the node's name, and the node-local address, for loopback: a server with no pods has only that.

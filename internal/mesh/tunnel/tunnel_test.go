@@ -1,10 +1,12 @@
 package tunnel
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"strings"
@@ -102,17 +104,57 @@ func connect(t *testing.T, m *mesh.Mesh, target string) string {
 	return string(answer)
 }
 
-func TestTunnel(t *testing.T) {
+func linkedPair(ctx context.Context, t *testing.T) (server, agent *mesh.Mesh, stopAgent func()) {
+	t.Helper()
 	c := clustertest.New(t)
-	server, _ := start(t, c.Add("s1", cluster.Server))
+	server, _ = start(t, c.Add("s1", cluster.Server))
 	api := listen(t, func(conn net.Conn) { server.Accept(t.Context(), conn, func() {}) })
-	agent, stopAgent := start(t, c.Add("a1", cluster.Agent), api.String())
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
-	defer cancel()
+	agent, stopAgent = start(t, c.Add("a1", cluster.Agent), api.String())
 	linked := func() bool {
 		return server.Reaches(agent.Self.Key.ID()) && len(server.Book.Entries()) == 2 && len(agent.Servers()) == 1
 	}
 	must(t, observe.Until(ctx, linked, server, server.Book, agent))
+	return server, agent, stopAgent
+}
+
+func TestAResumableConnectionLosesNothingWithItsLinks(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	server, agent, _ := linkedPair(ctx, t)
+	echo := listen(t, func(conn net.Conn) { _, _ = io.Copy(conn, conn) })
+	first, _ := server.To(agent.Self.Key.ID())
+	carry, err := dialResumable(ctx, ctx, server, first.Link, fmt.Sprint("a1:", echo.Port()))
+	must(t, err)
+	conn, err := wire.Connect(ctx, listen(t, carry))
+	must(t, err)
+	defer conn.Close()
+	must(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+
+	const cuts, between = 6, 3 << 20
+	sent := make([]byte, cuts*between)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
+	go func() {
+		_, _ = conn.Write(sent)
+	}()
+	got := make([]byte, between)
+	for cut := range cuts {
+		for _, l := range []*mesh.Mesh{server, agent}[cut%2].Links() {
+			l.Close()
+		}
+		if _, err := io.ReadFull(conn, got); err != nil || !bytes.Equal(got, sent[cut*between:][:between]) {
+			t.Fatalf("after cut %d, the echo differs: %v", cut, err)
+		}
+	}
+	must(t, conn.(*net.TCPConn).CloseWrite())
+	if rest, err := io.ReadAll(conn); len(rest) > 0 || err != nil {
+		t.Errorf("it ends with %d more bytes, and %v", len(rest), err)
+	}
+}
+
+func TestTunnel(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	server, agent, stopAgent := linkedPair(ctx, t)
 
 	kubelet := listen(t, func(conn net.Conn) { fmt.Fprint(conn, "the kubelet") })
 	on := func(node string) string { return fmt.Sprint(node, ":", kubelet.Port()) }

@@ -16,7 +16,29 @@ import (
 
 // Connect opens a plain TCP connection.
 func Connect(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
-	return (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", to.String())
+	return ConnectWithin(ctx, to, ConnectTimeout)
+}
+
+// segmentSize keeps packets, in both directions, within the 1280 bytes that any path carries. A path that drops larger
+// ones often drops the ICMP that would say so too.
+const segmentSize = 1220
+
+// ConnectWithin is Connect with another time limit.
+func ConnectWithin(ctx context.Context, to netip.AddrPort, limit time.Duration) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: limit}
+	if !to.Addr().IsLoopback() {
+		dialer.Control = SetOption(syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, segmentSize)
+	}
+	return dialer.DialContext(ctx, "tcp", to.String())
+}
+
+// SetOption returns a Control function, for a dialer or a listener, that sets a socket option.
+func SetOption(level, option, value int) func(_, _ string, _ syscall.RawConn) error {
+	return func(_, _ string, socket syscall.RawConn) error {
+		var setErr error
+		err := socket.Control(func(fd uintptr) { setErr = syscall.SetsockoptInt(int(fd), level, option, value) })
+		return errors.Join(err, setErr)
+	}
 }
 
 // Listens returns why no TCP connection can be made.
@@ -44,9 +66,7 @@ func ListenUnix(network, path string) (net.Listener, error) {
 
 // ListenAhead listens for TCP at host:port, even if the host does not have that address yet.
 func ListenAhead(ctx context.Context, at string) (net.Listener, error) {
-	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) (err error) {
-		return errors.Join(socket.Control(func(fd uintptr) { err = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_IP, syscall.IP_FREEBIND, 1) }), err)
-	}}
+	config := net.ListenConfig{Control: SetOption(syscall.IPPROTO_IP, syscall.IP_FREEBIND, 1)}
 	return config.Listen(ctx, "tcp", at)
 }
 
@@ -74,15 +94,15 @@ func Serve(ctx context.Context, l net.Listener, handle func(net.Conn)) {
 	}
 }
 
-// lastWords is how long one direction of a spliced connection may outlast the other.
-const lastWords = 5 * time.Second
+// LastWords is how long one direction of a spliced connection may outlast the other.
+const LastWords = 5 * time.Second
 
 // Splice copies between a and b until they or ctx end, and closes both.
 func Splice(ctx context.Context, a, b net.Conn) {
 	done := make(chan struct{}, 2)
 	pour := func(to, from net.Conn) {
 		_, err := io.Copy(to, from)
-		if half, ok := to.(interface{ CloseWrite() error }); !ok || err != nil || half.CloseWrite() != nil {
+		if err != nil || CloseWrite(to) != nil {
 			to.Close()
 		}
 		done <- struct{}{}
@@ -99,8 +119,16 @@ func Splice(ctx context.Context, a, b net.Conn) {
 	select {
 	case <-ctx.Done():
 	case <-done:
-	case <-time.After(lastWords):
+	case <-time.After(LastWords):
 	}
+}
+
+// CloseWrite ends one direction of a connection that can do so.
+func CloseWrite(conn net.Conn) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
 }
 
 // Replayed is a connection whose first bytes were read already.

@@ -16,9 +16,11 @@ import (
 )
 
 const (
-	// connectTimeout allows for one lost SYN. Callers try again, so that a path that comes back is found soon.
-	connectTimeout = 1500 * time.Millisecond
-	// handshakeTimeout bounds everything from the first byte of TLS to Settle.
+	// ConnectTimeout allows for one lost SYN. Callers try again, so that a path that comes back is found soon.
+	ConnectTimeout = 1500 * time.Millisecond
+	// SlowConnectTimeout allows for an uplink whose queue is full.
+	SlowConnectTimeout = 10 * time.Second
+	// handshakeTimeout bounds everything from the first byte of TLS to Settle. A slow path gets more.
 	handshakeTimeout = 10 * time.Second
 )
 
@@ -44,33 +46,42 @@ func NewEndpoint(key identity.Key, protocol string) (Endpoint, error) {
 type Conn struct {
 	*tls.Conn
 	Key identity.PublicKey
+	// Handshake is how long that took, which is at least one round trip.
+	Handshake time.Duration
 }
 
 // Dial connects, never through a proxy.
 func (e Endpoint) Dial(ctx context.Context, via Transport, to netip.AddrPort) (*Conn, error) {
-	raw, err := via.Connect(ctx, to)
+	return e.DialWithin(ctx, via, to, ConnectTimeout)
+}
+
+// DialWithin is Dial with another limit on the wait for TCP.
+func (e Endpoint) DialWithin(ctx context.Context, via Transport, to netip.AddrPort, limit time.Duration) (*Conn, error) {
+	began := time.Now()
+	raw, err := via.Connect(ctx, to, limit)
 	if err != nil {
 		return nil, err
 	}
-	return e.Call(ctx, raw)
+	return e.shake(ctx, tls.Client(raw, e.config), handshakeTimeout+4*time.Since(began))
 }
 
 // Call is the dialling side of a connection.
 func (e Endpoint) Call(ctx context.Context, raw net.Conn) (*Conn, error) {
-	return e.shake(ctx, tls.Client(raw, e.config))
+	return e.shake(ctx, tls.Client(raw, e.config), handshakeTimeout)
 }
 
 // Accept answers a connection.
 func (e Endpoint) Accept(ctx context.Context, raw net.Conn) (*Conn, error) {
-	return e.shake(ctx, tls.Server(raw, e.config))
+	return e.shake(ctx, tls.Server(raw, e.config), handshakeTimeout)
 }
 
-func (e Endpoint) shake(ctx context.Context, conn *tls.Conn) (*Conn, error) {
-	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
+func (e Endpoint) shake(ctx context.Context, conn *tls.Conn, limit time.Duration) (*Conn, error) {
+	began := time.Now()
+	_ = conn.SetDeadline(began.Add(limit))
 	err := conn.HandshakeContext(ctx)
 	if state := conn.ConnectionState(); err == nil {
 		if key, ok := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey); ok && state.NegotiatedProtocol == e.config.NextProtos[0] {
-			return &Conn{conn, identity.PublicKey(key)}, nil
+			return &Conn{conn, identity.PublicKey(key), time.Since(began)}, nil
 		}
 		err = errors.New("it speaks another protocol")
 	}

@@ -11,7 +11,7 @@ import (
 // Transport is the network as one node has it. Tests simulate one.
 type Transport interface {
 	// Connect opens a plain TCP connection.
-	Connect(ctx context.Context, to netip.AddrPort) (net.Conn, error)
+	Connect(ctx context.Context, to netip.AddrPort, limit time.Duration) (net.Conn, error)
 	// Resolve looks up host:port afresh.
 	Resolve(ctx context.Context, target string) ([]netip.AddrPort, error)
 	// Holds reports whether the host has an address at this moment.
@@ -36,8 +36,8 @@ func OrSystem(t Transport) Transport {
 
 type system struct{}
 
-func (system) Connect(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
-	return Connect(ctx, to)
+func (system) Connect(ctx context.Context, to netip.AddrPort, limit time.Duration) (net.Conn, error) {
+	return ConnectWithin(ctx, to, limit)
 }
 
 func (system) Resolve(ctx context.Context, target string) ([]netip.AddrPort, error) {

@@ -63,5 +63,11 @@ func (p *Process) StopKubelet(context.Context, wire.None) (wire.None, error) {
 		return wire.None{}, errors.New("this node has no kubelet yet")
 	}
 	kubelet.Stop()
+	// These go on serving the pods, and are not started again once the shutdown has ended them.
+	for _, name := range []string{component.CoreDNS, component.APIBalancer} {
+		if dataPath := p.Children.Find(name); dataPath != nil {
+			dataPath.Stop()
+		}
+	}
 	return wire.None{}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/netip"
 
 	"rove/internal/base/observe"
@@ -40,30 +39,12 @@ func (c PodCheck) ready(ctx context.Context, kubeletHealth netip.AddrPort) error
 	if err := errors.Join(allRunning(c.Children), kube.Schedulable(node)); err != nil {
 		return err
 	}
-	if err := kube.AdmitsPods(ctx, c.Registration.Client()); err != nil {
+	if err := kube.AdmitsPodsWithin(ctx, c.Registration.Client(), c.Registration.Limit()); err != nil {
 		return err
 	}
 	// The Node says Ready for a while after its kubelet has gone, as after a reboot.
-	if err := healthy(ctx, kubeletHealth); err != nil {
+	if err := worker.Healthy(ctx, kubeletHealth); err != nil {
 		return fmt.Errorf("waiting for the kubelet: %w", err)
 	}
 	return c.Probe(ctx)
-}
-
-func healthy(ctx context.Context, at netip.AddrPort) error {
-	ctx, cancel := context.WithTimeout(ctx, kube.Patience)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+at.String()+"/healthz", nil)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return errors.New("it does not answer")
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return errors.New(response.Status)
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ package coredns
 import (
 	"fmt"
 	"os"
+	"sync"
 
 	"github.com/coredns/caddy"
 	"github.com/coredns/coredns/core/dnsserver"
@@ -32,12 +33,24 @@ import (
 	_ "github.com/coredns/coredns/plugin/rewrite"
 	_ "github.com/coredns/coredns/plugin/template"
 	_ "github.com/coredns/coredns/plugin/whoami"
+
+	"rove/internal/mesh/datapath"
 )
 
-// Server is coredns.
+// Server is coredns, with the rest of the data path beside it.
 func Server() int {
-	coremain.Run()
-	return 0
+	started := make(chan struct{})
+	announce := sync.OnceFunc(func() { close(started) })
+	caddy.RegisterEventHook("datapath", func(event caddy.EventName, _ any) error {
+		if event == caddy.InstanceStartupEvent {
+			announce()
+		}
+		return nil
+	})
+	go coremain.Run()
+	status := datapath.MainBeside(func() { <-started })
+	_ = caddy.Stop() // which answers the queries that it has
+	return status
 }
 
 // Trial starts the Corefile on standard input, and exits. Standard output ends with the reason for a failure.

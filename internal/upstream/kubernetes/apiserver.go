@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 
 	"github.com/spf13/cobra"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/authorization/union"
 	generic "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/egressselector"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-base/cli"
@@ -25,7 +28,7 @@ import (
 	"rove/internal/kube/apihooks"
 )
 
-// APIServer is kube-apiserver, with a listener, a first authorizer and a last admission check that its flags cannot give it.
+// APIServer is kube-apiserver, with the hooks that its flags cannot give it.
 func APIServer() int {
 	var hooks apihooks.Hooks
 	opts := options.NewServerRunOptions()
@@ -66,6 +69,7 @@ func serveAPI(ctx context.Context, opts *options.ServerRunOptions, hooks *apihoo
 	}
 	builtIn := config.KubeAPIs.ControlPlane.Generic
 	builtIn.AdmissionControl = admission.NewChainHandler(builtIn.AdmissionControl, nodeAnnotations{})
+	abortBrokenLogs(config)
 	completed, err := config.Complete()
 	if err != nil {
 		return err
@@ -104,6 +108,25 @@ func configureAPI(ctx context.Context, opts *options.ServerRunOptions) (*app.Con
 		return nil, err
 	}
 	return app.NewConfig(completed)
+}
+
+func abortBrokenLogs(config *app.Config) {
+	kubelets := &config.KubeAPIs.Extra.KubeletClientConfig
+	lookup := kubelets.Lookup
+	kubelets.Lookup = func(network egressselector.NetworkContext) (dial utilnet.DialFunc, err error) {
+		if lookup != nil {
+			dial, err = lookup(network)
+		}
+		if dial == nil {
+			dial = (&net.Dialer{}).DialContext
+		}
+		return apihooks.Watched(dial), err
+	}
+	outermost := config.Aggregator.GenericConfig
+	chain := outermost.BuildHandlerChainFunc
+	outermost.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
+		return chain(apihooks.AbortBrokenLogs(api), c)
+	}
 }
 
 func denyFirst(barred func(groups []string) bool, others authorizer.Authorizer) (authorizer.Authorizer, error) {
