@@ -62,19 +62,18 @@ func (f figures) idle(name string, n *stage.Node) {
 }
 
 // writeRate returns how many ConfigMaps of 1 KiB sixteen clients create in a second.
-func writeRate(l *lab.Lab, api kubernetes.Interface) float64 {
-	const writes = 5000
+func writeRate(l *lab.Lab, api kubernetes.Interface, writes int) float64 {
 	var clients errgroup.Group
 	clients.SetLimit(16)
 	began, data := time.Now(), map[string]string{"text": strings.Repeat("x", 1024)}
 	for i := range writes {
 		clients.Go(func() error {
-			object := &core.ConfigMap{ObjectMeta: meta.ObjectMeta{Name: fmt.Sprint("write-", i)}, Data: data}
+			object := &core.ConfigMap{ObjectMeta: meta.ObjectMeta{Name: fmt.Sprint("write-", writes, "-", i)}, Data: data}
 			return errorOf(api.CoreV1().ConfigMaps("default").Create(context.Background(), object, meta.CreateOptions{}))
 		})
 	}
 	l.Must(clients.Wait())
-	return writes / time.Since(began).Seconds()
+	return float64(writes) / time.Since(began).Seconds()
 }
 
 // weigh takes a lone server from start, on an empty disk, through every figure.
@@ -88,7 +87,7 @@ func (f figures) weigh(name string, n *stage.Node, kubeconfig string, start func
 	runPods(n, api, 1)
 	f.add(name+"-pod", time.Since(began))
 	f.idle(name, n)
-	f.note(name+"-writes/s", writeRate(n.Lab, api))
+	f.note(name+"-writes/s", writeRate(n.Lab, api, 5000))
 	began = time.Now()
 	runPods(n, api, 50)
 	f.add(name+"-50-pods", time.Since(began))

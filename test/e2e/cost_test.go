@@ -157,3 +157,30 @@ func BenchmarkPoliciesAndServices(b *testing.B) {
 	}
 	f.report(b)
 }
+
+// The node grows to a tenth of its size, and then to all of it. Figures are those of rove's own process.
+func BenchmarkFullNode(b *testing.B) {
+	f, l := figures{}, lab.New(b)
+	for i := 0; b.Loop(); i++ {
+		n := stage.NewNode(l, fmt.Sprint("solo", i), "10.1.0.10").Start("server", "--disable", "metrics-server").Ready()
+		api, pid := n.PatientAPI(), n.Process.PID()
+		for _, size := range []struct {
+			name          string
+			pods, objects int
+		}{{"tenth", 11, 2000}, {"full", 99, 18000}} {
+			began := time.Now()
+			runPods(n, api, size.pods)
+			f.add(size.name+"-pods", time.Since(began))
+			writeRate(l, api, size.objects)
+			f.note(size.name+"-cpu-so-far-ms", float64(n.ProcessCPU(pid).Milliseconds()))
+
+			const idle = 20 * time.Second
+			before := n.ProcessCPU(pid)
+			time.Sleep(idle)
+			f.note(size.name+"-idle-%", 100*(n.ProcessCPU(pid)-before).Seconds()/idle.Seconds())
+			f.note(size.name+"-anonymous-MiB", n.Memory()["rove"].Anonymous)
+		}
+		n.Ready().Crash()
+	}
+	f.report(b)
+}

@@ -61,9 +61,7 @@ func TestDoctor(t *testing.T) {
 		has(t, finds(agent), "10.2.0.20 on eth0", "172.17.0.1 on docker0: its interface leads to containers", "6443/tcp answers", "MTU 1450")
 	})
 
-	drop := func(rule string) {
-		l.Must(errorOf(router.Feed("flush ruleset\ntable inet lab { chain c { type filter hook forward priority 0; "+rule+"\n}\n}", "nft", "-f", "-")))
-	}
+	drop := func(rule string) { onPath(router, "forward", rule) }
 
 	step(l, "a blocked port", func(t *testing.T) {
 		drop("udp dport 8472 drop")

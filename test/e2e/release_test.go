@@ -155,6 +155,6 @@ func TestLongInstallScript(t *testing.T) {
 		server.Run("rove", "stop")
 		containers()
 		server.Run("systemctl", "start", "shutdown.target")
-		parted("hook signal")
+		parted("hook signal dns")
 	})
 }

@@ -225,9 +225,9 @@ func survivesKills(t *testing.T, n *stage.Node) {
 	deploymentWorks(n)
 
 	n.Process.End(syscall.SIGKILL)
-	n.Eventually("the children to die with rove", func() error {
+	n.Eventually("the children to die with rove, but for the data path", func() error {
 		for _, child := range children {
-			if len(n.PIDs(child)) > 0 {
+			if len(n.PIDs(child)) > 0 && child != "coredns" {
 				return fmt.Errorf("%s is running", child)
 			}
 		}

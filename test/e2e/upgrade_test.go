@@ -62,10 +62,14 @@ func upgrade(app *stage.App, servers []*stage.Node, n *stage.Node, build string)
 
 func TestLongRollingUpgrade(t *testing.T) {
 	app, servers := fourNodes(lab.New(t))
+	agent := app.Nodes[len(servers)]
+	onAgent, onServer := app.Depend(agent, servers[0]), app.Depend(servers[1], agent)
 	containers := stage.Steady(app.Nodes)
 	for _, n := range app.Nodes {
 		same(t, "the new version", upgrade(app, servers, n, "next/rove"), "v999.0.0")
 	}
+	onAgent.Undisturbed(everyCall...)
+	onServer.Undisturbed(everyCall...)
 	for _, n := range servers {
 		has(t, n.Run("rove", "snapshot", "list"), "before-upgrade-"+n.Name)
 	}

@@ -105,7 +105,9 @@ func (g *guest) works() {
 	})
 }
 
-func (g *guest) loadBalancer() (string, error) { return g.laptop.Fetch("http://" + g.Address + ":8000") }
+func (g *guest) loadBalancer() (string, error) {
+	return g.laptop.Fetch("http://" + g.Address + ":8000")
+}
 
 func (g *guest) serves() {
 	g.Helper()

@@ -84,6 +84,9 @@ func (p *powerTrial) cutUnderWrites(times int) {
 			p.nothingIsLost(t)
 		})
 	}
+	// Readiness waits for this, which the controller manager would have made.
+	account := &core.ServiceAccount{ObjectMeta: meta.ObjectMeta{Name: "default"}}
+	p.Must(errorOf(p.api().CoreV1().ServiceAccounts("default").Create(context.Background(), account, meta.CreateOptions{})))
 	p.Ready()
 }
 

@@ -38,6 +38,10 @@ func main() {
 		if err := measure(args[1]); err != nil {
 			log.Fatal(err)
 		}
+	case len(args) == 2 && args[0] == "depend":
+		log.Fatal(depend(args[1]))
+	case len(args) == 1 && args[0] == "tick":
+		tick(os.Stdout)
 	case len(args) == 1 && args[0] == "spin":
 		for began := time.Now(); time.Since(began) < 10*time.Minute; {
 			_ = sha256.Sum256(make([]byte, 1024))
@@ -49,7 +53,7 @@ func main() {
 	case len(args) == 1 && args[0] == "name":
 		fmt.Println(os.Getenv("NODE"))
 	default:
-		log.Fatal("usage: probe serve ADDRESS | proxy ADDRESS | tripwire ADDRESS TARGET TEXT | measure URL | spin | hog | extend | name")
+		log.Fatal("usage: probe serve ADDRESS | proxy ADDRESS | tripwire ADDRESS TARGET TEXT | measure URL | depend URL | tick | spin | hog | extend | name")
 	}
 }
 
@@ -82,9 +86,10 @@ func plain() http.Handler {
 	})
 	answer("/bulk", func(*http.Request) (string, error) { return strings.Repeat("x", 128<<10), nil })
 	answer("/lookup6", func(r *http.Request) (string, error) { return lookup(r, "ip6") })
-	answer("/get", func(r *http.Request) (string, error) { return get(r.FormValue("url"), "", nil) })
+	answer("/get", func(r *http.Request) (string, error) { return get(r.FormValue("url"), "", nil, timeout) })
 	answer("/lookup", func(r *http.Request) (string, error) { return lookup(r, "ip4") })
 	mux.HandleFunc("/huge", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 10<<20)) })
+	mux.HandleFunc("/tick", func(w http.ResponseWriter, _ *http.Request) { tick(flushing{w}) })
 	answer("/read", func(r *http.Request) (string, error) {
 		text, err := os.ReadFile(r.FormValue("path"))
 		return string(text), err
@@ -92,15 +97,18 @@ func plain() http.Handler {
 	answer("/write", func(r *http.Request) (string, error) {
 		return "", os.WriteFile(r.FormValue("path"), []byte(r.FormValue("text")), 0o644)
 	})
-	answer("/api", func(*http.Request) (string, error) {
-		const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
-		token, _ := os.ReadFile(account + "token")
-		ca, _ := os.ReadFile(account + "ca.crt")
-		roots := x509.NewCertPool()
-		roots.AppendCertsFromPEM(ca)
-		return get("https://"+net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), "443")+"/api/v1/namespaces/default/services/kubernetes", string(token), roots)
-	})
+	answer("/api", func(*http.Request) (string, error) { return callAPI(timeout) })
 	return mux
+}
+
+// callAPI makes a new connection.
+func callAPI(limit time.Duration) (string, error) {
+	const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
+	token, _ := os.ReadFile(account + "token")
+	ca, _ := os.ReadFile(account + "ca.crt")
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(ca)
+	return get("https://"+net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), "443")+"/api/v1/namespaces/default/services/kubernetes", string(token), roots, limit)
 }
 
 func lookup(r *http.Request, family string) (string, error) {
@@ -125,13 +133,13 @@ func measure(url string) error {
 	return err
 }
 
-func get(url, token string, roots *x509.CertPool) (string, error) {
+func get(url, token string, roots *x509.CertPool, limit time.Duration) (string, error) {
 	request, err := http.NewRequest(http.MethodGet, url, nil)
 	if err != nil {
 		return "", err
 	}
 	request.Header.Set("Authorization", "Bearer "+token)
-	client := http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	client := http.Client{Timeout: limit, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}}
 	response, err := client.Do(request)
 	if err != nil {
 		return "", err
