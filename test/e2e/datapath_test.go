@@ -132,5 +132,8 @@ func TestPodsDoNotDependOnRove(t *testing.T) {
 		same(t, "data paths", len(server.PIDs("coredns")), 1)
 		server.Run("rove", "stop", "--all")
 		same(t, "data paths", len(server.PIDs("coredns")), 0)
+		agent.Run("rove", "uninstall", "--yes", "--purge", "--force")
+		same(t, "data paths", len(agent.PIDs("coredns")), 0)
+		same(t, "what is left of its files", agent.Run("sh", "-c", "find "+stage.DataDir+" -name 'dns*'; true"), "")
 	})
 }

@@ -115,15 +115,19 @@ func (g *guest) serves() {
 }
 
 // firewall returns what a ready node says of one.
-func (g *guest) firewall(name string) firewall.Report {
+func (g *guest) firewall(name string) (found firewall.Report) {
 	g.Helper()
-	reports := g.Ready().Firewalls
-	index := slices.IndexFunc(reports, func(r firewall.Report) bool { return r.Name == name })
-	if index < 0 {
-		g.Fatalf("%s is not among %+v", name, reports)
-	}
-	g.Logf("%+v", reports)
-	return reports[index]
+	g.Eventually("the firewall "+name, func() error {
+		reports := g.Ready().Firewalls
+		index := slices.IndexFunc(reports, func(r firewall.Report) bool { return r.Name == name })
+		if index < 0 {
+			return fmt.Errorf("it is not among %+v", reports)
+		}
+		found = reports[index]
+		return nil
+	})
+	g.Logf("%+v", found)
+	return found
 }
 
 // leavesAsFound runs rove's part of a test, uninstalls it, and compares what a script prints before and after.

@@ -25,7 +25,8 @@ var (
 	nodeName  = ownName(`key\.pem`, `fenced`, `(address|book|boots|build|hold|membership|resetting)\.json`)
 	agentName = ownName(
 		`containerd(\.toml)?`, `images`, `registries`, `Corefile`, `node-hosts`, `resolv\.conf`, `client-ca\.crt`,
-		`(kubelet|kube-proxy)\.json`, `(kubelet|network)\.kubeconfig`, `(kubelet-client|kubelet-serving|network-client)\.pem`,
+		`(kubelet|kube-proxy)\.json`, `(kubelet|network|dns)\.kubeconfig`, `(kubelet-client|kubelet-serving|network-client)\.pem`,
+		`dns-(services|snippets)\.json`,
 	)
 	serverName = ownName(
 		`etcd(\.restored|\.before-restore)?`, `db`, `tls`, `manifests`, `static`, `flex-volumes`,

@@ -22,7 +22,7 @@ const (
 	firstRetry = time.Second
 )
 
-// Narrows are the MTUs of the paths that lose pods' largest packets, by the peer's first pod range. As routes' MTUs,
+// Narrows are the MTUs of the paths that lose pods' largest packets, by pod range. As routes' MTUs,
 // they have the host tell its pods what a router should have.
 type Narrows map[netip.Prefix]int
 
@@ -39,9 +39,10 @@ type PathMTUs struct {
 
 // path is what a measurement holds for.
 type path struct {
-	pods     netip.Prefix
-	from, to netip.Addr
-	limit    int
+	// first and last are the peer's pod ranges, which differ on dual stack.
+	first, last netip.Prefix
+	from, to    netip.Addr
+	limit       int
 }
 
 // Run measures until ctx ends.
@@ -65,7 +66,7 @@ func (m *PathMTUs) paths() map[path]bool {
 	paths := map[path]bool{}
 	for _, peer := range present[1:] {
 		if peer.Node != nil {
-			paths[path{peer.PodRange(), present[0].Address, peer.Address, limit}] = true
+			paths[path{peer.PodRange(), peer.PodRanges[len(peer.PodRanges)-1], present[0].Address, peer.Address, limit}] = true
 		}
 	}
 	return paths
@@ -73,7 +74,7 @@ func (m *PathMTUs) paths() map[path]bool {
 
 // follow keeps the last measurement while a peer does not answer: too low an MTU only costs speed.
 func (m *PathMTUs) follow(ctx context.Context, p path) {
-	to := netip.AddrPortFrom(Gateway(p.pods).Addr(), wellknown.BeaconPort)
+	to := netip.AddrPortFrom(Gateway(p.first).Addr(), wellknown.BeaconPort)
 	retry := observe.Backoff{Min: firstRetry, Max: remeasure}
 	for ctx.Err() == nil {
 		mtu, err := pathmtu.Measure(ctx, m.Key, to, p.limit)
@@ -91,16 +92,18 @@ func (m *PathMTUs) note(p path, mtu int) {
 	defer m.mu.Unlock()
 	narrows := Narrows{}
 	maps.Copy(narrows, m.Network.narrows.Get())
-	delete(narrows, p.pods)
-	if mtu < p.limit {
-		narrows[p.pods] = mtu
+	for _, pods := range []netip.Prefix{p.first, p.last} {
+		delete(narrows, pods)
+		if mtu < p.limit {
+			narrows[pods] = mtu
+		}
 	}
 	m.Network.narrows.Set(narrows)
 }
 
-// mtuTo returns that of the route to one of a site's ranges, or zero for the device's own.
-func (p Plan) mtuTo(first, pods netip.Prefix) int {
-	mtu := p.Narrows[first]
+// mtuTo returns that of the route to a pod range, or zero for the device's own.
+func (p Plan) mtuTo(pods netip.Prefix) int {
+	mtu := p.Narrows[pods]
 	if mtu != 0 && pods.Addr().Is6() {
 		return max(mtu, ipv6MTU)
 	}

@@ -73,11 +73,11 @@ func (p Plan) routes(d devices) (all []netlink.Route) {
 	}
 	for _, site := range p.Others {
 		for _, pods := range site.Pods {
-			add(pods, netlink.Route{LinkIndex: d.vxlan, Gw: pods.Addr().AsSlice(), Flags: int(netlink.FLAG_ONLINK), MTU: p.mtuTo(site.Pods[0], pods)})
+			add(pods, netlink.Route{LinkIndex: d.vxlan, Gw: pods.Addr().AsSlice(), Flags: int(netlink.FLAG_ONLINK), MTU: p.mtuTo(pods)})
 		}
 	}
 	for _, r := range p.Routes {
-		add(r.Pods, netlink.Route{Gw: r.Via.AsSlice(), Protocol: routeProtocol, MTU: p.mtuTo(r.Pods, r.Pods)})
+		add(r.Pods, netlink.Route{Gw: r.Via.AsSlice(), Protocol: routeProtocol, MTU: p.mtuTo(r.Pods)})
 	}
 	return all
 }

@@ -38,7 +38,9 @@ type Balancer struct {
 
 // Relay carries client to a ready server, holding it until there is one.
 func (b Balancer) Relay(ctx context.Context, client net.Conn) {
+	_ = client.SetReadDeadline(time.Now().Add(portmux.HelloTimeout))
 	hello := Hello(client)
+	_ = client.SetReadDeadline(time.Time{})
 	if len(hello) == 0 {
 		return
 	}
@@ -63,8 +65,17 @@ func Hello(client net.Conn) []byte {
 func (b Balancer) While(used Backend) (context.Context, context.CancelFunc) {
 	life, cut := context.WithCancel(used.Life)
 	isOutdone := func() bool { return outdone(used, b.Backends()) }
+	news, unsubscribe := observe.Wake(b.Inputs...)
 	go func() {
 		defer cut()
+		defer unsubscribe()
+		// That a fallback has answered is newer than what is known of it.
+		if !used.Ready {
+			select {
+			case <-news:
+			case <-life.Done():
+			}
+		}
 		for observe.Until(life, isOutdone, b.Inputs...) == nil && observe.Sleep(life, drain) {
 			if isOutdone() {
 				return

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"rove/internal/base/observe"
@@ -118,6 +119,22 @@ func TestAFallbackComesAfterThoseThatAreReady(t *testing.T) {
 	fallback.Ready, fallback.Fallback = false, true
 	expect(t, newFixture(fallback, ready).dial(t), "r")
 	expect(t, newFixture(fallback, notReady(ready)).dial(t), "f")
+}
+
+func TestOldKnowledgeDoesNotCutAFallbackThatAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gone := Backend{Ready: true, Life: context.Background()}
+		fallback := Backend{Fallback: true, Life: t.Context()}
+		f := newFixture(gone, fallback)
+		life, cut := f.balancer().While(fallback)
+		defer cut()
+		time.Sleep(time.Minute)
+		if life.Err() != nil {
+			t.Fatal("it was cut")
+		}
+		f.set(gone, fallback)
+		<-life.Done()
+	})
 }
 
 func TestClientIsHeldUntilAServerIsReady(t *testing.T) {

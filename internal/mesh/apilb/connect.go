@@ -17,6 +17,8 @@ const (
 	patience = time.Minute
 	// headStart is how long a backend has to itself. It is not given up after that, since it may only be far away.
 	headStart = time.Second
+	// readyHeadStart is that of those which are ready over a fallback, at whose address a stranger may answer.
+	readyHeadStart = 10 * time.Second
 )
 
 // Server is a backend that has begun to answer a client's hello.
@@ -43,7 +45,7 @@ func (b Balancer) Connect(ctx context.Context, hello []byte) (Server, error) {
 		order := ranked(b.Backends())
 		if next := slices.IndexFunc(order, func(b Backend) bool { return !entered[b.Life] }); next >= 0 {
 			entered[order[next].Life] = true
-			failed, overdue = r.enter(ctx, order[next]), time.After(headStart)
+			failed, overdue = r.enter(ctx, order[next]), time.After(headStartOf(order[next:]))
 		} else {
 			news = changed
 		}
@@ -57,6 +59,14 @@ func (b Balancer) Connect(ctx context.Context, hello []byte) (Server, error) {
 		case <-news:
 		}
 	}
+}
+
+// headStartOf returns that of the first backend over the second.
+func headStartOf(order []Backend) time.Duration {
+	if len(order) > 1 && order[0].Ready && !order[1].Ready {
+		return readyHeadStart
+	}
+	return headStart
 }
 
 // race is one client's search for a server.
@@ -73,13 +83,15 @@ func (r race) enter(ctx context.Context, backend Backend) <-chan struct{} {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(backend.Life, cancel)()
-		_ = observe.Poll(ctx, func(ctx context.Context) error {
-			err := r.try(ctx, backend)
-			if err != nil && len(failed) == 0 {
+		retry := observe.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
+		for r.try(ctx, backend) != nil {
+			if len(failed) == 0 {
 				failed <- struct{}{}
 			}
-			return err
-		})
+			if !observe.Sleep(ctx, retry.Next()) {
+				return
+			}
+		}
 	}()
 	return failed
 }

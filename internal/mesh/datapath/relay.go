@@ -12,6 +12,7 @@ import (
 
 	"rove/internal/base/observe"
 	"rove/internal/mesh/apilb"
+	"rove/internal/mesh/portmux"
 	"rove/internal/mesh/wire"
 )
 
@@ -99,9 +100,12 @@ func (r *relay) take(c call) {
 
 // connect finds the call a server, unless it is time to yield. It reports whether the call goes on.
 func (r *relay) connect(c *call) bool {
+	_ = c.client.SetReadDeadline(time.Now().Add(portmux.HelloTimeout))
 	stop := r.interrupt(c.client)
-	defer stop()
 	c.Said = apilb.Hello(&wire.Replayed{Conn: c.client, Consumed: c.Said})
+	if stop() {
+		_ = c.client.SetReadDeadline(time.Time{})
+	}
 	if len(c.Said) == 0 {
 		return r.yielding.Err() != nil
 	}

@@ -14,7 +14,8 @@ import (
 	"rove/internal/mesh/wire"
 )
 
-const helloTimeout = 10 * time.Second
+// HelloTimeout is how long a caller has for its ClientHello.
+const HelloTimeout = 10 * time.Second
 
 // Handler serves a connection in one of rove's protocols. It calls settled once the caller has proved
 // itself, after which the connection no longer counts against the limits.
@@ -61,7 +62,7 @@ func (f *Mux) Serve(ctx context.Context, l net.Listener) {
 	wire.Serve(ctx, l, func(conn net.Conn) {
 		settle := f.pending.admit(conn, wire.AddrPort(conn.RemoteAddr()).Addr(), f.Report)
 		defer settle()
-		_ = conn.SetReadDeadline(time.Now().Add(helloTimeout))
+		_ = conn.SetReadDeadline(time.Now().Add(HelloTimeout))
 		hello, consumed := Peek(conn)
 		_ = conn.SetReadDeadline(time.Time{})
 		if len(consumed) == 0 {

@@ -131,15 +131,18 @@ func where[T any](all []T, keep func(T) bool) (kept []T) {
 }
 
 func (l *lastKnown) keepSaving(ctx context.Context, path string) {
-	var savedAt int64
+	var saved int64
 	for ; ctx.Err() == nil; observe.Sleep(ctx, saveEvery) {
-		// Both times are in whole seconds.
-		if !l.caches.HasSynced() || l.Modified(kubernetes.ModifiedInternal) < savedAt {
+		modified := l.Modified(kubernetes.ModifiedInternal)
+		if !l.caches.HasSynced() || modified == saved {
 			continue
 		}
-		savedAt = time.Now().Unix()
+		// The time is in whole seconds, so more may change within it.
+		settled := modified != time.Now().Unix()
 		if err := fsutil.Save(path, recordsOf(l.caches)); err != nil {
 			log.Printf("[WARNING] lastknown: %v", err)
+		} else if settled {
+			saved = modified
 		}
 	}
 }
