@@ -59,7 +59,7 @@ var networkSettings = []Setting{
 	{
 		Name: "firewall", Default: string(AutoFirewall),
 		Help:  "auto lets pods and members through the host's firewall; with manual, rove adds no rule, and rove status lists those that it needs",
-		field: one("MODE", oneOf(AutoFirewall, ManualFirewall), func(c *Config) *FirewallMode { return &c.Firewall }),
+		field: one("FIREWALL", oneOf(AutoFirewall, ManualFirewall), func(c *Config) *FirewallMode { return &c.Firewall }),
 	},
 	{
 		Name: "lb-server-port", Default: strconv.Itoa(wellknown.BalancerPort),
