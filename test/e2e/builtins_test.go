@@ -206,7 +206,13 @@ func checkAddons(t *testing.T, app *stage.App) {
 	gone(server, "services", "-n", "kube-system")
 	has(t, server.Kubectl("get", "storageclass"), "mine")
 	server.Eventually("addresses to be taken back", says("[]", listed(server, "services", "-o", "jsonpath={..loadBalancer.ingress}")))
-	agent.Until("to run only its kubelet and containerd", func(s adminapi.Status) bool { return s.Ready && len(s.Components) == 2 })
+	agent.Until("to run only its kubelet, containerd and the API balancer", func(s adminapi.Status) bool { return s.Ready && len(s.Components) == 3 })
+	agent.Eventually("CoreDNS to have handed over", func() error {
+		if pids := agent.PIDs("coredns"); pids != nil {
+			return fmt.Errorf("it runs as %v", pids)
+		}
+		return nil
+	})
 	agent.Eventually("kube-proxy's rules to go", func() error {
 		if tables := agent.Run("nft", "list", "tables"); strings.Contains(tables, "kube-proxy") {
 			return fmt.Errorf("%s", tables)

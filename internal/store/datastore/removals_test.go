@@ -144,7 +144,7 @@ type pipeTo struct {
 	serve func(net.Conn)
 }
 
-func (p pipeTo) Connect(context.Context, netip.AddrPort) (net.Conn, error) {
+func (p pipeTo) Connect(context.Context, netip.AddrPort, time.Duration) (net.Conn, error) {
 	near, far := net.Pipe()
 	go p.serve(far)
 	return near, nil
