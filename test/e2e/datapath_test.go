@@ -19,7 +19,7 @@ const namesYAML = `
 apiVersion: v1
 kind: Service
 metadata: {name: headless}
-spec: {clusterIP: None, selector: {app: web}, ports: [{port: 8080}]}
+spec: {clusterIP: None, publishNotReadyAddresses: true, selector: {app: web}, ports: [{port: 8080}]}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -76,6 +76,12 @@ func TestPodsDoNotDependOnRove(t *testing.T) {
 	app := stage.Deploy(server.Ready(), agent.Ready())
 	server.Apply(namesYAML)
 	onAgent, onServer := app.Depend(agent, server), app.Depend(server, agent)
+
+	step(l, "a kubelet's start does not make its Node unready", func(t *testing.T) {
+		const starting = `{"status": {"conditions": [{"type": "Ready", "status": "False", "message": "CSINode is not yet initialized"}]}}`
+		kubelet := "--kubeconfig=" + stage.DataDir + "/agent/kubelet.kubeconfig"
+		refused(t, errorOf(agent.Try("rove", "kubectl", kubelet, "patch", "node", "agent", "--subresource=status", "--patch", starting)), "restart does not make")
+	})
 
 	step(l, "an agent's rove is restarted, and killed", func(*testing.T) {
 		restart(agent, syscall.SIGTERM)

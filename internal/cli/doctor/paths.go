@@ -63,8 +63,11 @@ type pathFinder struct {
 
 func (r *Report) tryPaths(ctx context.Context, dir datadir.Dir, membership cluster.Membership) {
 	f := pathFinder{key: membership.Trust.BeaconKey, podPort: fmt.Sprint(wellknown.VXLANPort, "/udp (VXLAN)")}
-	if bridge, err := net.InterfaceByName(wellknown.Bridge); err == nil {
-		f.podMTU = bridge.MTU
+	// A bridge with no pod on it forgets its MTU.
+	for _, name := range []string{wellknown.Bridge, wellknown.VXLAN} {
+		if device, err := net.InterfaceByName(name); err == nil {
+			f.podMTU = device.MTU
+		}
 	}
 	if membership.Trust.Settings.Backend == cluster.HostGW {
 		f.podPort = "pod traffic"

@@ -2,34 +2,46 @@ package kubernetes
 
 import (
 	"context"
+	"errors"
 
-	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
+	api "k8s.io/kubernetes/pkg/apis/core"
 
 	"rove/internal/kube/apihooks"
 )
 
-// nodeAnnotations applies apihooks.CheckNodeAnnotations to updates of Nodes, and of their status.
-type nodeAnnotations struct{}
+// nodeChecks applies apihooks' checks to updates of Nodes, and of their status.
+type nodeChecks struct{}
 
-var _ admission.ValidationInterface = nodeAnnotations{}
+var _ admission.ValidationInterface = nodeChecks{}
 
-func (nodeAnnotations) Handles(operation admission.Operation) bool {
+func (nodeChecks) Handles(operation admission.Operation) bool {
 	return operation == admission.Update
 }
 
-func (nodeAnnotations) Validate(_ context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-	if a.GetResource().GroupResource() != (schema.GroupResource{Resource: "nodes"}) || a.GetUserInfo() == nil {
+func (nodeChecks) Validate(_ context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+	before, wasNode := a.GetOldObject().(*api.Node)
+	after, isNode := a.GetObject().(*api.Node)
+	if !wasNode || !isNode || a.GetUserInfo() == nil {
 		return nil
 	}
-	before, hadOne := a.GetOldObject().(meta.Object)
-	after, hasOne := a.GetObject().(meta.Object)
-	if !hadOne || !hasOne {
-		return nil
-	}
-	if err := apihooks.CheckNodeAnnotations(a.GetUserInfo().GetGroups(), before.GetAnnotations(), after.GetAnnotations()); err != nil {
+	groups := a.GetUserInfo().GetGroups()
+	err := errors.Join(
+		apihooks.CheckNodeAnnotations(groups, before.Annotations, after.Annotations),
+		apihooks.CheckReadiness(groups, readinessOf(before), readinessOf(after)),
+	)
+	if err != nil {
 		return admission.NewForbidden(a, err)
 	}
 	return nil
+}
+
+func readinessOf(node *api.Node) apihooks.Readiness {
+	readiness := apihooks.Readiness{BootID: node.Status.NodeInfo.BootID}
+	for _, c := range node.Status.Conditions {
+		if c.Type == api.NodeReady {
+			readiness.Ready, readiness.Message = c.Status == api.ConditionTrue, c.Message
+		}
+	}
+	return readiness
 }

@@ -68,7 +68,7 @@ func serveAPI(ctx context.Context, opts *options.ServerRunOptions, hooks *apihoo
 		}
 	}
 	builtIn := config.KubeAPIs.ControlPlane.Generic
-	builtIn.AdmissionControl = admission.NewChainHandler(builtIn.AdmissionControl, nodeAnnotations{})
+	builtIn.AdmissionControl = admission.NewChainHandler(builtIn.AdmissionControl, nodeChecks{})
 	abortBrokenLogs(config)
 	completed, err := config.Complete()
 	if err != nil {
