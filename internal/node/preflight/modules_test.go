@@ -50,3 +50,10 @@ func TestIPVSNeedsItsCommands(t *testing.T) {
 		t.Errorf("got %s", faults)
 	}
 }
+
+func TestAMissingHostsFileIsNamed(t *testing.T) {
+	folder := t.TempDir()
+	if checkHostsFile(folder) != nil || checkHostsFile(folder+"/hosts") == nil {
+		t.Error("it is not the missing one alone that is refused")
+	}
+}

@@ -55,7 +55,7 @@ func CheckKernel(c config.Config) []error {
 	if !c.RunsPods() {
 		return nil
 	}
-	faults := []error{checkCgroups(), needs("nft", "nftables")}
+	faults := []error{checkCgroups(), needs("nft", "nftables"), checkHostsFile("/etc/hosts")}
 	host := Inspect(c)
 	if host.UsesIPTables() {
 		faults = append(faults, needs("iptables", "iptables"))
@@ -67,6 +67,14 @@ func CheckKernel(c config.Config) []error {
 		faults = append(faults, m.check())
 	}
 	return faults
+}
+
+// checkHostsFile is for containerd, which starts no pod without a copy of it.
+func checkHostsFile(path string) error {
+	if !fsutil.Exists(path) {
+		return fault.Errorf("there is no %s, and no pod starts without it", path).Remedy("run: echo 127.0.0.1 localhost >%s", path)
+	}
+	return nil
 }
 
 // Overlaps returns a message, by setting, for each of the cluster's ranges that a network of the host's overlaps.
