@@ -92,7 +92,7 @@ func TestHostsWithAPast(t *testing.T) {
 		agent.Run("sh", "-ec", "ip rule del priority 1; ip route del 10.42.0.64/26; rm "+flannel)
 	})
 
-	step(l, "an add-on builds on the network, and pods outlast a stop", func(t *testing.T) {
+	step(l, "an add-on builds on the network, and pods outlast a stop", func(*testing.T) {
 		// As Multus does, it goes first and calls rove's plugins. Its MTU shows that it was used.
 		agent.Write(multus, strings.Replace(agent.Read("/etc/cni/net.d/10-rove.conflist"), `"mtu": 1450`, `"mtu": 1400`, 1))
 		agent.Stop()

@@ -82,7 +82,7 @@ func TestLongInstallScript(t *testing.T) {
 			"INSTALL_ROVE_FROM=" + url + "/damaged": "wrong checksum",
 			"INSTALL_K3S_VERSION=v1.30.2+k3s1":      "names a release of k3s",
 			"INSTALL_K3S_BIN_DIR=/opt/bin":          "installs itself in /usr/local/bin",
-			"INSTALL_K3S_SKIP_STRAT=true":           "INSTALL_K3S_SKIP_STRAT is unknown",
+			"INSTALL_K3S_SKIP_BEGIN=true":           "INSTALL_K3S_SKIP_BEGIN is unknown",
 			"INSTALL_K3S_SKIP_DOWNLOAD=true":        "there is no rove",
 			"INSTALL_K3S_EXEC=--node-label 'a=b":    "quote that is not closed",
 			"INSTALL_K3S_EXEC=--no-such-flag":       "no setting",

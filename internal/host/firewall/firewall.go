@@ -89,14 +89,16 @@ func (c *Controller) Run(ctx context.Context, needs observe.Reader[Needs]) {
 	var direct tables
 	changes := nft.Changes(ctx, isNoFirewall)
 	// Only a change that matters to a firewall wakes the loops.
-	setGoal := func(context.Context) error {
-		goals.Set(goal{needs.Get().normal(), c.Manual})
-		return nil
-	}
-	_ = setGoal(ctx)
+	setGoal := func() { goals.Set(goal{needs.Get().normal(), c.Manual}) }
+	setGoal()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { observe.Loop{Inputs: []observe.Source{needs}, Step: setGoal}.Run(ctx) })
+	wg.Go(func() {
+		observe.Loop{Inputs: []observe.Source{needs}, Step: func(context.Context) error {
+			setGoal()
+			return nil
+		}}.Run(ctx)
+	})
 	wg.Go(func() { pollLegacy(ctx, &legacyRules) })
 	wg.Go(func() { c.follow(ctx, "tables", &direct, &goals, &c.tables, changes, &legacyRules) })
 	wg.Go(func() {

@@ -109,6 +109,7 @@ func (w *watcher) hear(m netlink.Message) {
 		w.gone[id] = true
 	case messageType(unix.NFT_MSG_NEWGEN): // which ends each transaction
 		w.commit()
+	default:
 	}
 }
 

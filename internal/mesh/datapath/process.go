@@ -129,7 +129,10 @@ func (d Dir) followPlan(ctx context.Context, paths *paths, dismiss func()) (Plan
 		for ctx.Err() == nil {
 			select {
 			case <-watcher.Events:
-			case <-watcher.Errors: // events were lost
+			case lost := <-watcher.Errors:
+				if lost != nil {
+					log.Print(lost) // the plan is read all the same
+				}
 			}
 			if plan, err := fsutil.Load[Plan](d.plan()); err == nil {
 				paths.follow(plan)

@@ -111,7 +111,7 @@ func configureAPI(ctx context.Context, opts *options.ServerRunOptions) (*app.Con
 }
 
 func abortBrokenLogs(config *app.Config) {
-	kubelets := &config.KubeAPIs.Extra.KubeletClientConfig
+	kubelets := &config.KubeAPIs.KubeletClientConfig
 	lookup := kubelets.Lookup
 	kubelets.Lookup = func(network egressselector.NetworkContext) (dial utilnet.DialFunc, err error) {
 		if lookup != nil {
