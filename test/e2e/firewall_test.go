@@ -243,7 +243,7 @@ func TestLongUFW(t *testing.T) {
 		return n.Run("sh", "-c", "cat /etc/ufw/user.rules /etc/ufw/user6.rules; iptables -S; ip6tables -S")
 	}
 	installFirewalls(server, agent)
-	server.Run("sh", "-ec", "ufw enable; ufw allow 22/tcp; ufw allow proto udp to 0.0.0.0/0 port 8472")
+	server.Run("sh", "-ec", "ufw enable; ufw allow 22/tcp; ufw allow proto udp to 0.0.0.0/0 port 8472; ufw reload")
 	before := state(server)
 
 	step(w.Lab, "a node joins once the port is opened", func(t *testing.T) {
