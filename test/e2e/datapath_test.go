@@ -79,8 +79,8 @@ func TestPodsDoNotDependOnRove(t *testing.T) {
 
 	step(l, "a kubelet's start does not make its Node unready", func(t *testing.T) {
 		const starting = `{"status": {"conditions": [{"type": "Ready", "status": "False", "message": "CSINode is not yet initialized"}]}}`
-		kubelet := "--kubeconfig=" + stage.DataDir + "/agent/kubelet.kubeconfig"
-		refused(t, errorOf(agent.Try("rove", "kubectl", kubelet, "patch", "node", "agent", "--subresource=status", "--patch", starting)), "restart does not make")
+		has(t, agent.Run("curl", "--silent", "--insecure", "--noproxy", "*", "--cert", stage.DataDir+"/agent/kubelet-client.pem", "--request", "PATCH", "--data", starting,
+			"--header", "Content-Type: application/strategic-merge-patch+json", "https://127.0.0.1:6444/api/v1/nodes/agent/status"), "restart does not make")
 	})
 
 	step(l, "an agent's rove is restarted, and killed", func(*testing.T) {
