@@ -143,3 +143,23 @@ func TestPodsDoNotDependOnRove(t *testing.T) {
 		same(t, "what is left of its files", agent.Run("sh", "-c", "find "+stage.DataDir+" -name 'dns*'; true"), "")
 	})
 }
+
+// The figures are the longest that a pod on the restarted node has waited for a call.
+func BenchmarkRestarts(b *testing.B) {
+	f := figures{}
+	server, agent := pair(lab.New(b))
+	app := stage.Deploy(server, agent)
+	dependants := map[*stage.Node]*stage.Dependant{agent: app.Depend(agent, server), server: app.Depend(server, agent)}
+	for b.Loop() {
+		for _, n := range app.Nodes {
+			agent.Ready()
+			dependants[n].Reset()
+			restart(n, syscall.SIGTERM)
+			for kind, tally := range dependants[n].Tallies(everyCall...) {
+				f.add(n.Name+"-"+kind, tally.Longest)
+				f.note(n.Name+"-"+kind+"-failures", float64(len(tally.Failures)))
+			}
+		}
+	}
+	f.report(b)
+}
