@@ -112,7 +112,7 @@ func TestPodsDoNotDependOnRove(t *testing.T) {
 		resolves()
 		agent.Eventually("the Services on disk", says("10.43.0.77", outputOf(agent, "cat", stage.DataDir+"/agent/dns-services.json"), "10.42.1."))
 		server.Stop()
-		// A call that the server had begun to answer is lost with it.
+		// On a busy machine, a handshake that the server had begun can be lost with it.
 		onServer.Undisturbed(stage.DNS, stage.Stream)
 		onServer.Reset()
 		before := agent.PIDs("coredns")

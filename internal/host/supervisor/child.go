@@ -93,6 +93,9 @@ func (c *Child) Restart() {
 
 // Stop stops the child for good, and waits until it has gone.
 func (c *Child) Stop() {
+	if c.spec.BeforeStop != nil && c.Running() {
+		c.spec.BeforeStop()
+	}
 	c.stop()
 	<-c.done
 }

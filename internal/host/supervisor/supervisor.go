@@ -30,6 +30,8 @@ type Spec struct {
 	Remedy string
 	// Optional is a child that the node can run pods without.
 	Optional bool
+	// BeforeStop, if set, runs before a running child is stopped for good.
+	BeforeStop func()
 	// Outlives is a child that is never stopped, only left. It has to exit by itself once another has taken its place.
 	Outlives bool
 }

@@ -42,6 +42,7 @@ func (a *APIServer) Start() {
 	spec.OwnMounts = a.Node.RunsPods() // which shows that rove has the right to mount
 	// With the 30 s before a ping, this outlasts a stall on the way to a kubelet. The environment's own value wins.
 	spec.Env = append([]string{"HTTP2_PING_TIMEOUT_SECONDS=45"}, spec.Env...)
+	spec.BeforeStop = a.withdraw
 	a.child = a.Children.Start(spec)
 }
 
@@ -88,7 +89,13 @@ func probeEvery(ready, rivals bool) time.Duration {
 // HandOver sends clients to the other servers, if one is serving, before the API server is stopped.
 func (a *APIServer) HandOver(others []mesh.Linked) {
 	if slices.ContainsFunc(others, func(l mesh.Linked) bool { return l.Serving }) {
-		a.stopping.Store(true)
+		a.withdraw()
+	}
+}
+
+// withdraw has new clients sent elsewhere or held, since an API server that is stopping refuses them.
+func (a *APIServer) withdraw() {
+	if !a.stopping.Swap(true) {
 		a.Serving.Set(false)
 		time.Sleep(300 * time.Millisecond) // for the news to travel
 	}

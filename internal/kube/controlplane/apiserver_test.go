@@ -90,3 +90,15 @@ func TestAPIServerHandsOverOnlyToAServerThatServes(t *testing.T) {
 		t.Fatal("a good probe undid the hand-over")
 	}
 }
+
+func TestAPIServerTakesNoNewClientsOnceItIsStopped(t *testing.T) {
+	var needs, probe gate
+	var stored observe.Value[bool]
+	a := runAPIServer(t, &needs, &probe, &stored)
+	kubetest.Await(t, "serving", a.Serving.Get)
+	go a.child.Stop()
+	kubetest.Await(t, "clients to be held", func() bool { return !a.Serving.Get() })
+	if !a.stopping.Load() {
+		t.Error("it was stopped while it still took clients")
+	}
+}
