@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -23,20 +22,7 @@ const ownPrefix = "rove"
 // It follows the kernel's events from now until ctx ends, and costs nothing while the rules do not change.
 func Deletions(ctx context.Context, names ...string) observe.Reader[int] {
 	w := &watcher{names: names}
-	events, err := w.subscribe()
-	go func() {
-		retry := observe.Backoff{Min: 50 * time.Millisecond, Max: time.Minute}
-		for {
-			if err == nil {
-				w.follow(ctx, events)
-				retry.Reset()
-			}
-			if !observe.Sleep(ctx, retry.Next()) {
-				return
-			}
-			events, err = w.subscribe()
-		}
-	}()
+	listen(ctx, w.subscribe, w.hear)
 	return &w.count
 }
 
@@ -60,7 +46,7 @@ type watcher struct {
 
 // subscribe returns a socket with the events from now on.
 func (w *watcher) subscribe() (*netlink.Conn, error) {
-	events, err := netlink.Dial(unix.NETLINK_NETFILTER, &netlink.Config{Groups: 1 << (unix.NFNLGRP_NFTABLES - 1)})
+	events, err := dialEvents()
 	if err != nil {
 		return nil, err
 	}
@@ -70,21 +56,6 @@ func (w *watcher) subscribe() (*netlink.Conn, error) {
 	}
 	w.resume(present)
 	return events, nil
-}
-
-// follow returns when ctx ends or events are lost, as when a large transaction overflows the socket.
-func (w *watcher) follow(ctx context.Context, events *netlink.Conn) {
-	defer events.Close()
-	defer context.AfterFunc(ctx, func() { events.Close() })()
-	for {
-		messages, err := events.Receive()
-		if err != nil {
-			return
-		}
-		for _, m := range messages {
-			w.hear(m)
-		}
-	}
 }
 
 // resume starts afresh from the tables that there are, and counts those that went unheard.
