@@ -27,7 +27,10 @@ LDFLAGS := -s -w -X rove/internal/base/version.Rove=$(VERSION) -X rove/internal/
 # Two labs at once would starve each other, and Go uses every core by itself.
 .NOTPARALLEL:
 
+# rove-wireguard carries no version, so that an upgrade which leaves it alone does not restart it.
 build: bin/payload.$(ARCH)
+	go build -buildvcs=false -ldflags '-s -w' -o bin/payload/ ./cmd/rove-wireguard
+	$(HOST_GO) run ./internal/host/payload/pack bin/payload internal/host/payload/packed
 	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
 
 # The programs that run once for each pod, which are packed into the binary.
@@ -41,7 +44,6 @@ bin/payload.$(ARCH): go.mod internal/host/payload/pack/main.go
 	CGO_ENABLED=1 CC=$(TARGET_CC) go build -tags 'seccomp netgo osusergo' -ldflags '-s -w -linkmode external -extldflags -static' \
 		-o bin/payload/ github.com/opencontainers/runc
 	$(TARGET_CC) -Os -static -s -o bin/payload/pause "$$(go list -m -f '{{.Dir}}' k8s.io/kubernetes)/build/pause/linux/pause.c"
-	$(HOST_GO) run ./internal/host/payload/pack bin/payload internal/host/payload/packed
 	touch $@
 
 install: build

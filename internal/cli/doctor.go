@@ -85,6 +85,9 @@ func printReport(out io.Writer, r doctor.Report) error {
 		}
 		rows = append(rows, []string{"Peer", fmt.Sprintf("%s at %s: %s", p.Name, p.Address, strings.Join(facts, ", "))})
 	}
+	for _, d := range r.Detours {
+		rows = append(rows, []string{"Not direct", fmt.Sprintf("%s (%s): %s", d.Peer, d.Path, d.Cause)}, []string{"", "→ " + d.Remedy})
+	}
 	err := printTable(out, rows)
 	if fmt.Fprintln(out); len(r.Findings) == 0 {
 		fmt.Fprintln(out, " ✓ Nothing is wrong with the kernel, disk, certificates, ranges, peers, clocks, datastore or pods")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,15 +69,7 @@ func printStatus(out io.Writer, s adminapi.Status) error {
 	}
 	tables := [][][]string{nil}
 	if len(s.Peers) > 0 {
-		peers := [][]string{{"PEER", "ROLE", "ADDRESS", "STATE"}}
-		for _, p := range s.Peers {
-			state := string(p.State)
-			if p.Via.IsValid() && p.Via != p.Address {
-				state += " through " + p.Via.String()
-			}
-			peers = append(peers, []string{p.Name, string(p.Role), p.Address.String(), state})
-		}
-		tables = append(tables, peers)
+		tables = append(tables, peerRows(s.Peers))
 	}
 	if d := s.Datastore; d != nil {
 		if rows = append(rows, []string{"Datastore", describeDatastore(*d)}); len(d.Members) > 0 {
@@ -100,6 +93,25 @@ func printStatus(out io.Writer, s adminapi.Status) error {
 		fmt.Fprintln(out, console.Describe(c))
 	}
 	return nil
+}
+
+func peerRows(peers []adminapi.Peer) [][]string {
+	rows := [][]string{{"PEER", "ROLE", "ADDRESS", "STATE"}}
+	if slices.ContainsFunc(peers, func(p adminapi.Peer) bool { return p.Path != nil }) {
+		rows[0] = append(rows[0], "PODS' PATH", "ROUND TRIP")
+	}
+	for _, p := range peers {
+		state := string(p.State)
+		if p.Via.IsValid() && p.Via != p.Address {
+			state += " through " + p.Via.String()
+		}
+		row := []string{p.Name, string(p.Role), p.Address.String(), state, "-", "-"}
+		if p.Path != nil {
+			row[4], row[5] = p.Path.String(), cmp.Or(p.Path.Delay(), "-")
+		}
+		rows = append(rows, row[:len(rows[0])])
+	}
+	return rows
 }
 
 func describeDatastore(d datastore.Status) string {

@@ -15,11 +15,16 @@ const KeepsHistory Capability = "etcd-history"
 // ResumesTunnels means that a connection to a node's kubelet can go on over its next link.
 const ResumesTunnels Capability = "resumable-tunnel"
 
+// HasWireGuard means that a node can use the backend WireGuard, and follows a change of backend.
+const HasWireGuard Capability = "wireguard"
+
 // Capabilities may include some that this build does not know.
 type Capabilities []Capability
 
 // OwnCapabilities returns this build's.
-func OwnCapabilities() Capabilities { return Capabilities{KeepsState, KeepsHistory, ResumesTunnels} }
+func OwnCapabilities() Capabilities {
+	return Capabilities{KeepsState, KeepsHistory, ResumesTunnels, HasWireGuard}
+}
 
 // Has reports whether c is among them.
 func (cs Capabilities) Has(c Capability) bool { return slices.Contains(cs, c) }

@@ -11,16 +11,6 @@ import (
 	"rove/internal/base/wellknown"
 )
 
-// Backend is how pods on different nodes reach each other.
-type Backend string
-
-// The backends, by flannel's names.
-const (
-	VXLAN     Backend = "vxlan"
-	HostGW    Backend = "host-gw"
-	NoBackend Backend = "none"
-)
-
 // VPN is the network that nodes' addresses are on.
 type VPN string
 
@@ -48,14 +38,16 @@ type Settings struct {
 	Domain        string         `json:"domain,omitempty"`
 	NodePorts     string         `json:"nodePorts,omitempty"`
 
+	// Backend is the one that the cluster was created with, and decides pods' MTU for good.
 	Backend  Backend `json:"backend,omitempty"`
 	VPN      VPN     `json:"vpn,omitempty"`
 	IPv6Masq Flag    `json:"ipv6Masq,omitempty"`
 	// ViaExternal sends pod traffic to nodes' external addresses.
 	ViaExternal Flag `json:"viaExternal,omitempty"`
 
-	// Addons alone can change once the cluster exists.
-	Addons Addons `json:"switches,omitzero"`
+	// These alone can change once the cluster exists.
+	Addons  Addons        `json:"switches,omitzero"`
+	Changed BackendChoice `json:"changedBackend,omitzero"`
 
 	unknown unknownFields
 }
@@ -149,7 +141,9 @@ func (s Settings) Validate() error {
 	forbid(onVPN && hasIPv6 && s.Backend == VXLAN,
 		"IPv6 pods cannot run over Tailscale: its MTU leaves them 1230 bytes, and IPv6 needs 1280; give only an IPv4 cluster-cidr and service-cidr")
 	forbid(onVPN && s.Backend == HostGW, "flannel-backend host-gw needs a shared LAN, which a VPN is not: leave it out")
-	forbid(s.ViaExternal == Yes && (onVPN || s.Backend != VXLAN), "flannel-external-ip needs flannel-backend vxlan, and no VPN: leave it out")
+	forbid(onVPN && s.Backend == WireGuard, "flannel-backend wireguard-native would run inside the VPN, which encrypts already: leave out one of them")
+	forbid(s.ViaExternal == Yes && (onVPN || s.Backend != VXLAN && s.Backend != WireGuard),
+		"flannel-external-ip needs flannel-backend vxlan or wireguard-native, and no VPN: leave it out")
 	forbid(s.IPv6Masq == Yes && (!hasIPv6 || s.Backend == NoBackend), "flannel-ipv6-masq needs an IPv6 cluster-cidr, and rove's own pod network: leave it out")
 	return errors.Join(faults...)
 }
@@ -172,12 +166,6 @@ func (s Settings) Agrees(stated Settings) error {
 	return Refuse(Conflict, "%s", strings.Join(conflicts, "; "))
 }
 
-// Fixed leaves out what a server that has joined may change.
-func (s Settings) Fixed() Settings {
-	s.Addons = Addons{}
-	return s
-}
-
 type namedValue struct{ name, value string }
 
 func (s Settings) byName() []namedValue {
@@ -187,7 +175,7 @@ func (s Settings) byName() []namedValue {
 		{"cluster-dns", Commas(s.DNS)},
 		{"cluster-domain", s.Domain},
 		{"service-node-port-range", s.NodePorts},
-		{"flannel-backend", string(s.Backend)},
+		{"flannel-backend", string(s.CurrentBackend())},
 		{"flannel-ipv6-masq", string(s.IPv6Masq)},
 		{"flannel-external-ip", string(s.ViaExternal)},
 		{"the VPN (vpn-auth)", string(s.VPN)},

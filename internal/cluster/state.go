@@ -15,8 +15,9 @@ type State struct {
 	Epoch   uint64 `json:"epoch"`
 	Version uint64 `json:"version"`
 
-	Addons  Addons   `json:"addons,omitzero"`
-	Removed Removals `json:"removals,omitzero"`
+	Addons  Addons        `json:"addons,omitzero"`
+	Backend BackendChoice `json:"backend,omitzero"`
+	Removed Removals      `json:"removals,omitzero"`
 
 	unknown unknownFields
 }
@@ -36,6 +37,9 @@ func (s State) Next(record Record, removed Removals, seen []State) (next State, 
 	// The record is where servers agree on add-ons. This server's copy of it may be behind.
 	if record.Settings.Addons.Revision >= s.Addons.Revision {
 		next.Addons = record.Settings.Addons
+	}
+	if record.Settings.Changed.Revision >= s.Backend.Revision {
+		next.Backend = record.Settings.Changed
 	}
 	if !s.Removed.Covers(removed) {
 		next.Removed = s.Removed.Union(removed)

@@ -42,7 +42,7 @@ type Config struct {
 	ResolvConf                   string
 	InternalNames, ExternalNames []string
 	BindAddress                  netip.Addr
-	BalancerPort                 uint16
+	BalancerPort, WireGuardPort  uint16
 	VPNAuth                      Secret
 	Firewall                     FirewallMode
 

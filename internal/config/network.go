@@ -67,6 +67,11 @@ var networkSettings = []Setting{
 		field: one("PORT", parsePort, func(c *Config) *uint16 { return &c.BalancerPort }),
 	},
 	{
+		Name: "wireguard-port", Default: strconv.Itoa(wellknown.DefaultWireGuardPort),
+		Help:  "this node's UDP port for encrypted pod traffic; behind NAT, forward the same number",
+		field: one("PORT", parsePort, func(c *Config) *uint16 { return &c.WireGuardPort }),
+	},
+	{
 		Name: "vpn-auth", K3s: "K3S_VPN_AUTH",
 		Help:  "run over Tailscale: name=tailscale[,joinKey=KEY][,controlServerURL=URL][,extraArgs=A B]",
 		field: secret(func(c *Config) *Secret { return &c.VPNAuth }).then(func(c *Config) { c.Cluster.VPN = cluster.Tailscale }),
@@ -98,7 +103,7 @@ var networkSettings = []Setting{
 	},
 	{
 		Name: "flannel-backend", Default: string(defaults.Backend), ServerOnly: true, ClusterWide: true,
-		Help:  "how pods reach other nodes: vxlan, host-gw on one LAN, or none to bring a CNI of your own",
+		Help:  "how pods reach other nodes: vxlan, wireguard-native to encrypt all of it, host-gw on one LAN, or none to bring a CNI of your own; restart a server to change it",
 		field: one("BACKEND", parseBackend, func(c *Config) *cluster.Backend { return &c.Cluster.Backend }),
 	},
 	{
@@ -119,10 +124,10 @@ var networkSettings = []Setting{
 }
 
 func parseBackend(text string) (cluster.Backend, error) {
-	if lower := strings.ToLower(text); strings.HasPrefix(lower, "wireguard") || lower == "ipsec" {
-		return "", errors.New("rove has no encrypting backend: run over a VPN, with vpn-auth or node-iface")
+	if lower := strings.ToLower(text); lower == "wireguard" || lower == "ipsec" {
+		return "", errors.New("k3s has dropped that one too: give wireguard-native")
 	}
-	return oneOf(cluster.VXLAN, cluster.HostGW, cluster.NoBackend)(text)
+	return oneOf(cluster.VXLAN, cluster.WireGuard, cluster.HostGW, cluster.NoBackend)(text)
 }
 
 func storeCNI(c *Config, v value) (string, error) {

@@ -30,6 +30,7 @@ type role struct {
 	commands   func(*adminapi.Server)
 	datastore  func(context.Context) *datastore.Status
 	registries http.Handler
+	paths      status.Paths
 }
 
 func startAdmin(p *daemon.Process) (*admin, error) {
@@ -73,6 +74,6 @@ func (a *admin) serve(m *member, roles []role) error {
 	}
 	a.api.ServeRotation(rotations...)
 	first, last := roles[0], roles[len(roles)-1]
-	a.reporter.Started(status.Member{Trust: m.trust, Address: &m.host.Address, Mesh: m.mesh, Datastore: first.datastore, Ready: last.ready})
-	return m.Serve(status.Endpoint{Config: m.Config, Mesh: m.mesh, Moves: m.moves, Conditions: m.Conditions, Registries: last.registries}.Listen())
+	a.reporter.Started(status.Member{Trust: m.trust, Address: &m.host.Address, Mesh: m.mesh, Datastore: first.datastore, Ready: last.ready, Paths: last.paths})
+	return m.Serve(status.Endpoint{Config: m.Config, Mesh: m.mesh, Moves: m.moves, Conditions: m.Conditions, Registries: last.registries, Paths: last.paths}.Listen())
 }

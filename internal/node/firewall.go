@@ -5,6 +5,7 @@ import (
 
 	"rove/internal/base/observe"
 	"rove/internal/base/wellknown"
+	"rove/internal/builtin/podnet"
 	"rove/internal/config"
 	"rove/internal/host/firewall"
 	"rove/internal/node/daemon"
@@ -37,10 +38,7 @@ func (m *member) openToMembers(firewalls *firewall.Controller) {
 		needs := ownNeeds(m.Config)
 		needs.Members = callers.Get()
 		needs.ServerPorts = append(needs.ServerPorts, m.mesh.ServerPorts()...)
-		if m.Config.RunsPods() {
-			needs.Pods, needs.Backend = m.spec.Settings.PodRanges, m.spec.Settings.Backend
-		}
-		return needs
+		return podnet.WithNeeds(needs, m.spec.Settings, m.mesh.Book.Entries())
 	}, callers)
 	m.Go(func(ctx context.Context) { firewalls.Run(ctx, needs) })
 }

@@ -113,6 +113,10 @@ func (m *member) startMesh(ctx context.Context, server *serverBase, arrival enro
 	}
 	book.SetRoster(m.disk.Roster)
 	former := book.Own().NodeInfo
+	wireGuardKey, err := m.resumeNetwork(book)
+	if err != nil {
+		return err
+	}
 	m.recorded.Set(m.disk.Record.Settings.Addons.With(m.Config.Cluster.Addons))
 	m.addons = observe.View(func() cluster.Addons { return advertise.NewestAddons(book, m.recorded.Get()) }, book, &m.recorded)
 
@@ -147,6 +151,7 @@ func (m *member) startMesh(ctx context.Context, server *serverBase, arrival enro
 	}
 	superseded := book.Former(stored)
 	m.Go(m.mesh.Run)
+	m.startWireGuard(wireGuardKey, server)
 	m.Go(func(ctx context.Context) { m.mesh.Summon(ctx, superseded) })
 	return nil
 }

@@ -52,6 +52,8 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	m.Reconcile("this node's certificates", certificates.Run)
 	m.Reconcile("the pod network", network.Run)
 	m.Go((&podnet.PathMTUs{Network: network, Key: m.trust.BeaconKey, Present: m.mesh.Present, Links: m.mesh}).Run)
+	trial := &podnet.Trial{Network: network, Mesh: m.mesh}
+	m.Reconcile("the tries of VXLAN", trial.Run)
 	m.Reconcile("host ports", podnet.HostPorts{Plugins: m.Config.DataDir.Bin()}.Run)
 	m.Reconcile("the host's routing", network.Guard)
 	m.Reconcile("DNS", dns.Run)
@@ -78,5 +80,5 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	}
 	m.Reconcile("the pod probe", prober.Run)
 	check := status.PodCheck{Probe: prober.Try, Registration: registration, Wired: &network.Wired, Children: m.Children}
-	return role{ready: check.Ready, rotate: certificates.Rotate, registries: runtime.Registries}, nil
+	return role{ready: check.Ready, rotate: certificates.Rotate, registries: runtime.Registries, paths: trial.Paths}, nil
 }

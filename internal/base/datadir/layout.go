@@ -96,6 +96,9 @@ func (d Dir) ServerToken() string { return d.Server("token") }
 // AgentToken holds the token that admits agents.
 func (d Dir) AgentToken() string { return d.Server("agent-token") }
 
+// StatedBackend holds the flannel-backend that this server was last started with.
+func (d Dir) StatedBackend() string { return d.Server("backend.json") }
+
 // Members lists, for the API server, the groups of the cluster's nodes.
 func (d Dir) Members() string { return d.Server("members") }
 

@@ -42,6 +42,8 @@ const (
 	Superseded      Code = "superseded"
 	CustomDNS       Code = "custom-dns"
 	VolumeRestore   Code = "volume-restore"
+	WireGuard       Code = "wireguard"
+	BackendChange   Code = "backend-change"
 )
 
 type kind struct {
@@ -98,6 +100,8 @@ var catalogue = map[Code]kind{
 	PodNetwork:      {blocks: true, causes: []Code{NoServer, ComponentFailed}},
 	CutOff:          {blocks: true, causes: []Code{VPN, NoAddress, PodNetwork}},
 	PeerCutOff:      {},
+	WireGuard:       {remedy: "it is being started again; if its port is in use, give this node another wireguard-port"},
+	BackendChange:   {causes: []Code{Datastore}},
 	RangeOverlap: {
 		remedy: "pods cannot call that network, nor can this host if it is in service-cidr; renumber it, or move this machine off it",
 	},

@@ -26,10 +26,18 @@ const (
 // DefaultAPIPort carries the API, joins and links unless https-listen-port says otherwise.
 const DefaultAPIPort = 6443
 
+// DefaultWireGuardPort is UDP, and holds unless wireguard-port says otherwise.
+const DefaultWireGuardPort = 6444
+
+// WireGuardMTU is the same on every path, so a change of path changes nothing for pods. With WireGuard's, a relay's and
+// IPv6's headers it makes 1420 bytes, which mobile networks and clouds carry.
+const WireGuardMTU = 1320
+
 // Devices that rove makes.
 const (
-	Bridge = "rove0"
-	VXLAN  = "rove.vxlan"
+	Bridge    = "rove0"
+	VXLAN     = "rove.vxlan"
+	WireGuard = "rove.wg"
 )
 
 var (

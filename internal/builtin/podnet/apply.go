@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"rove/internal/base/datadir"
@@ -40,16 +41,22 @@ func (linux) prepare(ctx context.Context, p Plan) error {
 func (linux) filter(ctx context.Context, table nft.Table) error { return table.Apply(ctx) }
 
 func (linux) connect(p Plan, proxyMode string) error {
+	// With no rules left to guard it, VXLAN would take packets from anyone.
+	if !slices.Contains(p.Backends, cluster.VXLAN) {
+		if err := removeDevice(wellknown.VXLAN); err != nil {
+			return err
+		}
+	}
 	if err := p.applyBridge(); err != nil {
 		return err
 	}
-	var vxlanErr error
-	if p.Settings.Backend == cluster.VXLAN {
-		vxlanErr = p.applyVXLAN()
+	var devicesErr error
+	for _, name := range p.Backends {
+		devicesErr = errors.Join(devicesErr, backends[name].connect(p))
 	}
-	// Even without VXLAN: the routes that the kernel gives the bridge could hide the host's LAN.
+	// Even without a device: the routes that the kernel gives the bridge could hide the host's LAN.
 	routesErr := p.applyRoutes()
-	if err := cmp.Or(vxlanErr, routesErr); err != nil {
+	if err := cmp.Or(devicesErr, routesErr); err != nil {
 		return err
 	}
 	return p.writeCNIConfig(proxyMode)
@@ -57,7 +64,7 @@ func (linux) connect(p Plan, proxyMode string) error {
 
 // Remove undoes a Controller's work. Forwarding stays on: others may have come to rely on it.
 func Remove(ctx context.Context) error {
-	_, rulesErr := applyIPRules(nil)
+	_, rulesErr := Plan{}.applyIPRules()
 	errs := []error{rulesErr, fsutil.Remove(cniConfigFile), restoreConfigs(datadir.CNIConfig), removeDevices(), Plan{}.applyRoutes(), nft.Table{Name: Table}.Apply(ctx)}
 	return errors.Join(errs...)
 }

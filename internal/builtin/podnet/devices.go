@@ -1,7 +1,6 @@
 package podnet
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -11,7 +10,6 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"rove/internal/base/fault"
 	"rove/internal/base/wellknown"
 	"rove/internal/host/netmon"
 )
@@ -33,10 +31,8 @@ func AddNodeLocal(families []wellknown.Family) error {
 }
 
 func removeDevices() (err error) {
-	for _, name := range []string{wellknown.VXLAN, wellknown.Bridge} {
-		if device, absent := netlink.LinkByName(name); absent == nil {
-			err = errors.Join(err, netlink.LinkDel(device))
-		}
+	for _, name := range []string{wellknown.WireGuard, wellknown.VXLAN, wellknown.Bridge} {
+		err = errors.Join(err, removeDevice(name))
 	}
 	lo := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1, Name: "lo"}}
 	held, listErr := netlink.AddrList(lo, netlink.FAMILY_ALL)
@@ -48,67 +44,33 @@ func removeDevices() (err error) {
 	return errors.Join(err, listErr)
 }
 
+func removeDevice(name string) error {
+	if device, absent := netlink.LinkByName(name); absent == nil {
+		return netlink.LinkDel(device)
+	}
+	return nil
+}
+
 func (p Plan) applyBridge() error {
 	var gateways []netip.Prefix
 	for _, pods := range p.Own.Pods {
 		gateways = append(gateways, Gateway(pods))
 	}
-	_, err := p.ensureDevice(&netlink.Bridge{LinkAttrs: p.attrs(wellknown.Bridge)}, gateways)
+	_, err := ensureDevice(&netlink.Bridge{LinkAttrs: p.attrs(wellknown.Bridge, p.MTU)}, gateways)
 	return err
 }
 
-// applyVXLAN makes the first address of each other node's range stand for its device. Routes lead through that.
-func (p Plan) applyVXLAN() error {
-	if err := dropVXLANUnlessFrom(p.source()); err != nil {
-		return err
-	}
-	want := &netlink.Vxlan{LinkAttrs: p.attrs(wellknown.VXLAN), VxlanId: 1, Port: wellknown.VXLANPort, SrcAddr: p.source().AsSlice()}
-	var own []netip.Prefix
-	if pods := wellknown.IPv4.PickRange(p.Own.Pods); pods.IsValid() {
-		own = append(own, wellknown.Single(pods.Addr()))
-	}
-	device, err := p.ensureDevice(want, own)
-	if errors.Is(err, unix.EOPNOTSUPP) {
-		return fault.Errorf("the kernel has no vxlan module: %w", err).Remedy("install the kernel's modules; in a container, load that one on the host")
-	} else if err != nil {
-		return err
-	}
-	neighbours := map[int][]netlink.Neigh{}
-	for _, site := range p.Others {
-		mac := site.MAC(wellknown.VXLAN)
-		neighbours[unix.AF_BRIDGE] = append(neighbours[unix.AF_BRIDGE], netlink.Neigh{IP: site.Address.AsSlice(), HardwareAddr: mac, Flags: netlink.NTF_SELF})
-		for _, pods := range site.Pods {
-			family := familyOf(pods.Addr())
-			neighbours[family] = append(neighbours[family], netlink.Neigh{IP: pods.Addr().AsSlice(), HardwareAddr: mac})
-		}
-	}
-	for _, family := range []int{unix.AF_BRIDGE, unix.AF_INET, unix.AF_INET6} {
-		err = errors.Join(err, ensureNeighbours(device, family, neighbours[family]))
-	}
-	return err
-}
-
-// dropVXLANUnlessFrom deletes the device if it has another source. Were that only changed, cached routes would keep the old one.
-func dropVXLANUnlessFrom(source netip.Addr) error {
-	link, _ := netlink.LinkByName(wellknown.VXLAN)
-	device, exists := link.(*netlink.Vxlan)
-	if !exists || !source.IsValid() || cmp.Or(netmon.Addr(device.SrcAddr), netip.IPv6Unspecified()) == source {
-		return nil
-	}
-	return netlink.LinkDel(device)
-}
-
-func (p Plan) attrs(name string) netlink.LinkAttrs {
+func (p Plan) attrs(name string, mtu int) netlink.LinkAttrs {
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name = name
-	attrs.MTU = p.MTU
+	attrs.MTU = mtu
 	attrs.HardwareAddr = p.Own.MAC(name)
 	return attrs
 }
 
 // ensureDevice makes a device be as wanted, up, and with these addresses. Like the functions below it
 // changes only what differs, since each change wakes whoever watches the network.
-func (p Plan) ensureDevice(want netlink.Link, addrs []netip.Prefix) (netlink.Link, error) {
+func ensureDevice(want netlink.Link, addrs []netip.Prefix) (netlink.Link, error) {
 	name := want.Attrs().Name
 	device, err := netlink.LinkByName(name)
 	if _, absent := errors.AsType[netlink.LinkNotFoundError](err); absent {
@@ -127,10 +89,10 @@ func (p Plan) ensureDevice(want netlink.Link, addrs []netip.Prefix) (netlink.Lin
 		}
 	}
 	have := device.Attrs()
-	if have.MTU != p.MTU {
-		errs = append(errs, netlink.LinkSetMTU(device, p.MTU))
+	if mtu := want.Attrs().MTU; have.MTU != mtu {
+		errs = append(errs, netlink.LinkSetMTU(device, mtu))
 	}
-	if mac := want.Attrs().HardwareAddr; !slices.Equal(have.HardwareAddr, mac) {
+	if mac := want.Attrs().HardwareAddr; mac != nil && !slices.Equal(have.HardwareAddr, mac) {
 		errs = append(errs, netlink.LinkSetHardwareAddr(device, mac))
 	}
 	if have.RawFlags&unix.IFF_UP == 0 {

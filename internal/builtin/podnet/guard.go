@@ -42,7 +42,7 @@ func (c *Controller) guard(context.Context) error {
 	c.Conditions.Replace(health.OtherCNI, configs)
 
 	plan := c.planOn(c.Network.Get())
-	foremost, rulesErr := applyIPRules(plan.clusterRanges())
+	foremost, rulesErr := plan.applyIPRules()
 	routes, err := plan.foreignRoutes()
 	if err != nil {
 		return errors.Join(rulesErr, err)
@@ -126,7 +126,7 @@ func (c *Controller) standBy() error {
 	}
 	plan := c.planOn(c.Network.Get())
 	plan.Yields = true
-	foremost, rulesErr := applyIPRules(plan.clusterRanges())
+	foremost, rulesErr := plan.applyIPRules()
 	routes, routesErr := plan.foreignRoutes()
 	if err := errors.Join(rulesErr, routesErr); err != nil || !foremost || len(plan.conflicts(routes)) > 0 {
 		return err

@@ -8,6 +8,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"rove/internal/base/wellknown"
+	"rove/internal/cluster"
 	"rove/internal/host/netmon"
 )
 
@@ -61,22 +63,43 @@ func ipRule(to netip.Prefix, priority, table int) netlink.Rule {
 	return rule
 }
 
+// tunnelRule returns the rule for a family's marked packets, which also goes just ahead of the host's.
+func tunnelRule(family wellknown.Family, host []netlink.Rule) netlink.Rule {
+	floor, rivals := rivalsFor(family.Everything(), host)
+	priority := floor + 1
+	if i := slices.IndexFunc(rivals, func(rival int) bool { return rival-1 > floor }); i >= 0 {
+		priority = rivals[i] - 1
+	}
+	rule := ipRule(family.Everything(), priority, tunnelTable)
+	rule.Dst = nil
+	rule.Mark, rule.Mask = tunnelMark, new(uint32(tunnelMark))
+	return rule
+}
+
 func isOwnRule(r netlink.Rule) bool {
-	if r.Protocol != unix.RTPROT_KERNEL || r.Dst == nil {
+	if r.Protocol != unix.RTPROT_KERNEL {
 		return false
+	}
+	if r.Dst == nil {
+		return r.Table == tunnelTable
 	}
 	return r.Table == yieldTable || r.Table == unix.RT_TABLE_MAIN && r.SuppressPrefixlen == netmon.Prefix(r.Dst).Bits()-1
 }
 
-// applyIPRules gives these ranges their rules, and takes away those of any other.
-func applyIPRules(ranges []netip.Prefix) (foremost bool, err error) {
+// applyIPRules makes the plan's rules, and takes away any other of rove's.
+func (p Plan) applyIPRules() (foremost bool, err error) {
 	have, err := netlink.RuleList(netlink.FAMILY_ALL)
 	if err != nil {
 		return false, fmt.Errorf("list routing rules: %w", err)
 	}
-	want, foremost := ipRules(ranges, have)
+	want, foremost := ipRules(p.clusterRanges(), have)
+	if slices.Contains(p.Backends, cluster.WireGuard) {
+		for _, family := range p.Settings.Families() {
+			want = append(want, tunnelRule(family, have))
+		}
+	}
 	have = slices.DeleteFunc(have, func(r netlink.Rule) bool { return !isOwnRule(r) })
-	key := func(r netlink.Rule) string { return fmt.Sprint(r.Priority, r.Dst, r.Table) }
+	key := func(r netlink.Rule) string { return fmt.Sprint(r.Family, r.Priority, r.Dst, r.Table) }
 	if err := changeEach(want, have, key, netlink.RuleAdd); err != nil {
 		return false, fmt.Errorf("add routing rules: %w", err)
 	}

@@ -69,7 +69,7 @@ func inTheWay(link netlink.Link, settings cluster.Settings) bool {
 	inRange := func(a netlink.Addr) bool {
 		return slices.ContainsFunc(settings.PodRanges, netmon.Prefix(a.IPNet).Overlaps)
 	}
-	return slices.ContainsFunc(addrs, inRange) || settings.Backend == cluster.VXLAN && holdsPort(link)
+	return slices.ContainsFunc(addrs, inRange) || TraitsOf(settings.CurrentBackend(), settings).Port == wellknown.VXLANPort && holdsPort(link)
 }
 
 // isLeftover reports whether a device is one of flannel's, which makes them again as it starts, and that does not run.

@@ -11,6 +11,7 @@ import (
 	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
 	"rove/internal/cluster/token"
+	"rove/internal/host/nodeip"
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/pathmtu"
 )
@@ -62,10 +63,11 @@ func (m *PathMTUs) Run(ctx context.Context) {
 
 func (m *PathMTUs) paths() map[path]bool {
 	c, present := m.Network, m.Present()
-	limit := podMTU(c.Settings, c.Address.Get().MTU)
+	own := NewPlan(c.Settings, present[:1], nodeip.Snapshot{}, c.Address.Get().MTU)
 	paths := map[path]bool{}
 	for _, peer := range present[1:] {
-		if peer.Node != nil {
+		if b, known := backends[Between(c.Settings, present[0], peer)]; known && peer.Node != nil {
+			limit := min(own.MTU, own.mtuOf(b))
 			paths[path{peer.PodRange(), peer.PodRanges[len(peer.PodRanges)-1], present[0].Address, peer.Address, limit}] = true
 		}
 	}
@@ -102,8 +104,11 @@ func (m *PathMTUs) note(p path, mtu int) {
 }
 
 // mtuTo returns that of the route to a pod range, or zero for the device's own.
-func (p Plan) mtuTo(pods netip.Prefix) int {
+func (p Plan) mtuTo(pods netip.Prefix, deviceMTU int) int {
 	mtu := p.Narrows[pods]
+	if mtu >= deviceMTU {
+		return 0 // it was measured on another backend
+	}
 	if mtu != 0 && pods.Addr().Is6() {
 		return max(mtu, ipv6MTU)
 	}

@@ -1,11 +1,10 @@
-// Package podnet builds a node's part of the pod network: a bridge for its own pods, and VXLAN or routes to
+// Package podnet builds a node's part of the pod network: a bridge for its own pods, and a backend's way to
 // the others'. All of it follows from the address book, so it heals with no API server.
 package podnet
 
 import (
 	"cmp"
 	"crypto/sha256"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"rove/internal/cluster/identity"
 	"rove/internal/host/nodeip"
 	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/wireguard"
 )
 
 const (
@@ -23,19 +23,23 @@ const (
 	ipv6MTU = 1280
 )
 
-// vxlanOverhead is by the family of the nodes' addresses.
-var vxlanOverhead = [...]int{wellknown.IPv4: 50, wellknown.IPv6: 70}
-
 // Plan is the pod network as one node should have it.
 type Plan struct {
 	Settings cluster.Settings
 	Own      Site
-	Others   []Site
+	// Backends are those in use. The node's own choice always is.
+	Backends []cluster.Backend
+	// Others are VXLAN's.
+	Others []Site
 	// Senders are the addresses that VXLAN is accepted from. In IPv4 the kernel picks a packet's source by its
 	// route, so the device outlasts a move, and any of a member's addresses may be the one.
 	Senders []netip.Addr
-	MTU     int
-	Narrows Narrows
+	// Tunnelled are WireGuard's, and Hosts are those nodes' own addresses, to which pods' traffic takes the same way.
+	Tunnelled []Site
+	Hosts     []netip.Addr
+	// MTU is that of pods. They keep it, so it is the one of the backend that the cluster was created with.
+	MTU, InterfaceMTU int
+	Narrows           Narrows
 	// Routes are host-gw's. Unreachable says, by node, why one is missing.
 	Routes      []Route
 	Unreachable map[string]string
@@ -44,56 +48,71 @@ type Plan struct {
 	Yields bool
 }
 
-// Site is one node's pods, and how to reach them. VXLAN carries both families to the one address.
+// Site is one node's pods, and how to reach them.
 type Site struct {
 	ID      identity.ID
 	Pods    []netip.Prefix
 	Address netip.Addr
 }
 
-// Route leads to another node's pods across a LAN.
-type Route struct {
-	Pods netip.Prefix
-	Via  netip.Addr
-}
+func siteOf(e addrbook.Entry) Site { return Site{e.ID(), e.PodRanges, e.Address} }
 
 // NewPlan returns the plan of the node whose entry is first. interfaceMTU is zero if it has no network.
 func NewPlan(settings cluster.Settings, entries []addrbook.Entry, host nodeip.Snapshot, interfaceMTU int) Plan {
-	own := entries[0]
-	primary := settings.Primary()
-	plan := Plan{Settings: settings, Own: Site{own.ID(), own.PodRanges, own.Address}, MTU: podMTU(settings, interfaceMTU), Unreachable: map[string]string{}}
-	for _, p := range entries[1:] {
-		switch {
-		case p.Node == nil, !primary.Has(p.Address), wellknown.IsNodeLocal(p.Address), p.PodRange() == own.PodRange():
-		case settings.Backend == cluster.HostGW:
-			plan.route(p, host.Networks())
-		case settings.VPN == cluster.Tailscale:
-			plan.Others = append(plan.Others, Site{p.ID(), p.PodRanges, p.Address})
-			plan.Senders = append(plan.Senders, p.Address)
-		default:
-			site := Site{p.ID(), p.PodRanges, p.Address}
-			if settings.ViaExternal == cluster.Yes {
-				site.Address = cmp.Or(primary.Pick(p.External), p.Address)
+	own, lans := entries[0], host.Networks()
+	plan := Plan{Settings: settings, Own: siteOf(own), InterfaceMTU: cmp.Or(interfaceMTU, ethernetMTU), Unreachable: map[string]string{}}
+	plan.MTU = plan.InterfaceMTU
+	if founding, ok := backends[settings.Backend]; ok {
+		plan.MTU = plan.mtuOf(founding)
+	}
+	plan.use(settings.Resolve(own.Network.Choice))
+	hosts := wireguard.HostRoutes(settings, own, entries[1:], lans)
+	for _, peer := range entries[1:] {
+		if peer.Node == nil || peer.PodRange() == own.PodRange() {
+			continue
+		}
+		// These differ for a pair that has given up on VXLAN.
+		for _, name := range slices.Compact([]cluster.Backend{settings.Between(own.Network.Choice, peer.Network.Choice), Between(settings, own, peer)}) {
+			if plan.use(name) {
+				backends[name].admit(&plan, peer, lans)
 			}
-			plan.Others = append(plan.Others, site)
-			plan.Senders = append(plan.Senders, p.Addresses...)
+		}
+		for _, r := range hosts[peer.ID()] {
+			plan.Hosts = append(plan.Hosts, r.Addr())
 		}
 	}
-	plan.Senders = slices.DeleteFunc(plan.Senders, func(a netip.Addr) bool { return !primary.Has(a) })
-	slices.SortFunc(plan.Senders, netip.Addr.Compare)
-	plan.Senders = slices.Compact(plan.Senders)
-	plan.Yields = slices.ContainsFunc(host.Networks(), func(lan netip.Prefix) bool {
+	plan.Yields = slices.ContainsFunc(lans, func(lan netip.Prefix) bool {
 		return plan.inPodRange(lan) && slices.ContainsFunc(plan.podRanges(), lan.Overlaps)
 	})
 	return plan
 }
 
-func podMTU(settings cluster.Settings, interfaceMTU int) int {
-	mtu := cmp.Or(interfaceMTU, ethernetMTU)
-	if settings.Backend == cluster.VXLAN {
-		mtu -= vxlanOverhead[settings.Primary()]
+// use adds a backend to the plan, and reports whether it is one of rove's.
+func (p *Plan) use(name cluster.Backend) bool {
+	_, known := backends[name]
+	if known {
+		p.Backends = with(p.Backends, name)
 	}
-	if slices.Contains(settings.Families(), wellknown.IPv6) {
+	return known
+}
+
+// with adds a backend to a sorted set.
+func with(set []cluster.Backend, name cluster.Backend) []cluster.Backend {
+	if i, found := slices.BinarySearch(set, name); !found {
+		return slices.Insert(set, i, name)
+	}
+	return set
+}
+
+// hasAddress reports whether a peer has one that pod traffic can be sent to.
+func (p Plan) hasAddress(peer addrbook.Entry) bool {
+	return p.Settings.Primary().Has(peer.Address) && !wellknown.IsNodeLocal(peer.Address)
+}
+
+// mtuOf returns the largest packet that a backend takes on this host.
+func (p Plan) mtuOf(b backend) int {
+	mtu := b.mtu(p.Settings, p.InterfaceMTU)
+	if slices.Contains(p.Settings.Families(), wellknown.IPv6) {
 		return max(mtu, ipv6MTU)
 	}
 	return mtu
@@ -107,7 +126,7 @@ func (p Plan) inPodRange(network netip.Prefix) bool {
 // podRanges returns those of each node that the plan leads to, starting with this one.
 func (p Plan) podRanges() []netip.Prefix {
 	all := slices.Clone(p.Own.Pods)
-	for _, site := range p.Others {
+	for _, site := range slices.Concat(p.Others, p.Tunnelled) {
 		all = append(all, site.Pods...)
 	}
 	for _, r := range p.Routes {
@@ -118,30 +137,6 @@ func (p Plan) podRanges() []netip.Prefix {
 
 func (p Plan) clusterRanges() []netip.Prefix {
 	return slices.Concat(p.Settings.PodRanges, p.Settings.ServiceRanges)
-}
-
-// source is what VXLAN has to send from, if the kernel cannot be left to choose: in IPv6 it prefers a temporary
-// address, which peers do not know. Even the unspecified address gives the device an IPv6 socket.
-func (p Plan) source() netip.Addr {
-	switch own := p.Own.Address; {
-	case p.Settings.Primary() != wellknown.IPv6:
-		return netip.Addr{}
-	case own.Is6() && !wellknown.IsNodeLocal(own):
-		return own
-	}
-	return netip.IPv6Unspecified()
-}
-
-func (p *Plan) route(peer addrbook.Entry, lans []netip.Prefix) {
-	for _, pods := range peer.PodRanges {
-		family := wellknown.FamilyOf(pods.Addr())
-		via := family.Pick(peer.Chosen())
-		if slices.ContainsFunc(lans, func(lan netip.Prefix) bool { return lan.Contains(via) && lan.Addr() != via }) {
-			p.Routes = append(p.Routes, Route{pods, via})
-		} else {
-			p.Unreachable[peer.Name] = fmt.Sprintf("%s has no %s address on a LAN of this host's, so its pods cannot be reached", peer.Name, family)
-		}
-	}
 }
 
 // Gateway is the address of the bridge of the node that has this pod range.

@@ -1,6 +1,7 @@
 package podnet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -23,12 +24,13 @@ const (
 )
 
 // devices holds the indexes of rove's devices, or zero for one that is absent.
-type devices struct{ bridge, vxlan int }
+type devices struct{ bridge, vxlan, wireGuard int }
 
 func findDevices() (devices, error) {
 	bridge, bridgeErr := indexOf(wellknown.Bridge)
 	vxlan, vxlanErr := indexOf(wellknown.VXLAN)
-	return devices{bridge, vxlan}, errors.Join(bridgeErr, vxlanErr)
+	wireGuard, wireGuardErr := indexOf(wellknown.WireGuard)
+	return devices{bridge, vxlan, wireGuard}, errors.Join(bridgeErr, vxlanErr, wireGuardErr)
 }
 
 func indexOf(name string) (int, error) {
@@ -43,7 +45,7 @@ func indexOf(name string) (int, error) {
 
 // own reports whether a route is part of the pod network.
 func (d devices) own(r netlink.Route) bool {
-	return r.Protocol == routeProtocol || r.LinkIndex != 0 && (r.LinkIndex == d.bridge || r.LinkIndex == d.vxlan)
+	return r.Protocol == routeProtocol || r.LinkIndex != 0 && slices.Contains([]int{d.bridge, d.vxlan, d.wireGuard}, r.LinkIndex)
 }
 
 // routes returns all that the plan needs, in an order in which the kernel takes them.
@@ -53,7 +55,7 @@ func (p Plan) routes(d devices) (all []netlink.Route) {
 		main, local = yieldTable, yieldTable
 	}
 	add := func(to netip.Prefix, r netlink.Route) {
-		r.Dst, r.Table, r.Type, r.Priority = netmon.IPNet(to), main, unix.RTN_UNICAST, routeMetric
+		r.Dst, r.Table, r.Type, r.Priority = netmon.IPNet(to), cmp.Or(r.Table, main), unix.RTN_UNICAST, routeMetric
 		all = append(all, r)
 	}
 	for i, pods := range p.Own.Pods {
@@ -71,13 +73,10 @@ func (p Plan) routes(d devices) (all []netlink.Route) {
 		// The kernel wants a route before kube-proxy's rules see a packet, and the host may have no default one.
 		add(p.Settings.ServiceRanges[i], netlink.Route{LinkIndex: d.bridge, Scope: netlink.SCOPE_LINK})
 	}
-	for _, site := range p.Others {
-		for _, pods := range site.Pods {
-			add(pods, netlink.Route{LinkIndex: d.vxlan, Gw: pods.Addr().AsSlice(), Flags: int(netlink.FLAG_ONLINK), MTU: p.mtuTo(pods)})
+	for _, name := range p.Backends {
+		for _, r := range backends[name].routes(p, d) {
+			add(destination(r), r)
 		}
-	}
-	for _, r := range p.Routes {
-		add(r.Pods, netlink.Route{Gw: r.Via.AsSlice(), Protocol: routeProtocol, MTU: p.mtuTo(r.Pods)})
 	}
 	return all
 }
@@ -86,11 +85,11 @@ func (p Plan) routes(d devices) (all []netlink.Route) {
 func (d devices) replaces(r netlink.Route, want []netlink.Route) bool {
 	sameDst := func(w netlink.Route) bool { return destination(w) == destination(r) }
 	switch to := destination(r).Addr(); {
-	case r.Table == yieldTable:
+	case r.Table == yieldTable, r.Table == tunnelTable:
 		return d.own(r)
 	case r.Table == unix.RT_TABLE_LOCAL:
 		return to.Is4() && r.LinkIndex == d.bridge && slices.ContainsFunc(want, sameDst)
-	case r.Table != unix.RT_TABLE_MAIN, to.IsLinkLocalUnicast():
+	case r.Table != unix.RT_TABLE_MAIN, to.IsLinkLocalUnicast(), r.LinkIndex == d.wireGuard && r.Protocol == unix.RTPROT_KERNEL:
 		return false
 	case d.own(r):
 		return true

@@ -33,7 +33,7 @@ func TestThePlanYieldsOnlyToALANThatPodsWouldHide(t *testing.T) {
 		if plan.Yields != want {
 			t.Errorf("%s: got %t", lan, plan.Yields)
 		}
-		for _, r := range plan.routes(devices{1, 2}) {
+		for _, r := range plan.routes(devices{1, 2, 3}) {
 			if (r.Table == yieldTable) != want {
 				t.Errorf("%s: %s", lan, r)
 			}

@@ -10,7 +10,7 @@ import (
 	"rove/internal/base/fault"
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
-	"rove/internal/base/wellknown"
+	"rove/internal/builtin/podnet"
 	"rove/internal/builtin/podprobe/blame"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
@@ -104,22 +104,24 @@ func (j *Judge) explain(e addrbook.Entry, present []addrbook.Entry, verdicts bla
 		return fault.Errorf("pods do not work on %s, so new ones go elsewhere", e.Name).Remedy("rove status there says why")
 	}
 	what := fmt.Sprintf("pods on %s are cut off from those on %s, so new ones go elsewhere", e.Name, beyond(e, present, verdicts))
-	switch {
-	case e.Probe.NAT.IsValid():
+	if e.Probe.NAT.IsValid() {
 		return fault.Errorf("%s: %s", what, BehindNAT(e)).Remedy(NATRemedy)
-	case j.Settings.VPN != cluster.NoVPN:
-		return fault.Errorf("%s: the VPN does not carry their traffic", what).
-			Remedy("check tailscale status on both, and that the tailnet's policy and the hosts' firewalls allow UDP %d between them", wellknown.VXLANPort)
-	case j.Settings.Backend == cluster.HostGW:
-		return fault.Errorf("%s: packets from pods' addresses do not pass between the nodes", what).
-			Remedy("put them on one LAN, which has to carry any source address, and let their firewalls forward %s", cluster.Commas(j.Settings.PodRanges))
 	}
-	return fault.Errorf("%s: VXLAN does not pass between the nodes", what).
-		Remedy("open UDP %d between them, and let their firewalls forward %s; rove doctor tries each port", wellknown.VXLANPort, cluster.Commas(j.Settings.PodRanges))
+	backend := j.Settings.Resolve(e.Network.Choice)
+	if i := slices.IndexFunc(present, func(other addrbook.Entry) bool { return miss(e, other) }); i >= 0 {
+		backend = podnet.Between(j.Settings, e, present[i])
+	}
+	traits := podnet.TraitsOf(backend, j.Settings)
+	return fault.Errorf("%s: %s", what, traits.Failure).Remedy("%s", traits.Remedy)
+}
+
+// miss reports whether either of two nodes does not reach the other.
+func miss(a, b addrbook.Entry) bool {
+	return slices.Contains(a.Probe.Unreached, b.ID()) || slices.Contains(b.Probe.Unreached, a.ID())
 }
 
 // NATRemedy is what to do about a node that BehindNAT describes.
-const NATRemedy = "pod traffic does not cross NAT, whichever ports are open: move the node to a network with routes to and from the others, or use a cluster that was created with vpn-auth"
+const NATRemedy = "only WireGuard crosses NAT: upgrade rove on every node, and use flannel-backend vxlan or wireguard-native"
 
 // BehindNAT says how a node is known to be behind NAT.
 func BehindNAT(e addrbook.Entry) string {
@@ -129,11 +131,9 @@ func BehindNAT(e addrbook.Entry) string {
 // beyond names a few of the nodes that e does not reach, or is not reached by.
 func beyond(e addrbook.Entry, present []addrbook.Entry, verdicts blame.Verdicts) string {
 	const few = 3
-	id := e.ID()
 	var names []string
 	for _, other := range present {
-		otherID := other.ID()
-		if verdicts[otherID] != blame.Blamed && (slices.Contains(e.Probe.Unreached, otherID) || slices.Contains(other.Probe.Unreached, id)) {
+		if verdicts[other.ID()] != blame.Blamed && miss(e, other) {
 			names = append(names, other.Name)
 		}
 	}

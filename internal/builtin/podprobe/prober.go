@@ -18,6 +18,7 @@ import (
 	"rove/internal/cluster/identity"
 	"rove/internal/host/nodeip"
 	"rove/internal/mesh"
+	"rove/internal/mesh/addrbook"
 )
 
 const (
@@ -102,12 +103,21 @@ func (p *Prober) nat() netip.Addr {
 	own := p.Mesh.Book.Own()
 	outside, known := p.Mesh.NAT()
 	switch {
+	case p.crossesNAT(own):
+		return netip.Addr{}
 	case !known:
 		return own.Probe.NAT
 	case own.OnVPN, p.Settings.ViaExternal == cluster.Yes && slices.Contains(own.External, outside):
 		return netip.Addr{}
 	}
 	return outside
+}
+
+// crossesNAT reports whether this node and every other would turn to WireGuard.
+func (p *Prober) crossesNAT(own addrbook.Entry) bool {
+	return !slices.ContainsFunc(p.Mesh.Book.Entries(), func(e addrbook.Entry) bool {
+		return e.Node != nil && (!e.Network.HasWireGuard() || p.Settings.Between(own.Network.Choice, e.Network.Choice) == cluster.HostGW)
+	})
 }
 
 func (p *Prober) round(ctx context.Context, s situation, addrs []netip.Addr) error {

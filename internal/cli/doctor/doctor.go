@@ -27,6 +27,7 @@ type Report struct {
 	Address    nodeip.Choice `json:"address,omitzero"`
 	PassedOver []Candidate   `json:"passedOver"`
 	Peers      []Path        `json:"peers"`
+	Detours    []Detour      `json:"detours,omitempty"`
 	Findings   []Finding     `json:"findings"`
 }
 
@@ -85,6 +86,9 @@ func (p Patient) Examine(ctx context.Context) (Report, error) {
 	if membership.Trust.Validate() == nil {
 		settings = membership.Trust.Settings.WithDefaults()
 		r.tryPaths(ctx, dir, membership)
+	}
+	if p.Status != nil {
+		r.Detours = detours(p.Status.Peers, p.Config.WireGuardPort)
 	}
 	r.explainAddress(p, host, settings, memory.Choice)
 	r.checkMachine(p.Config)

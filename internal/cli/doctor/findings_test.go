@@ -64,7 +64,8 @@ func TestJudge(t *testing.T) {
 		{Path{Ports: open, Skew: -3}, "[clock-skew]", "3s behind"},
 	} {
 		var r Report
-		r.judge(row.path, pathFinder{podPort: "pods", podMTU: 1450})
+		row.path.backend.Label, row.path.podMTU = "pods", 1450
+		r.judge(row.path)
 		hasFound(t, r, row.codes, row.text)
 	}
 }

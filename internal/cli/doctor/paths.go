@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -51,26 +52,27 @@ type Path struct {
 	nat string
 	// podsBlocked means that nothing came back through the pod network.
 	podsBlocked bool
+	// backend is the pair's, and podMTU is zero if either has no part in the pod network.
+	backend podnet.Traits
+	podMTU  int
+	// tunnelled means that NAT or a firewall between the two is expected, and need not be mended.
+	tunnelled bool
 }
 
-// pathFinder tries the paths to peers. podMTU is zero if this node has no part in the pod network.
+// pathFinder tries the paths to peers.
 type pathFinder struct {
-	key     token.Key
-	podPort string
-	podMTU  int
-	own     addrbook.Entry
+	key      token.Key
+	settings cluster.Settings
+	own      addrbook.Entry
+	// mtus are by the name of an interface.
+	mtus map[string]int
 }
 
 func (r *Report) tryPaths(ctx context.Context, dir datadir.Dir, membership cluster.Membership) {
-	f := pathFinder{key: membership.Trust.BeaconKey, podPort: fmt.Sprint(wellknown.VXLANPort, "/udp (VXLAN)")}
-	// A bridge with no pod on it forgets its MTU.
-	for _, name := range []string{wellknown.Bridge, wellknown.VXLAN} {
-		if device, err := net.InterfaceByName(name); err == nil {
-			f.podMTU = device.MTU
-		}
-	}
-	if membership.Trust.Settings.Backend == cluster.HostGW {
-		f.podPort = "pod traffic"
+	f := pathFinder{key: membership.Trust.BeaconKey, settings: membership.Trust.Settings.WithDefaults(), mtus: map[string]int{}}
+	interfaces, _ := net.Interfaces()
+	for _, iface := range interfaces {
+		f.mtus[iface.Name] = iface.MTU
 	}
 	own, _ := membership.MembershipCert.Open(membership.Trust.CA)
 	stored, _ := fsutil.Load[addrbook.Stored](dir.Book())
@@ -92,12 +94,16 @@ func (r *Report) tryPaths(ctx context.Context, dir datadir.Dir, membership clust
 	}
 	_ = group.Wait()
 	for _, path := range r.Peers {
-		r.judge(path, f)
+		r.judge(path)
 	}
 }
 
 func (f pathFinder) try(ctx context.Context, peer addrbook.Peer) Path {
 	path := Path{Name: peer.Name, Address: peer.Address, Ports: map[string]bool{}, server: peer.IsServer(), nat: natBetween(f.own, peer.Entry)}
+	path.backend = podnet.TraitsOf(podnet.Between(f.settings, f.own, peer.Entry), f.settings)
+	path.tunnelled = addrbook.Tunnelled(f.settings, f.own, peer.Entry)
+	// A bridge with no pod on it forgets its MTU.
+	path.podMTU = f.mtus[cmp.Or(path.backend.Device, wellknown.Bridge)]
 	answers := func(to netip.Addr) bool {
 		skew, answered := f.echo(ctx, to)
 		if answered {
@@ -117,16 +123,16 @@ func (f pathFinder) try(ctx context.Context, peer addrbook.Peer) Path {
 	if reached >= 0 {
 		path.BlackHole = f.blackHole(ctx, hosts[reached])
 	}
-	if f.podMTU == 0 || peer.Node == nil {
+	if path.podMTU == 0 || peer.Node == nil {
 		return path
 	}
 	gateway := podnet.Gateway(peer.PodRange()).Addr()
-	path.Ports[f.podPort] = answers(gateway)
-	if !path.Ports[f.podPort] {
+	path.Ports[path.backend.Label] = answers(gateway)
+	if !path.Ports[path.backend.Label] {
 		path.podsBlocked = true
 		return path
 	}
-	path.MTU, _ = pathmtu.Measure(ctx, f.key, netip.AddrPortFrom(gateway, wellknown.BeaconPort), f.podMTU)
+	path.MTU, _ = pathmtu.Measure(ctx, f.key, netip.AddrPortFrom(gateway, wellknown.BeaconPort), path.podMTU)
 	return path
 }
 
@@ -176,32 +182,40 @@ func (f pathFinder) echo(ctx context.Context, to netip.Addr) (skew time.Duration
 	return 0, false
 }
 
-func (r *Report) judge(path Path, f pathFinder) {
+func (r *Report) judge(path Path) {
+	podPort := path.backend.Label
 	ports := slices.Sorted(maps.Keys(path.Ports))
 	silent := !slices.Contains(slices.Collect(maps.Values(path.Ports)), true)
 	// A server that answers on no port is off. Nothing can be told of a peer that NAT may hide.
 	if silent && (path.nat == "" || path.server) {
-		r.find(Unreachable, path.Name, "start rove there; if it has moved, run rove peer hint ADDRESS; across NAT, pod traffic needs a VPN",
+		r.find(Unreachable, path.Name, "start rove there; if it has moved, run rove peer hint ADDRESS",
 			"%s does not answer at %s on any of %s", path.Name, path.Address, strings.Join(ports, ", "))
 		return
 	}
 	if path.nat != "" && (silent || path.podsBlocked) {
 		r.find(NAT, path.Name, podprobe.NATRemedy, "pods' traffic does not pass between here and %s: %s", path.Name, path.nat)
-		ports = slices.DeleteFunc(ports, func(port string) bool { return port == f.podPort || !path.server })
+		ports = slices.DeleteFunc(ports, func(port string) bool { return port == podPort || !path.server })
+	}
+	if path.tunnelled {
+		if path.podsBlocked {
+			r.find(PortBlocked, path.Name, path.backend.Remedy, "pods' traffic does not pass between here and %s: %s", path.Name, path.backend.Failure)
+		}
+		// Beacons do not cross NAT. Only a server's TCP port is needed.
+		ports = slices.DeleteFunc(ports, func(port string) bool { return !strings.HasSuffix(port, "/tcp") })
 	}
 	for _, port := range ports {
 		if !path.Ports[port] {
 			use := "nodes need it to find each other"
-			if port == f.podPort {
+			if port == podPort {
 				use = "pods need it to reach each other"
 			}
 			r.find(PortBlocked, path.Name, "open "+port+" in both directions, on both hosts' firewalls and any between them",
 				"%s is blocked between here and %s, and %s", port, path.Name, use)
 		}
 	}
-	if path.MTU > 0 && path.MTU < f.podMTU {
-		r.find(MTUBlackHole, path.Name, fmt.Sprintf(adapts+", or lower the MTU of this node's interface by %d", f.podMTU-path.MTU),
-			"packets over %d bytes vanish on the way to pods on %s, and pods send up to %d", path.MTU, path.Name, f.podMTU)
+	if path.MTU > 0 && path.MTU < path.podMTU {
+		r.find(MTUBlackHole, path.Name, fmt.Sprintf(adapts+", or lower the MTU of this node's interface by %d", path.podMTU-path.MTU),
+			"packets over %d bytes vanish on the way to pods on %s, and pods send up to %d", path.MTU, path.Name, path.podMTU)
 	} else if path.BlackHole > 0 {
 		r.find(MTUBlackHole, path.Name, fmt.Sprintf(adapts+", or lower the MTU of this node's interface to %d", path.BlackHole),
 			"packets over %d bytes vanish on the way to %s, and no ICMP says so", path.BlackHole, path.Name)

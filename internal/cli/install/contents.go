@@ -29,7 +29,7 @@ type contents struct {
 
 // The names of what rove puts in the folders that a person may well have, or use, too.
 var (
-	programName = named(append([]string{payload.Crictl, payload.Crictl + ".yaml"}, payload.ForPods...), ``)
+	programName = named(append([]string{payload.Crictl, payload.Crictl + ".yaml", payload.WireGuard}, payload.ForPods...), ``)
 	logName     = named([]string{
 		"rove", component.Etcd, component.Kine, component.APIServer, component.ControllerManager, component.Scheduler, component.Containerd,
 		component.Kubelet, component.Proxy, component.CoreDNS, component.CoreDNSTrial, component.APIBalancer, component.MetricsServer, component.Helm,

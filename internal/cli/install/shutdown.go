@@ -13,6 +13,8 @@ import (
 	"rove/internal/host/cri"
 	"rove/internal/mesh/datapath"
 	"rove/internal/mesh/wire"
+	"rove/internal/mesh/wireguard"
+	"rove/internal/mesh/wireguard/plan"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/daemon"
 )
@@ -74,7 +76,12 @@ func stopPods(ctx context.Context) error {
 	if err := runtime.StopPods(ctx); err != nil {
 		return err
 	}
-	return datapath.Host.End(ctx)
+	return endPodServices(ctx)
+}
+
+// endPodServices ends the processes that outlive rove for the sake of pods.
+func endPodServices(ctx context.Context) error {
+	return errors.Join(datapath.Host.End(ctx), wireguard.End(ctx, plan.Host))
 }
 
 // unhookShutdown ends the unit that a node which ran pods has left to systemd.

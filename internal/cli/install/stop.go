@@ -19,10 +19,12 @@ import (
 	"rove/internal/base/observe"
 	"rove/internal/base/wellknown"
 	"rove/internal/host/cri"
+	"rove/internal/host/payload"
 	"rove/internal/host/supervisor"
 	"rove/internal/kube/component"
-	"rove/internal/mesh/datapath"
 	"rove/internal/mesh/wire"
+	"rove/internal/mesh/wireguard"
+	"rove/internal/mesh/wireguard/plan"
 )
 
 // patience is above what rove's children may take to stop, one after the other.
@@ -106,10 +108,18 @@ func borrowRuntime(dir datadir.Dir) (release func(), err error) {
 	}, nil
 }
 
+// endRelay ends the WireGuard process of a server that runs no pods, but not that of another node on this machine.
+func endRelay(ctx context.Context, dir datadir.Dir) error {
+	if fsutil.Exists(datadir.Running) || !fsutil.Exists(filepath.Join(dir.Bin(), payload.WireGuard)) {
+		return nil
+	}
+	return wireguard.End(ctx, plan.Host)
+}
+
 // StopContainers takes down the pods of a stopped node, through its runtime, with their DNS, and unmounts their volumes.
 func StopContainers(ctx context.Context, dir datadir.Dir) error {
 	if running, _ := os.Readlink(datadir.Running); running != string(dir) {
-		return nil // it has run none since the machine started
+		return endRelay(ctx, dir) // it has run none since the machine started
 	}
 	release, err := borrowRuntime(dir)
 	if err != nil {
@@ -126,7 +136,7 @@ func StopContainers(ctx context.Context, dir datadir.Dir) error {
 	if observe.Poll(ctx, func(ctx context.Context) error { last = runtime.RemovePods(ctx); return last }) != nil {
 		return fault.Errorf("the containers were not stopped: %w", last).Remedy("see containerd's log in %s; a reboot stops them too", dir.Logs())
 	}
-	if err := datapath.Host.End(ctx); err != nil {
+	if err := endPodServices(ctx); err != nil {
 		return err
 	}
 	unhookShutdown(ctx)

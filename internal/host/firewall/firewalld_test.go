@@ -2,8 +2,6 @@ package firewall
 
 import (
 	"testing"
-
-	"rove/internal/cluster"
 )
 
 func TestFirewalldRules(t *testing.T) {
@@ -15,7 +13,7 @@ func TestFirewalldRules(t *testing.T) {
 		`rule priority="6443" family="ipv6" source address="fd00::2" port port="6443" protocol="tcp" accept`)
 	equal(t, "bindings", each(bindings, binding.option), "--add-interface=rove0", "--add-interface=rove.vxlan")
 
-	ports, bindings = toFirewalld(Needs{APIPort: 443, Pods: pods, Backend: cluster.NoBackend}.rulesByHand())
+	ports, bindings = toFirewalld(Needs{APIPort: 443, Pods: pods, Routed: true}.rulesByHand())
 	equal(t, "by hand", firewallCommands([]string{"public"}, ports, bindings),
 		"firewall-cmd --zone=public --add-port=6443/udp --add-port=443/tcp", "firewall-cmd --permanent --zone=public --add-port=6443/udp --add-port=443/tcp",
 		"firewall-cmd --zone=trusted --add-source=10.42.0.0/16", "firewall-cmd --permanent --zone=trusted --add-source=10.42.0.0/16")

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"rove/internal/base/wellknown"
-	"rove/internal/cluster"
 )
 
 // Needs is the traffic that a node cannot do without.
@@ -17,14 +16,20 @@ type Needs struct {
 	// ServerPorts are those that this node calls servers on.
 	ServerPorts []uint16
 	// Pods are the cluster's pod ranges, or none on a node that runs no pods.
-	Pods    []netip.Prefix
-	Backend cluster.Backend
+	Pods []netip.Prefix
+	// Devices are those of rove's that pods' packets arrive on.
+	Devices []string
+	// Routed means that packets from other nodes' pods may also arrive on any other.
+	Routed bool
+	// TunnelPorts are the UDP ports of pods' traffic. VXLAN's is guarded by the pod network's own table, and WireGuard
+	// answers no stranger.
+	TunnelPorts []uint16
 }
 
 // normal returns the needs without what changes no rule.
 func (n Needs) normal() Needs {
 	n.ServerPorts = slices.Compact(slices.Sorted(slices.Values(without(n.ServerPorts, []uint16{0}))))
-	if n.APIPort == 0 && n.Backend == cluster.VXLAN {
+	if n.APIPort == 0 && !n.Routed {
 		n.Members = nil
 	}
 	return n
@@ -80,11 +85,13 @@ func (r rule) basic() bool { return r.replies || r.device == "lo" }
 
 // rules returns what a firewall has to accept.
 func (n Needs) rules() []rule {
-	return slices.Concat(n.nodeRules(), n.podRules(), n.fromMembers(n.api()...))
+	return slices.Concat(n.nodeRules(), n.podRules(), n.tunnelRules(), n.fromMembers(n.api()...))
 }
 
 // rulesByHand are for a person to add once, so they cannot follow the members to the API's port.
-func (n Needs) rulesByHand() []rule { return slices.Concat(n.nodeRules(), n.podRules(), n.api()) }
+func (n Needs) rulesByHand() []rule {
+	return slices.Concat(n.nodeRules(), n.podRules(), n.tunnelRules(), n.api())
+}
 
 func (n Needs) nodeRules() (rules []rule) {
 	for _, h := range []hook{input, output} {
@@ -101,11 +108,10 @@ func (n Needs) podRules() (rules []rule) {
 		return nil
 	}
 	for _, h := range []hook{input, forward} {
-		if n.Backend != cluster.NoBackend {
-			rules = append(rules, rule{hook: h, device: wellknown.Bridge})
+		for _, device := range n.Devices {
+			rules = append(rules, rule{hook: h, device: device})
 		}
-		if n.Backend == cluster.VXLAN {
-			rules = append(rules, rule{hook: h, device: wellknown.VXLAN})
+		if !n.Routed {
 			continue
 		}
 		for _, pods := range n.Pods {
@@ -117,14 +123,17 @@ func (n Needs) podRules() (rules []rule) {
 		// A packet that kube-proxy turns to this address is still filtered as leaving by the device of its first route.
 		nodeLocal := wellknown.FamilyOf(pods.Addr()).NodeLocal()
 		rules = append(rules, rule{hook: output, to: wellknown.Single(nodeLocal)})
-		if n.Backend != cluster.VXLAN {
+		if n.Routed {
 			// Without a tunnel, a host calls other nodes' pods from its own address.
 			rules = append(rules, n.fromMembers(rule{hook: forward, to: pods})...)
 		}
 	}
-	if n.Backend == cluster.VXLAN {
-		// The pod network's own table drops VXLAN from all but members.
-		rules = append(rules, rule{hook: input, protocol: "udp", port: wellknown.VXLANPort}, rule{hook: output, protocol: "udp", port: wellknown.VXLANPort})
+	return rules
+}
+
+func (n Needs) tunnelRules() (rules []rule) {
+	for _, port := range n.TunnelPorts {
+		rules = append(rules, rule{hook: input, protocol: "udp", port: port}, rule{hook: output, protocol: "udp", port: port})
 	}
 	return rules
 }

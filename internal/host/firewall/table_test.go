@@ -8,13 +8,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"rove/internal/base/wellknown"
-	"rove/internal/cluster"
 )
 
 var (
 	pods   = []netip.Prefix{netip.MustParsePrefix("10.42.0.0/16")}
-	agent  = Needs{Pods: pods, Backend: cluster.VXLAN, ServerPorts: []uint16{6443}}
-	server = Needs{APIPort: 6443, Pods: pods, Backend: cluster.VXLAN, Members: []netip.Addr{netip.MustParseAddr("10.1.0.2"), netip.MustParseAddr("fd00::2")}}
+	agent  = Needs{Pods: pods, Devices: []string{"rove0", "rove.vxlan"}, TunnelPorts: []uint16{8472}, ServerPorts: []uint16{6443}}
+	server = Needs{APIPort: 6443, Pods: pods, Devices: []string{"rove0", "rove.vxlan"}, TunnelPorts: []uint16{8472}, Members: []netip.Addr{netip.MustParseAddr("10.1.0.2"), netip.MustParseAddr("fd00::2")}}
 	beacon = []rule{{hook: input, protocol: "udp", port: 6443}}
 )
 
@@ -134,7 +133,7 @@ func TestWhatATableGets(t *testing.T) {
 }
 
 func TestNoMembersMeansNobody(t *testing.T) {
-	for _, r := range (Needs{APIPort: 6443, Pods: pods, Backend: cluster.HostGW}).rules() {
+	for _, r := range (Needs{APIPort: 6443, Pods: pods, Devices: []string{"rove0"}, Routed: true}).rules() {
 		if r.hook == input && r.protocol == "tcp" || r.hook == forward && r.to.IsValid() && !r.replies {
 			t.Errorf("open to anyone: %+v", r)
 		}

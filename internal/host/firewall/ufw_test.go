@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"rove/internal/base/fsutil"
-	"rove/internal/cluster"
 )
 
 func ufwWith(t *testing.T, defaults, v4, v6 string) ufw {
@@ -29,7 +28,7 @@ func TestUFWCommands(t *testing.T) {
 		"allow 6443/udp", "allow in on rove0", "allow in on rove.vxlan", "route allow in on rove0", "route allow in on rove.vxlan", "allow 8472/udp")
 	equal(t, "no way out", changes(ufwWith(t, "IPV6=yes\nDEFAULT_OUTPUT_POLICY=\"DROP\"", "", ""), Needs{ServerPorts: []uint16{443}}),
 		"allow 6443/udp", "allow out 6443/udp", "allow out 443/tcp")
-	equal(t, "another CNI, and no IPv6", changes(ufwWith(t, "IPV6=no", "", ""), Needs{Pods: pods, Backend: cluster.NoBackend}),
+	equal(t, "another CNI, and no IPv6", changes(ufwWith(t, "IPV6=no", "", ""), Needs{Pods: pods, Routed: true}),
 		"allow proto udp from 0.0.0.0/0 to 0.0.0.0/0 port 6443", "allow from 10.42.0.0/16 to 0.0.0.0/0", "route allow from 10.42.0.0/16 to 0.0.0.0/0")
 }
 

@@ -46,7 +46,7 @@ type Route struct {
 
 // containerInterface matches what container runtimes, CNI plugins and hypervisors name their own devices.
 // The kind of device tells nothing: br0 or vmbr0 is often the host's real interface.
-var containerInterface = regexp.MustCompile(`^(lo|rove0|rove\.vxlan|docker.*|br-[0-9a-f]{12}|cni.*|podman\d+|nerdctl\d+|flannel.*|cali.*|vxlan\.calico|tunl\d+|cilium_.*|lxc.*|lxdbr\d+|incusbr\d+|virbr\d+|veth.*|kube-.*|weave|nodelocaldns)$`)
+var containerInterface = regexp.MustCompile(`^(lo|rove0|rove\.vxlan|rove\.wg|docker.*|br-[0-9a-f]{12}|cni.*|podman\d+|nerdctl\d+|flannel.*|cali.*|vxlan\.calico|tunl\d+|cilium_.*|lxc.*|lxdbr\d+|incusbr\d+|virbr\d+|veth.*|kube-.*|weave|nodelocaldns)$`)
 
 // Own reports whether the interface connects the host to a network, rather than containers to the host.
 func (c Interface) Own() bool { return !containerInterface.MatchString(c.Name) }

@@ -23,6 +23,8 @@ const (
 	Runc   = "runc"
 	Crictl = "crictl"
 	Pause  = "pause"
+	// WireGuard runs once for a node, but outlives rove, and is much smaller.
+	WireGuard = "rove-wireguard"
 )
 
 // PauseImage names the sandbox image. No registry can have this name.
@@ -41,17 +43,26 @@ var packed embed.FS
 // replaced in one step, so running copies and their paths outlast an upgrade.
 func Unpack(dir string, names ...string) error {
 	for _, name := range names {
-		matches, _ := fs.Glob(packed, "packed/"+name+".*.zst")
-		if len(matches) != 1 {
+		digest := Digest(name)
+		if digest == "" {
 			return fault.Errorf("this binary was built without %s", name).Remedy("build it with make build")
 		}
-		if path := filepath.Join(dir, name); !intact(path, strings.Split(matches[0], ".")[1]) {
-			if err := unpack(matches[0], path); err != nil {
+		if path := filepath.Join(dir, name); !intact(path, digest) {
+			if err := unpack("packed/"+name+"."+digest+".zst", path); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// Digest returns that of a program, or nothing if it is not packed.
+func Digest(name string) string {
+	matches, _ := fs.Glob(packed, "packed/"+name+".*.zst")
+	if len(matches) != 1 {
+		return ""
+	}
+	return strings.Split(matches[0], ".")[1]
 }
 
 func intact(path, digest string) bool {

@@ -36,11 +36,12 @@ type Book struct {
 	self       identity.Self
 	membership cluster.Membership
 
-	mu    sync.Mutex
-	own   Entry
-	probe Probe
-	peers map[identity.ID]Peer
-	epoch uint64
+	mu      sync.Mutex
+	own     Entry
+	probe   Probe
+	network PodNetwork
+	peers   map[identity.ID]Peer
+	epoch   uint64
 	// edition counts the node infos that were entered, and entered holds the count at each member's last.
 	edition uint64
 	entered map[identity.ID]uint64
@@ -136,6 +137,7 @@ func (b *Book) Publish(info NodeInfo) error {
 
 func (b *Book) publishIfNew(info NodeInfo) error {
 	info.Probe = b.probe
+	info.Network = b.network
 	info.Boot = b.self.Lineage.Current()
 	info.Serial = b.own.Serial
 	info.Capabilities = cluster.OwnCapabilities()

@@ -50,6 +50,8 @@ type NodeInfo struct {
 	Node *cluster.NodeSpec `json:"node,omitempty"`
 	// Probe is the book's to fill in; see PublishProbe.
 	Probe Probe `json:"probe,omitzero"`
+	// So is Network; see PublishNetwork.
+	Network PodNetwork `json:"podNetwork,omitzero"`
 }
 
 // Bounds on node info, so that no member can keep the others busy dialling.
@@ -98,7 +100,7 @@ func (s Signed) Open(ca pki.Certificate) (Entry, error) {
 		return Entry{}, errors.New("the node info is too large")
 	}
 	// A certificate would turn ::ffff:10.43.0.1 into 10.43.0.1, after it had passed for another address.
-	if slices.ContainsFunc(slices.Concat(entry.Addresses, entry.External, entry.Chosen()), func(a netip.Addr) bool { return a.Is4In6() || a.Zone() != "" }) {
+	if slices.ContainsFunc(slices.Concat(entry.Addresses, entry.External, entry.Chosen(), []netip.Addr{entry.Network.Outside}), func(a netip.Addr) bool { return a.Is4In6() || a.Zone() != "" }) {
 		return Entry{}, errors.New("the node info has an address in disguise")
 	}
 	return entry, nil

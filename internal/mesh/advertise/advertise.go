@@ -3,6 +3,7 @@ package advertise
 
 import (
 	"context"
+	"net/netip"
 	"os"
 	"runtime"
 	"slices"
@@ -95,6 +96,17 @@ func (p Publisher) describe(in inputs, host string, listening []wellknown.Port) 
 		}
 	}
 	return info
+}
+
+// PodNetwork publishes the cluster's backend as the one that this node has taken up, and where servers see the node.
+func PodNetwork(book *addrbook.Book, outside netip.Addr, known bool) error {
+	choice := book.Backend()
+	return book.PublishNetwork(func(n *addrbook.PodNetwork) {
+		n.Choice = choice
+		if known {
+			n.Outside = outside
+		}
+	})
 }
 
 func atMost[T any](limit int, items []T) []T { return slices.Clip(items[:min(len(items), limit)]) }

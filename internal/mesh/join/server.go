@@ -153,6 +153,9 @@ func (terms Terms) suit(t transcript, p petition) error {
 	if err := terms.Record.Settings.Agrees(p.Settings); err != nil {
 		return err
 	}
+	if s := terms.Record.Settings; (s.Backend == cluster.WireGuard || s.Changed.Revision > 0) && !p.Capabilities.Has(cluster.HasWireGuard) {
+		return cluster.Refuse(cluster.Conflict, "this rove is too old for the cluster's pod network (flannel-backend %s): upgrade it", s.CurrentBackend())
+	}
 	if p.AgentTokenProof != nil && !token.Derive(terms.Record.AgentSecret).Proved(p.AgentTokenProof, t.parts(ofAgentToken)...) {
 		return cluster.ErrAgentTokenDiffers
 	}

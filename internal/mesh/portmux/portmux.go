@@ -38,6 +38,8 @@ type Mux struct {
 	mu        sync.Mutex
 	protocols map[string]Handler
 	api       func(context.Context, Call)
+	// plain are by the first byte of a connection.
+	plain map[byte]func(Call)
 }
 
 // Handle gives h the connections that ask for this ALPN name.
@@ -48,6 +50,17 @@ func (f *Mux) Handle(protocol string, h Handler) {
 		f.protocols = map[string]Handler{}
 	}
 	f.protocols[protocol] = h
+}
+
+// HandlePlain gives pass the connections that begin with a byte which no TLS does. They count against the limits
+// until it returns, so it has to hand them on.
+func (f *Mux) HandlePlain(first byte, pass func(Call)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.plain == nil {
+		f.plain = map[byte]func(Call){}
+	}
+	f.plain[first] = pass
 }
 
 // HandleAPI gives serve all other connections.
@@ -69,15 +82,18 @@ func (f *Mux) Serve(ctx context.Context, l net.Listener) {
 			return // a load balancer's health check
 		}
 		f.mu.Lock()
-		api := f.api
+		api, plain := f.api, f.plain[consumed[0]]
 		var own Handler
 		if len(hello.Protocols) == 1 {
 			own = f.protocols[hello.Protocols[0]]
 		}
 		f.mu.Unlock()
-		if own != nil {
+		switch {
+		case plain != nil:
+			plain(Call{Conn: conn.(*net.TCPConn), Consumed: consumed})
+		case own != nil:
 			own(ctx, &wire.Replayed{Conn: conn, Consumed: consumed}, func() { settle() })
-		} else if api != nil && settle() {
+		case api != nil && settle():
 			api(ctx, Call{conn.(*net.TCPConn), consumed, hello.ServerName})
 		}
 	})

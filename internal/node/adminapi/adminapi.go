@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"rove/internal/base/health"
+	"rove/internal/builtin/podnet"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/host/firewall"
@@ -85,6 +86,8 @@ type Peer struct {
 	Version string     `json:"version,omitempty"`
 	// Via is the far end of the link.
 	Via netip.Addr `json:"via,omitzero"`
+	// Path is that of pods' traffic, if both nodes run pods on rove's network.
+	Path *podnet.Path `json:"path,omitempty"`
 }
 
 // PeerState is how this node stands with a peer.

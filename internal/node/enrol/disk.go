@@ -92,7 +92,7 @@ func checkStillNew(dir datadir.Dir) error {
 
 // CheckPrograms refuses a new directory whose bin has a program by the name of one that rove unpacks.
 func CheckPrograms(dir datadir.Dir) error {
-	for _, name := range append([]string{payload.Crictl}, payload.ForPods...) {
+	for _, name := range append([]string{payload.Crictl, payload.WireGuard}, payload.ForPods...) {
 		if path := filepath.Join(dir.Bin(), name); dir.IsNew() && fsutil.Exists(path) {
 			return datadir.Occupied(path)
 		}
@@ -115,7 +115,7 @@ func checkJoined(c config.Config, member cluster.Member, trust cluster.Trust) er
 	if c.NodeName != "" && !isNamed(member, c) {
 		return fault.Usagef("node-name is %s, but this node joined as %s, and a name is kept", c.NodeName, member.Name).Remedy("leave the setting out; %s", leave)
 	}
-	if err := trust.Settings.Agrees(c.Cluster.Fixed()); err != nil {
+	if err := trust.Settings.Allows(c.Cluster); err != nil {
 		return fault.Usagef("%w", err)
 	}
 	return nil

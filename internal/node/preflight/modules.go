@@ -8,7 +8,7 @@ import (
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/hostcmd"
-	"rove/internal/cluster"
+	"rove/internal/builtin/podnet"
 	"rove/internal/kube/component"
 )
 
@@ -20,14 +20,14 @@ type module struct {
 }
 
 // modulesFor leaves out, in a container, the modules that the kernel loads on demand: it finds them where modprobe there does not.
-func modulesFor(backend cluster.Backend, host component.Host) []module {
+func modulesFor(backend podnet.Traits, host component.Host) []module {
 	modules := []module{{"br_netfilter", "Services", "/proc/sys/net/bridge"}}
 	if !host.OwnsKernel {
 		return modules
 	}
 	modules = append(modules, module{"nf_conntrack", "Services", "/sys/module/nf_conntrack"})
-	if backend == cluster.VXLAN {
-		modules = append(modules, module{"vxlan", "pods on other nodes", "/sys/module/vxlan"})
+	if backend.Module != "" {
+		modules = append(modules, module{backend.Module, "pods on other nodes", "/sys/module/" + backend.Module})
 	}
 	if host.ProxyMode == "ipvs" {
 		modules = append(modules, module{"ip_vs", "Services with proxy-mode ipvs", "/proc/net/ip_vs"})

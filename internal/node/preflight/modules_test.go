@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"rove/internal/base/fsutil"
+	"rove/internal/builtin/podnet"
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/kube/component"
@@ -23,7 +24,7 @@ func TestModulesFor(t *testing.T) {
 		{cluster.VXLAN, component.Host{}, "[br_netfilter]"},
 	} {
 		var names []string
-		for _, m := range modulesFor(row.backend, row.host) {
+		for _, m := range modulesFor(podnet.TraitsOf(row.backend, cluster.Settings{}), row.host) {
 			names = append(names, m.name)
 		}
 		if got := fmt.Sprint(names); got != row.want {

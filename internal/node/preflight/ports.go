@@ -48,19 +48,20 @@ func portsOf(c config.Config) []port {
 			ports = append(ports, port{"tcp", "", wellknown.ProxyHealthPort, "kube-proxy"})
 		}
 		// A device that holds this one is for checkVXLANPort.
-		if device, _ := podnet.PortHolder(); device == "" && backendOf(c) == cluster.VXLAN {
-			ports = append(ports, port{"udp", "", wellknown.VXLANPort, "pod traffic"})
+		if device, _ := podnet.PortHolder(); device == "" && backendOf(c).Port != 0 {
+			ports = append(ports, port{"udp", "", backendOf(c).Port, "pod traffic"})
 		}
 	}
 	return ports
 }
 
 // backendOf returns the backend of the node's cluster, or else the one that it would found with.
-func backendOf(c config.Config) cluster.Backend {
+func backendOf(c config.Config) podnet.Traits {
+	settings := c.Cluster.WithDefaults()
 	if membership, err := fsutil.Load[cluster.Membership](c.DataDir.Membership()); err == nil {
-		return membership.Trust.Settings.WithDefaults().Backend
+		settings = membership.Trust.Settings.WithDefaults()
 	}
-	return c.Cluster.WithDefaults().Backend
+	return podnet.TraitsOf(settings.CurrentBackend(), settings)
 }
 
 func checkPorts(c config.Config) error {
@@ -84,7 +85,7 @@ func checkPorts(c config.Config) error {
 // checkVXLANPort names another network's device, for which ss would show no process.
 func checkVXLANPort(c config.Config) error {
 	device, leftover := podnet.PortHolder()
-	if device == "" || leftover || !c.RunsPods() || backendOf(c) != cluster.VXLAN {
+	if device == "" || leftover || !c.RunsPods() || backendOf(c).Port != wellknown.VXLANPort {
 		return nil
 	}
 	if _, err := net.InterfaceByName(wellknown.VXLAN); err == nil {

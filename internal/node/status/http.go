@@ -11,6 +11,7 @@ import (
 
 	"rove/internal/base/health"
 	"rove/internal/base/wellknown"
+	"rove/internal/builtin/podnet"
 	"rove/internal/config"
 	"rove/internal/config/registries"
 	"rove/internal/kube/credentials"
@@ -26,6 +27,7 @@ type Endpoint struct {
 	Conditions *health.Conditions
 	// Registries, if set, serves containerd's rewritten requests.
 	Registries http.Handler
+	Paths      Paths
 }
 
 // Listen takes the port, and returns what serves it until its context ends.
@@ -65,7 +67,12 @@ func (e Endpoint) handler(ctx context.Context) http.Handler {
 
 func (e Endpoint) sample(ctx context.Context) Sample {
 	s := Sample{Linked: map[string]bool{}, Moves: e.Moves.count.Load(), Conditions: e.Conditions.List(), Expiry: map[string]time.Time{}}
+	s.Paths = map[string]podnet.Path{}
+	paths := e.Paths.get(ctx)
 	for _, peer := range e.Mesh.Book.Peers() {
+		if path, has := paths[peer.ID()]; has {
+			s.Paths[peer.Name] = path
+		}
 		if peer.IsServer() || e.Config.IsServer() {
 			s.Linked[peer.Name] = e.Mesh.Reaches(peer.ID())
 		}

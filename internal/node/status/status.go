@@ -10,6 +10,7 @@ import (
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
 	"rove/internal/base/version"
+	"rove/internal/builtin/podnet"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/config"
@@ -41,6 +42,17 @@ type Member struct {
 	Datastore func(context.Context) *datastore.Status
 	// Ready returns why a pod would not work.
 	Ready func(context.Context) error
+	Paths Paths
+}
+
+// Paths returns how pods reach each other node. It is nil on a node that runs none.
+type Paths func(context.Context) map[identity.ID]podnet.Path
+
+func (p Paths) get(ctx context.Context) map[identity.ID]podnet.Path {
+	if p == nil {
+		return nil
+	}
+	return p(ctx)
 }
 
 // Started makes the reporter describe the member from now on.
@@ -67,8 +79,13 @@ func (r *Reporter) Status(ctx context.Context, _ wire.None) (adminapi.Status, er
 	s.Node.Name = m.Mesh.Book.Own().Name
 	s.Address = address.Choice
 	s.SecondAddress = address.Second
+	paths := m.Paths.get(ctx)
 	for _, peer := range m.Mesh.Book.Peers() {
-		s.Peers = append(s.Peers, describe(peer, m.Mesh))
+		described := describe(peer, m.Mesh)
+		if path, has := paths[described.ID]; has {
+			described.Path = &path
+		}
+		s.Peers = append(s.Peers, described)
 	}
 	if m.Datastore != nil {
 		s.Datastore = m.Datastore(ctx)

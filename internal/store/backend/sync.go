@@ -50,6 +50,7 @@ func (s *Sync) Run(ctx context.Context) {
 	wg.Go(func() { s.Docs.State.Follow(ctx, func(error) {}) })
 	wg.Go(func() { s.keepState(ctx) })
 	wg.Go(func() { s.followAddons(ctx) })
+	wg.Go(func() { s.stateBackend(ctx) })
 	wg.Go(func() { s.keepTokenFiles(ctx) })
 	observe.Loop{Inputs: []observe.Source{s.Docs.Roster, s.Book, s.Links}, Step: s.accountForPeers, Report: s.Conditions.Retrying("the roster")}.Run(ctx)
 	wg.Wait()

@@ -98,7 +98,7 @@ func (s *Snapshot) Fits(dir datadir.Dir, stated cluster.Settings, isolated bool)
 		return fault.Errorf("the snapshot is of cluster %s, but %s belongs to cluster %s", s.Header.Cluster, dir, owner).
 			Remedy("check --data-dir; to leave that cluster, run rove reset --identity")
 	}
-	return s.Manifest.Record.Settings.Agrees(stated.Fixed())
+	return s.Manifest.Record.Settings.Allows(stated)
 }
 
 // Preview returns what Into would do, as far as that is known without asking an external datastore. It changes nothing.

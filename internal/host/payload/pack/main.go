@@ -7,8 +7,11 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/klauspost/compress/zstd"
+
+	"rove/internal/base/fsutil"
 )
 
 func main() {
@@ -22,11 +25,6 @@ func main() {
 
 func pack(from, to string) error {
 	stale, _ := filepath.Glob(filepath.Join(to, "*.zst"))
-	for _, path := range stale {
-		if err := os.Remove(path); err != nil {
-			return err
-		}
-	}
 	entries, err := os.ReadDir(from)
 	if err != nil {
 		return err
@@ -40,8 +38,15 @@ func pack(from, to string) error {
 		if err != nil {
 			return err
 		}
-		name := fmt.Sprintf("%s.%x.zst", entry.Name(), sha256.Sum256(content))
-		if err := os.WriteFile(filepath.Join(to, name), encoder.EncodeAll(content, nil), 0o644); err != nil {
+		path := filepath.Join(to, fmt.Sprintf("%s.%x.zst", entry.Name(), sha256.Sum256(content)))
+		if i := slices.Index(stale, path); i >= 0 {
+			stale = slices.Delete(stale, i, i+1)
+		} else if err := fsutil.Write(path, encoder.EncodeAll(content, nil), 0o644); err != nil {
+			return err
+		}
+	}
+	for _, path := range stale {
+		if err := os.Remove(path); err != nil {
 			return err
 		}
 	}
