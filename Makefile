@@ -158,9 +158,9 @@ bin/release/%/bin/rove:
 	git archive $* | tar -x -C bin/release/$*
 	$(MAKE) -C bin/release/$* build VERSION=$*
 
-# Upstream's own tests. A run goes on from the last one's bin/*-results.json, and FOCUS selects some.
+# Upstream's own tests. A run goes on from the last one's bin/*-results.json, FOCUS selects some, and BACKEND is the pod network's.
 conformance network-policy: lab-tools bin/upstream.test
-	$(in_lab) bin/e2e.test -test.v -test.timeout 6h -test.run '(?i)^TestUpstream$(subst -,,$@)' -focus '$(FOCUS)'
+	$(in_lab) bin/e2e.test -test.v -test.timeout 6h -test.run '(?i)^TestUpstream$(subst -,,$@)' -focus '$(FOCUS)' -backend '$(or $(BACKEND),vxlan)'
 
 # The schedule is kept in bin/chaos-SEED.txt.
 chaos: lab-tools

@@ -11,6 +11,7 @@ import (
 	"rove/internal/base/clock"
 	"rove/internal/base/health"
 	"rove/internal/cli/doctor"
+	"rove/internal/mesh/wireguard/plan"
 	"rove/test/lab"
 	"rove/test/stage"
 )
@@ -64,12 +65,19 @@ func TestDoctor(t *testing.T) {
 	drop := func(rule string) { onPath(router, "forward", rule) }
 
 	step(l, "a blocked port", func(t *testing.T) {
+		drop("udp dport 6443 drop")
+		has(t, finds(agent, doctor.PortBlocked), "6443/udp is blocked between here and server")
+	})
+
+	step(l, "VXLAN's port is blocked, which pods get around", func(t *testing.T) {
 		drop("udp dport 8472 drop")
-		has(t, finds(agent, doctor.PortBlocked), "8472/udp (VXLAN) is blocked between here and server")
+		goes(server, agent, plan.Direct)
+		has(t, finds(agent), "WireGuard answers")
 	})
 
 	step(l, "an MTU black hole", func(t *testing.T) {
 		drop("meta l4proto udp meta length > 1400 drop")
+		goes(server, agent, "")
 		has(t, finds(server, doctor.MTUBlackHole), "packets over 1350 bytes vanish on the way to pods on agent", "by 100")
 		drop("")
 	})

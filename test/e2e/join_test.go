@@ -122,8 +122,9 @@ func TestAnyOrder(t *testing.T) {
 
 func TestAgentBehindNAT(t *testing.T) {
 	l := lab.New(t)
-	l.Router("nat", map[string]string{"lan": "10.1.0.2/24", "home": "192.168.1.1/24"}).NAT("lan")
-	server := stage.NewNode(l, "server", "10.1.0.10").Start("server")
+	l.Router("nat", map[string]string{"lan": "10.1.0.2/24", "home": "192.168.1.1/24"}).NAT(lab.NAT{Outside: "lan"})
+	// Any other backend would turn to WireGuard.
+	server := stage.NewNode(l, "server", "10.1.0.10").Start("server", "--flannel-backend", "host-gw")
 	agent := stage.NewNode(l, "agent", "").Connect("home", "192.168.1.20").Join("agent", server)
 	near := stage.NewNode(l, "near", "10.1.0.20").Join("agent", server)
 	agent.Reports(health.CutOff, "agent is behind NAT, at 192.168.1.20, and the servers see it at 10.1.0.2")

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"rove/internal/base/health"
+	"rove/internal/mesh/wireguard/plan"
 	"rove/internal/node/adminapi"
 	"rove/test/lab"
 	"rove/test/stage"
@@ -131,9 +132,12 @@ func TestReadyIsTrue(t *testing.T) {
 
 	step(l, "pods lose the other node's", func(t *testing.T) {
 		drop("prerouting", "udp dport 8472 drop")
+		goes(server, agent, plan.LAN)
+		l.Eventually("pod traffic", app.Traffic)
+		drop("prerouting", `udp dport 8472 drop; iifname "rove.wg" drop`)
 		refused(t, app.Traffic())
 		agent.Reports(health.CutOff, "pods on agent are cut off from those on server")
-		server.Reports(health.PeerCutOff, "open UDP 8472")
+		server.Reports(health.PeerCutOff, "WireGuard does not carry their traffic")
 		awaitCutOff(server, "agent")
 		isReady(server, true)
 	})

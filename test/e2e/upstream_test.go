@@ -68,19 +68,22 @@ type suite struct {
 	batches int
 }
 
-var focus = flag.String("focus", "", "run only those of upstream's tests that match this too")
+var (
+	focus   = flag.String("focus", "", "run only those of upstream's tests that match this too")
+	backend = flag.String("backend", "vxlan", "the flannel-backend that upstream's tests run on")
+)
 
 func runSuite(t *testing.T, name string, selection ...string) {
 	l := lab.New(t)
 	server, agent := stage.NewNode(l, "server", "10.1.0.10"), stage.NewNode(l, "agent", "10.1.0.20")
 	giveUpstreamImages(l, server, agent)
 	push := mirrorUpstream(server, agent)
-	agent.Join("agent", server.Start("server")).Ready()
+	agent.Join("agent", server.Start("server", "--flannel-backend", *backend)).Ready()
 	push()
 	planned, err := upstream(server.Ready(), "plan", append(selection, "--ginkgo.dry-run")...)
 	l.Must(err)
 
-	s := &suite{T: t, server: server, path: filepath.Join(lab.Bin(), name+"-results.json"), results: map[string]upstreamResult{}}
+	s := &suite{T: t, server: server, path: filepath.Join(lab.Bin(), name+"-"+*backend+"-results.json"), results: map[string]upstreamResult{}}
 	if earlier, err := fsutil.Load[map[string]upstreamResult](s.path); err == nil {
 		s.results = earlier
 	}

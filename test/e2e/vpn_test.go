@@ -160,8 +160,8 @@ func TestTailscaleKeyExpiry(t *testing.T) {
 func TestLongTailscaleAcrossNATs(t *testing.T) {
 	l := lab.New(t)
 	auth := stage.NewTailnet(l, "internet", "198.51.100.2").Auth(stage.JoinKey)
-	l.Router("east-router", map[string]string{"internet": "198.51.100.10/24", "east": "192.168.1.1/24"}).NAT("internet")
-	l.Router("west-router", map[string]string{"internet": "198.51.100.20/24", "west": "192.168.2.1/24"}).NAT("internet")
+	l.Router("east-router", map[string]string{"internet": "198.51.100.10/24", "east": "192.168.1.1/24"}).NAT(lab.NAT{Outside: "internet"})
+	l.Router("west-router", map[string]string{"internet": "198.51.100.20/24", "west": "192.168.2.1/24"}).NAT(lab.NAT{Outside: "internet"})
 	at := func(name, site, address string) *stage.Node {
 		n := stage.NewNode(l, name, "").Connect(site, address)
 		n.Tailscaled()

@@ -99,12 +99,40 @@ func (l *Lab) Router(name string, addresses map[string]string) *Host {
 	return h
 }
 
-// NAT makes a router hide everything else behind its address on one switch, and let nothing new in from there.
-func (h *Host) NAT(outside string) {
+// NAT is how a router hides everything else behind its address on one switch. It lets nothing new in from there, not
+// even to itself: conntrack would remember such a packet, and so spoil a hole that is being punched.
+type NAT struct {
+	Outside string
+	// RandomPorts gives each connection a port of its own. Otherwise ports are kept where they are free.
+	RandomPorts bool
+	// NoUDP lets none out.
+	NoUDP bool
+	// TCP and UDP are ports that are forwarded, each as the inner address:port.
+	TCP, UDP []string
+}
+
+// NAT replaces a router's rules, and has it forget its connections, as a reboot would.
+func (h *Host) NAT(n NAT) {
 	h.Helper()
-	_, err := h.Feed(fmt.Sprintf(`table ip nat {
-	chain out { type nat hook postrouting priority srcnat; oifname %q masquerade; }
-	chain in { type filter hook forward priority filter; iifname %[1]q ct state new drop; }
-}`, outside), "nft", "-f", "-")
+	var forwards, flags, filter string
+	for protocol, targets := range map[string][]string{"tcp": n.TCP, "udp": n.UDP} {
+		for _, target := range targets {
+			forwards += fmt.Sprintf("iifname %q %s dport %d dnat to %s;", n.Outside, protocol, netip.MustParseAddrPort(target).Port(), target)
+		}
+	}
+	if n.RandomPorts {
+		flags = "fully-random"
+	}
+	if n.NoUDP {
+		filter = "meta l4proto udp drop;"
+	}
+	_, err := h.Feed(fmt.Sprintf(`flush ruleset
+table ip nat {
+	chain pre { type nat hook prerouting priority dstnat; %[2]s }
+	chain post { type nat hook postrouting priority srcnat; oifname %[1]q masquerade %[3]s; }
+	chain through { type filter hook forward priority filter; %[4]s ct status dnat accept; iifname %[1]q ct state new drop; }
+	chain in { type filter hook input priority filter; iifname %[1]q ct state new drop; }
+}`, n.Outside, forwards, flags, filter), "nft", "-f", "-")
 	h.Must(err)
+	h.Run("conntrack", "--flush")
 }

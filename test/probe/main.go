@@ -35,7 +35,8 @@ func main() {
 	case len(args) == 4 && args[0] == "tripwire":
 		log.Fatal(tripwire(args[1], args[2], args[3]))
 	case len(args) == 2 && args[0] == "measure":
-		if err := measure(args[1]); err != nil {
+		length, err := pull(args[1])
+		if fmt.Println(length); err != nil {
 			log.Fatal(err)
 		}
 	case len(args) == 2 && args[0] == "depend":
@@ -97,6 +98,7 @@ func plain() http.Handler {
 	answer("/write", func(r *http.Request) (string, error) {
 		return "", os.WriteFile(r.FormValue("path"), []byte(r.FormValue("text")), 0o644)
 	})
+	handleFlows(mux)
 	answer("/api", func(*http.Request) (string, error) { return callAPI(timeout) })
 	return mux
 }
@@ -119,18 +121,6 @@ func lookup(r *http.Request, family string) (string, error) {
 		return "", err
 	}
 	return addrs[0].Unmap().String(), nil
-}
-
-// measure prints the length of a page, however long it takes.
-func measure(url string) error {
-	response, err := http.Get(url)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	length, err := io.Copy(io.Discard, response.Body)
-	fmt.Println(length)
-	return err
 }
 
 func get(url, token string, roots *x509.CertPool, limit time.Duration) (string, error) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -107,6 +108,7 @@ func (k Keeper) start(ctx context.Context, ended func(error)) (c *call, err erro
 	}
 	var words bytes.Buffer
 	cmd := exec.Command(program, k.edition())
+	cmd.Args[0] = filepath.Base(program)
 	cmd.Dir, cmd.Env, cmd.Stderr = "/", []string{}, &words
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
