@@ -60,6 +60,18 @@ func (s Settings) WithBackend(next Backend) (Settings, error) {
 	return s, nil
 }
 
+// KeepingBackend returns a snapshot's settings for a restore, which must not turn encryption off. known is the last
+// choice that the server has seen, and stated is its own setting.
+func (s Settings) KeepingBackend(known BackendChoice, stated Backend) Settings {
+	if known.Revision > s.Changed.Revision {
+		s.Changed = known
+	}
+	if encrypted, err := s.WithBackend(WireGuard); err == nil && stated == WireGuard {
+		return encrypted
+	}
+	return s
+}
+
 // Allows returns why a node that has joined may not start with these settings. It may change add-ons and the backend.
 func (s Settings) Allows(stated Settings) error {
 	if stated.Backend != "" {

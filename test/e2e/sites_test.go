@@ -117,13 +117,14 @@ spec: {type: LoadBalancer, selector: {app: shop}, ports: [{port: 8000, targetPor
 func TestThreeSites(t *testing.T) {
 	l := lab.New(t)
 	s := newSites(l).start("--disable", "metrics-server,traefik")
-	steady := stage.Steady(s.Nodes)
 	s.server.Apply(guardedYAML)
 	var shop string
 	l.Eventually("the shop", func() (err error) {
 		shop, err = s.server.PodAddress("shop")
 		return err
 	})
+	l.Eventually("the shop to serve", says("shop", fetch(s.desk, stage.PodURL(shop))))
+	steady := stage.Steady(s.Nodes)
 	finish := s.Transfer(s.desk, s.box)
 
 	// works checks what has to hold on every path.

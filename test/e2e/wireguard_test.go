@@ -162,11 +162,11 @@ func TestLongWireGuardFromTheStart(t *testing.T) {
 	router := newAdvertiser(l, "2001:db8:1::")
 	server := stage.NewNode(l, "server", "10.1.0.10").Start(append([]string{"server", "--cluster-cidr", "10.42.0.0/16,fd00:42::/56"}, native...)...)
 	agent := stage.NewNode(l, "agent", "10.1.0.20")
-	holder := agent.Host.Start("probe", "serve", ":6444")
-	agent.Join("agent", server)
+	holder := agent.Host.Start("probe", "serve", ":7000")
+	agent.Join("agent", server, "--wireguard-port", "7000")
 
 	step(l, "a port that is taken is named", func(*testing.T) {
-		agent.Reports(health.WireGuard, "port")
+		agent.Reports(health.WireGuard, "UDP port 7000")
 		agent.Stop()
 		agent.Join("agent", server, "--wireguard-port", "51820").Ready()
 		holder.End(syscall.SIGKILL)

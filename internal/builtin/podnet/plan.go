@@ -81,6 +81,8 @@ func NewPlan(settings cluster.Settings, entries []addrbook.Entry, host nodeip.Sn
 			plan.Hosts = append(plan.Hosts, r.Addr())
 		}
 	}
+	slices.SortFunc(plan.Hosts, netip.Addr.Compare)
+	plan.Hosts = slices.Compact(plan.Hosts)
 	plan.Yields = slices.ContainsFunc(lans, func(lan netip.Prefix) bool {
 		return plan.inPodRange(lan) && slices.ContainsFunc(plan.podRanges(), lan.Overlaps)
 	})

@@ -43,8 +43,11 @@ func (wireGuard) admit(p *Plan, peer addrbook.Entry, _ []netip.Prefix) {
 
 func (wireGuard) filter(p Plan, c chains) {
 	const bridge, device = wellknown.Bridge, wellknown.WireGuard
-	// The mark stays with a connection, which so never goes on in the clear to an address that a node has left.
-	c.prerouting.Add("iifname %q ct direction original ct mark & %#[2]x != 0 meta mark set meta mark | %#[2]x", bridge, tunnelMark)
+	// With no other backend, a connection keeps its mark, and so never goes on in the clear to an address that a node has left.
+	alone := len(p.Backends) == 1
+	if alone {
+		c.prerouting.Add("iifname %q ct direction original ct mark & %#[2]x != 0 meta mark set meta mark | %#[2]x", bridge, tunnelMark)
+	}
 	c.forward.Add("iifname %q meta mark & %#x != 0 oifname != %q drop", bridge, tunnelMark, device)
 	// Pods may have a larger MTU, and this saves their TCP from learning that by a loss.
 	c.forward.Add("oifname %q tcp flags syn / syn,rst tcp option maxseg size set rt mtu", device)
@@ -54,7 +57,7 @@ func (wireGuard) filter(p Plan, c chains) {
 			c.prerouting.Add("iifname %q ct direction original %s daddr %s ct mark set ct mark | %#[4]x meta mark set meta mark | %#[4]x",
 				bridge, ip, setOf(hosts), tunnelMark)
 		}
-		if len(p.Backends) == 1 {
+		if alone {
 			// Not even for a node that this one has yet to hear of, or while the device is missing.
 			c.forward.Add("iifname %[1]q %s daddr %s oifname != { %[1]q, %[4]q } drop", bridge, ip, p.Settings.PodRanges[i], device)
 		}

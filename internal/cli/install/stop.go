@@ -108,18 +108,18 @@ func borrowRuntime(dir datadir.Dir) (release func(), err error) {
 	}, nil
 }
 
-// endRelay ends the WireGuard process of a server that runs no pods, but not that of another node on this machine.
-func endRelay(ctx context.Context, dir datadir.Dir) error {
-	if fsutil.Exists(datadir.Running) || !fsutil.Exists(filepath.Join(dir.Bin(), payload.WireGuard)) {
-		return nil
-	}
-	return wireguard.End(ctx, plan.Host)
+// relays reports whether this machine's WireGuard process, if there is one, is that of a server which runs no pods.
+func relays(dir datadir.Dir) bool {
+	return !fsutil.Exists(datadir.Running) && fsutil.Exists(filepath.Join(dir.Bin(), payload.WireGuard))
 }
 
 // StopContainers takes down the pods of a stopped node, through its runtime, with their DNS, and unmounts their volumes.
 func StopContainers(ctx context.Context, dir datadir.Dir) error {
+	if relays(dir) {
+		return wireguard.End(ctx, plan.Host)
+	}
 	if running, _ := os.Readlink(datadir.Running); running != string(dir) {
-		return endRelay(ctx, dir) // it has run none since the machine started
+		return nil // it has run none since the machine started
 	}
 	release, err := borrowRuntime(dir)
 	if err != nil {

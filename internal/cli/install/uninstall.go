@@ -23,6 +23,8 @@ import (
 	"rove/internal/host/nft"
 	"rove/internal/host/payload"
 	"rove/internal/kube/component"
+	"rove/internal/mesh/wireguard"
+	"rove/internal/mesh/wireguard/plan"
 )
 
 // Step is one part of uninstalling. Each can be done again.
@@ -102,6 +104,8 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 	ranPods := running == string(dir) || running == "" && fsutil.Exists(component.Node{Config: c}.KubeletKubeconfig())
 	if ranPods {
 		r.planPods(dir)
+	} else if relays(dir) {
+		r.add("Stop the relay of pods' traffic", func(ctx context.Context) error { return wireguard.End(ctx, plan.Host) })
 	}
 	if running == string(dir) || running == "" && (installed || dir.IsRoves()) {
 		r.add("Remove rove's rules from the host's firewalls", func(ctx context.Context) error {

@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"rove/internal/base/wellknown"
 
 	"rove/internal/mesh/portmux"
 	"rove/internal/mesh/wire"
@@ -95,14 +98,18 @@ func Report(ctx context.Context, dir plan.Dir) plan.Report {
 	return c.report
 }
 
-// End ends the process, if one runs.
+// engineSocket is where wireguard-go takes commands.
+const engineSocket = "/var/run/wireguard/" + wellknown.WireGuard + ".sock"
+
+// End ends the process, if one runs, and deletes the key.
 func End(ctx context.Context, dir plan.Dir) error {
-	c, err := dial(ctx, dir)
-	if errors.Is(err, errAbsent) {
-		return nil
+	if c, absent := dial(ctx, dir); absent == nil {
+		defer c.Close()
+		if err := c.kill(); err != nil {
+			return err
+		}
 	}
-	defer c.Close()
-	return c.kill()
+	return errors.Join(os.RemoveAll(engineSocket), os.RemoveAll(string(dir)))
 }
 
 // Pass gives the process a TCP connection that has begun like a frame. Until that is whole, the connection still

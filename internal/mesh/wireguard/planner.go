@@ -83,19 +83,13 @@ func appendNew(endpoints []netip.AddrPort, at netip.AddrPort) []netip.AddrPort {
 	return append(endpoints, at)
 }
 
-// HostRoutes returns, by peer, those of its addresses that this node's pods reach through the tunnel. Two sites may
-// number their LANs alike, so an address that several nodes have is nobody's.
+// HostRoutes returns, by peer, those of its addresses that this node's pods reach through the tunnel. Several peers may
+// have one address, which the process then gives to one of them.
 func HostRoutes(settings cluster.Settings, own addrbook.Entry, peers []addrbook.Entry, lans []netip.Prefix) map[identity.ID][]netip.Prefix {
-	holders := map[netip.Addr]int{}
-	for _, lan := range lans {
-		holders[lan.Addr()]++
-	}
-	for _, peer := range peers {
-		for _, addr := range peer.Chosen() {
-			holders[addr]++
-		}
-	}
 	inner := slices.Concat(settings.PodRanges, settings.ServiceRanges)
+	for _, lan := range lans {
+		inner = append(inner, wellknown.Single(lan.Addr()))
+	}
 	routes := map[identity.ID][]netip.Prefix{}
 	for _, peer := range peers {
 		if !addrbook.Tunnelled(settings, own, peer) || !peer.Network.HasWireGuard() {
@@ -108,7 +102,7 @@ func HostRoutes(settings cluster.Settings, own addrbook.Entry, peers []addrbook.
 		}
 		for _, addr := range peer.Chosen() {
 			fit := addr.IsGlobalUnicast() && !wellknown.IsNodeLocal(addr) && slices.Contains(settings.Families(), wellknown.FamilyOf(addr))
-			if fit && holders[addr] == 1 && !slices.ContainsFunc(excluded, func(r netip.Prefix) bool { return r.Contains(addr) }) {
+			if fit && !slices.ContainsFunc(excluded, func(r netip.Prefix) bool { return r.Contains(addr) }) {
 				routes[peer.ID()] = append(routes[peer.ID()], wellknown.Single(addr))
 			}
 		}

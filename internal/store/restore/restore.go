@@ -129,6 +129,8 @@ type Outcome struct {
 func (s *Snapshot) Into(ctx context.Context, t Target, in Intent) (Outcome, error) {
 	dir, embedded := t.Node.DataDir, t.Node.Store.Kind == dsn.Embedded
 	p := readPast(dir, s.Header, s.Manifest.Record.Trust())
+	onDisk, _ := fsutil.Load[cluster.Record](dir.Record())
+	s.Manifest.Record.Settings = s.Manifest.Record.Settings.KeepingBackend(onDisk.Settings.Changed, t.Node.Config.Cluster.Backend)
 	if !embedded {
 		if err := s.claim(ctx, t, in, &p); err != nil {
 			return Outcome{}, err

@@ -41,8 +41,18 @@ type memo struct{ aimed, reset time.Time }
 // memos are by peer.
 type memos map[wgtypes.Key]memo
 
-// changes returns what brings a device to the config, and what to remember then. waiting means that a handshake is due.
-func changes(want Config, have *wgtypes.Device, last memos, now time.Time) (c wgtypes.Config, next memos, waiting bool) {
+// change brings a device to a config.
+type change struct {
+	// removals come first, in a call of their own: wgctrl splits a long one so that it loses the endpoint of a key that is named twice.
+	removals []wgtypes.PeerConfig
+	wgtypes.Config
+	// memos hold once the change is made.
+	memos memos
+	// waiting means that a handshake is due.
+	waiting bool
+}
+
+func changeTo(want Config, have *wgtypes.Device, last memos, now time.Time) (c change) {
 	if have.PrivateKey != want.Private {
 		c.PrivateKey = &want.Private
 	}
@@ -54,17 +64,18 @@ func changes(want Config, have *wgtypes.Device, last memos, now time.Time) (c wg
 	for _, p := range have.Peers {
 		held[p.PublicKey] = p
 	}
-	next = memos{}
-	for _, p := range want.Peers {
+	c.memos = memos{}
+	for _, p := range settle(want.Peers) {
 		current, exists := held[p.Key]
 		delete(held, p.Key)
 		m := last[p.Key]
 		unshaken := now.Sub(p.Since) < urgency && now.Sub(current.LastHandshakeTime) > device.RejectAfterTime
-		waiting = waiting || unshaken
+		c.waiting = c.waiting || unshaken
 		switch {
 		case unshaken && !now.Before(p.resetAt(own, m)):
 			// Only a peer that is new does not wait out its last try, which had no path to take.
-			c.Peers = append(c.Peers, wgtypes.PeerConfig{PublicKey: p.Key, Remove: true}, p.config(new(keepalive)))
+			c.removals = append(c.removals, wgtypes.PeerConfig{PublicKey: p.Key, Remove: true})
+			c.Peers = append(c.Peers, p.config(new(keepalive)))
 			m.reset = now
 		case !exists, !p.sameRanges(current):
 			c.Peers = append(c.Peers, p.config(nil))
@@ -75,12 +86,12 @@ func changes(want Config, have *wgtypes.Device, last memos, now time.Time) (c wg
 			c.Peers = append(c.Peers, wgtypes.PeerConfig{PublicKey: p.Key, Endpoint: net.UDPAddrFromAddrPort(p.Endpoint)})
 		}
 		m.aimed = p.Since
-		next[p.Key] = m
+		c.memos[p.Key] = m
 	}
 	for key := range held {
-		c.Peers = append(c.Peers, wgtypes.PeerConfig{PublicKey: key, Remove: true})
+		c.removals = append(c.removals, wgtypes.PeerConfig{PublicKey: key, Remove: true})
 	}
-	return c, next, waiting
+	return c
 }
 
 // resetAt is when to start a handshake afresh. Two that cross cancel each other, so the ends take turns by their keys.

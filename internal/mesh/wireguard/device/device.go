@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"syscall"
 	"time"
 
 	"golang.zx2c4.com/wireguard/wgctrl"
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"rove/internal/base/wellknown"
 )
@@ -48,14 +50,17 @@ func (d *Device) Apply(want Config) (again time.Duration, err error) {
 	if err != nil {
 		return 0, fmt.Errorf("read %s: %w", iface.Name, err)
 	}
-	config, memos, waiting := changes(want, have, d.memos, time.Now())
-	if config.PrivateKey != nil || config.ListenPort != nil || len(config.Peers) > 0 {
+	c := changeTo(want, have, d.memos, time.Now())
+	for _, config := range []wgtypes.Config{{Peers: c.removals}, c.Config} {
+		if config.PrivateKey == nil && config.ListenPort == nil && len(config.Peers) == 0 {
+			continue
+		}
 		if err := d.client.ConfigureDevice(iface.Name, config); err != nil {
 			return 0, fmt.Errorf("configure %s on UDP port %d: %w", iface.Name, want.Port, err)
 		}
 	}
-	d.memos = memos
-	if waiting {
+	d.memos = c.memos
+	if c.waiting {
 		return soon, nil
 	}
 	return later, nil
@@ -67,7 +72,8 @@ func (d *Device) open(iface *net.Interface) (err error) {
 	if d.client, err = wgctrl.New(); err != nil {
 		return err
 	}
-	if _, err = d.client.Device(iface.Name); errors.Is(err, os.ErrNotExist) {
+	// A wireguard-go that was killed leaves its socket.
+	if _, err = d.client.Device(iface.Name); errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 		d.engine, err = startEngine(iface.Name)
 	}
 	if err == nil {

@@ -127,6 +127,10 @@ func (f *Finder) candidates(p *peer, now time.Time) (ways []Way) {
 
 // outside reports whether an address can be another host's, and is not behind the tunnel.
 func (f *Finder) outside(addr netip.Addr) bool {
+	// A zone is any text, which would reach WireGuard's configuration.
+	if addr.Zone() != "" || addr.Is4In6() {
+		return false
+	}
 	own := slices.ContainsFunc(f.plan.Addrs, func(a netip.Prefix) bool { return a.Addr() == addr })
 	return !own && (addr.IsGlobalUnicast() || addr.Is4() && addr.IsLinkLocalUnicast()) && !contain(f.plan.Inner, addr)
 }
@@ -138,12 +142,11 @@ func contain(ranges []netip.Prefix, addr netip.Addr) bool {
 func (f *Finder) ping(p *peer, now time.Time, ways ...Way) (errands []Errand) {
 	for _, way := range ways {
 		t := p.trials[way]
-		if !t.rested(now) || t == nil && len(p.trials) >= maxTrials {
+		if !t.rested(now) {
 			continue
 		}
 		if t == nil {
-			t = newTrial()
-			p.trials[way] = t
+			t = p.addTrial(way, now)
 		}
 		t.asked = now
 		probe := frame.Probe{From: f.self, Trial: t.id, Sent: now.Sub(f.began), Place: f.place}
@@ -175,13 +178,6 @@ func (f *Finder) Hear(now time.Time, leg Leg, flags frame.Flags, probe frame.Pro
 	if p == nil || !known {
 		return nil
 	}
-	if p.place != probe.Place {
-		if p.place != 0 {
-			p.forget()
-			f.Changes++
-		}
-		p.place = probe.Place
-	}
 	if probe.Pong {
 		f.prove(p, now, flags, probe)
 		return nil
@@ -203,7 +199,8 @@ func (f *Finder) wayBack(now time.Time, leg Leg, flags frame.Flags) (_ Way, know
 
 func (f *Finder) answer(p *peer, now time.Time, way Way, ping frame.Probe) (errands []Errand) {
 	// This ping goes ahead of the pong, so the way is proved here by the time that the peer sends anything by it.
-	if !p.trials[way].alive(now) {
+	// Only its pong tells of a move, since the peer's ping may be a recording.
+	if !p.trials[way].alive(now) || ping.Place != p.place {
 		errands = f.ping(p, now, way)
 	}
 	if seenAt := ping.SeenAt[:min(len(ping.SeenAt), maxSeenAt)]; !way.Direct() && !slices.Equal(seenAt, p.seenAt) {
@@ -228,6 +225,12 @@ func (f *Finder) prove(p *peer, now time.Time, flags frame.Flags, pong frame.Pro
 		t.roundTrip = now.Sub(sent)
 		t.saw = pong.Saw
 		t.rank = f.rankOf(way, flags)
+		if p.place != pong.Place && p.place != 0 {
+			p.forgetAllBut(way)
+			f.Changes++
+		}
+		p.place = pong.Place
+		break
 	}
 	f.choose(p, now)
 }

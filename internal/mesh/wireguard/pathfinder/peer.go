@@ -1,8 +1,11 @@
 package pathfinder
 
 import (
+	"cmp"
 	"maps"
+	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"time"
 
 	"rove/internal/mesh/wireguard/frame"
@@ -14,7 +17,7 @@ const (
 	// The first is well below the 30 s for which a NAT remembers an unanswered packet, so two nodes' pings meet.
 	searchPause, idleSearchPause = 5 * time.Second, 30 * time.Second
 	// maxTrials bounds the ways that pings from ever new addresses can make a node try.
-	maxTrials = 64
+	maxTrials = 128
 )
 
 // peer is a member, and the ways to it.
@@ -56,6 +59,25 @@ func (p *peer) forget() {
 	p.best.since = time.Time{}
 	p.hop.since = time.Time{}
 	p.hurry()
+}
+
+// forgetAllBut is for a move of the peer's, which one way has shown. What it says of itself is new already.
+func (p *peer) forgetAllBut(way Way) {
+	proof, seenAt := p.trials[way], p.seenAt
+	p.forget()
+	p.trials[way], p.seenAt = proof, seenAt
+}
+
+// addTrial makes room, if need be, at the cost of the way that has been unanswered for longest.
+func (p *peer) addTrial(way Way, now time.Time) *trial {
+	if len(p.trials) >= maxTrials {
+		ways := slices.DeleteFunc(slices.Collect(maps.Keys(p.trials)), func(w Way) bool { return w == p.best.Way || w == p.hop.Way })
+		delete(p.trials, slices.MinFunc(ways, func(a, b Way) int {
+			return cmp.Or(p.trials[a].answered.Compare(p.trials[b].answered), p.trials[a].asked.Compare(p.trials[b].asked))
+		}))
+	}
+	p.trials[way] = &trial{id: rand.Uint64(), asked: now}
+	return p.trials[way]
 }
 
 // choose reports whether either choice has changed.

@@ -1,7 +1,6 @@
 package pathfinder
 
 import (
-	"math/rand/v2"
 	"net/netip"
 	"time"
 
@@ -60,8 +59,6 @@ type trial struct {
 	// saw is where the peer sees this node.
 	saw netip.AddrPort
 }
-
-func newTrial() *trial { return &trial{id: rand.Uint64()} }
 
 // alive reports whether traffic may be sent this way. A nil trial is one that was never made.
 func (t *trial) alive(now time.Time) bool {

@@ -6,7 +6,6 @@ import (
 	"net/netip"
 
 	"rove/internal/base/wellknown"
-	"rove/internal/mesh/wire"
 	"rove/internal/mesh/wireguard/frame"
 )
 
@@ -36,7 +35,9 @@ func newStandIn(wireGuard uint16, carry func(packet []byte)) (*standIn, error) {
 	return &standIn{conn}, nil
 }
 
-func (s *standIn) endpoint() netip.AddrPort { return wire.AddrPort(s.conn.LocalAddr()) }
+func (s *standIn) endpoint() netip.AddrPort {
+	return wellknown.Local(s.conn.LocalAddr().(*net.UDPAddr).AddrPort().Port())
+}
 
 // deliver gives WireGuard a packet from the peer, or loses it.
 func (s *standIn) deliver(packet []byte) { _, _ = s.conn.Write(packet) }
