@@ -22,7 +22,7 @@ func reference() string {
 	for class, title := range []string{
 		Honoured: "Supported\n\n| setting | applies to | meaning |",
 		NoEffect: "Accepted, no effect\n\nrove accepts these, and does nothing with them. The same goes for `cluster-init` together with a datastore.\n\n| setting | applies to | because |",
-		Refused:  "Refused\n\nA boolean among these is accepted if it is `false`. The backends `wireguard-native` and `ipsec` are refused too.\n\n| setting | applies to | instead |",
+		Refused:  "Refused\n\nA boolean among these is accepted if it is `false`. The backends `wireguard` and `ipsec`, which k3s has dropped, are refused too.\n\n| setting | applies to | instead |",
 	} {
 		fmt.Fprintf(&page, "\n## %s\n|---|---|---|\n", title)
 		for _, s := range sorted {

@@ -39,11 +39,17 @@ func (f figures) load(name string, s *sites) {
 	f.note(name+"-CPU-s/GB", (used()-before).Seconds()/(bytes/1e9))
 }
 
-// startAtHome starts all three on one LAN, with nothing that would use the processor.
-func (s *sites) startAtHome(args ...string) {
-	s.server.Start(append([]string{"server", "--disable", "metrics-server,traefik"}, args...)...)
+// allAtHome puts the three machines on one LAN.
+func allAtHome(l *lab.Lab) *sites {
+	s := newSites(l)
 	s.desk.MoveTo("home", "192.168.1.20")
 	s.box.MoveTo("home", "192.168.1.30")
+	return s
+}
+
+// startAtHome starts them with nothing that would use the processor.
+func (s *sites) startAtHome(args ...string) {
+	s.server.Start(append([]string{"server", "--disable", "metrics-server,traefik"}, args...)...)
 	s.desk.Join("agent", s.server, args...)
 	s.box.Join("agent", s.server, args...)
 }
@@ -61,17 +67,18 @@ func (f figures) loadAndEnd(name string, s *sites) {
 // One cluster runs at a time. VXLAN and Tailscale have a LAN, and WireGuard crosses two NATs.
 func BenchmarkThroughput(b *testing.B) {
 	f := figures{}
-	plain := newSites(lab.New(b))
+	plain := allAtHome(lab.New(b))
 	plain.startAtHome()
 	plain.App = stage.Deploy(plain.server.Ready(), plain.desk.Ready(), plain.box.Ready())
 	f.loadAndEnd("vxlan", plain)
 
 	l := lab.New(b)
-	vpn := newSites(l)
-	vpn.startAtHome("--vpn-auth", stage.NewTailnet(l, "home", "192.168.1.2").Auth(stage.JoinKey))
+	vpn := allAtHome(l)
+	tailnet := stage.NewTailnet(l, "home", "192.168.1.2")
 	for _, n := range []*stage.Node{vpn.server, vpn.desk, vpn.box} {
 		n.Tailscaled()
 	}
+	vpn.startAtHome("--vpn-auth", tailnet.Auth(stage.JoinKey))
 	vpn.App = stage.Deploy(vpn.server.OnVPN().Ready(), vpn.desk.OnVPN().Ready(), vpn.box.OnVPN().Ready())
 	l.Eventually("Tailscale's direct path", says("via 192.168.1.30", outputOf(vpn.desk, "tailscale", "ping", "-c", "1", vpn.box.Address)))
 	f.loadAndEnd("tailscale", vpn)

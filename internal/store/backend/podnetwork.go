@@ -38,6 +38,7 @@ func (s *Sync) changeBackend(ctx context.Context) error {
 		return fault.Errorf("flannel-backend is %s here, but the cluster has since changed to %s", stated, current).
 			Remedy("correct the setting; to change back, restart this server once without it, and then with it")
 	}
+	s.Book.SetRoster(s.Docs.Roster.Get())
 	if lacking := s.Book.Lacking(cluster.HasWireGuard); len(lacking) > 0 {
 		return fault.Errorf("the cluster does not change to flannel-backend %s yet: %s could not follow", stated, strings.Join(lacking, ", ")).
 			Remedy("upgrade rove there and start it, or remove the node; the change is then made")

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"context"
 	"os"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"rove/internal/base/datadir"
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
@@ -107,6 +109,39 @@ func TestAnAgentThatTheRosterHasLostIsListedAgain(t *testing.T) {
 		time.Sleep(time.Second)
 		if _, listed := s.Docs.Roster.Get().ByID(agent.ID()); !listed {
 			t.Errorf("it is not listed: %s", messages(s.Conditions))
+		}
+	})
+}
+
+func TestOnlyANewSettingChangesTheBackend(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := datastoretest.NewServer(t)
+		first, second := server.Dir, datadir.Dir(t.TempDir())
+		for i, row := range []struct {
+			dir          datadir.Dir
+			stated, want cluster.Backend
+			shows        string
+		}{
+			{second, cluster.VXLAN, cluster.VXLAN, ""},
+			{first, cluster.WireGuard, cluster.WireGuard, ""},
+			{second, cluster.VXLAN, cluster.WireGuard, "the cluster has since changed to wireguard-native"},
+			{second, "", cluster.WireGuard, ""},
+			{second, cluster.VXLAN, cluster.VXLAN, ""},
+			{first, cluster.HostGW, cluster.VXLAN, "old could not follow"},
+		} {
+			if row.stated == cluster.HostGW {
+				server.Add("old", cluster.Agent)
+			}
+			s, _ := newSync(t, server)
+			s.Config.DataDir, s.Config.Cluster.Backend = row.dir, row.stated
+			ctx, stop := context.WithTimeout(t.Context(), time.Second)
+			s.Run(ctx)
+			stop()
+			settings := s.Docs.Record.Get().Settings.WithDefaults()
+			shown := messages(s.Conditions)
+			if got := settings.Resolve(s.Book.Backend()); got != row.want || !strings.Contains(shown, row.shows) || row.shows == "" && shown != "" {
+				t.Errorf("start %d: nodes are told %s, and it shows %q", i, got, shown)
+			}
 		}
 	})
 }

@@ -3,6 +3,7 @@ package device
 import (
 	"fmt"
 	"net"
+	"runtime/debug"
 
 	"golang.zx2c4.com/wireguard/conn"
 	"golang.zx2c4.com/wireguard/device"
@@ -19,6 +20,8 @@ type engine struct {
 }
 
 func startEngine(name string) (*engine, error) {
+	// Most of the heap is now buffers, which cost nothing to collect, and would allow as much garbage beside them.
+	debug.SetGCPercent(10)
 	socket, err := ipc.UAPIOpen(name)
 	if err != nil {
 		return nil, fmt.Errorf("open the socket of %s: %w", name, err)
@@ -34,7 +37,10 @@ func startEngine(name string) (*engine, error) {
 		return nil, fmt.Errorf("attach to %s: %w", name, err)
 	}
 	// Its errors are those of single packets, which a node that is cut off would log without end.
-	e := &engine{device.NewDevice(packets, conn.NewStdNetBind(), device.NewLogger(device.LogLevelSilent, "")), commands}
+	log := device.NewLogger(device.LogLevelSilent, "")
+	g := gates{out: newGate(), in: newGate()}
+	e := &engine{device.NewDevice(&gatedTUN{packets, g, reader{gate: g.out}}, gatedBind{conn.NewStdNetBind(), g}, log), commands}
+	go g.trim(e.device.Wait())
 	go func() {
 		for c, err := commands.Accept(); err == nil; c, err = commands.Accept() {
 			go e.device.IpcHandle(c)

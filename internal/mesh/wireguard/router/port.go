@@ -8,13 +8,17 @@ import (
 	"net/netip"
 	"syscall"
 
+	"golang.org/x/net/bpf"
+	"golang.org/x/net/ipv4"
 	"golang.org/x/sys/unix"
 
+	"rove/internal/mesh/wire"
 	"rove/internal/mesh/wireguard/frame"
 )
 
 const (
-	udpHeaderSize = 8
+	udpHeaderSize, maxIPv4Header = 8, 60
+	batchSize                    = 64
 	// socketBuffer holds the bursts in which WireGuard sends.
 	socketBuffer = 4 << 20
 	// hopLimit differs from WireGuard's, so that a receiver's kernel never joins a frame to the end of WireGuard's packets.
@@ -31,21 +35,25 @@ type port struct {
 
 type rawSocket struct {
 	*net.IPConn
-	raw syscall.RawConn
+	// batches has the same calls for either family.
+	batches *ipv4.PacketConn
 }
 
 type option struct{ level, name, value int }
 
+// wideBuffers are above the host's limit, so they may be refused.
+var wideBuffers = []option{{unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, socketBuffer}, {unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, socketBuffer}}
+
 func openPort(number uint16) (p *port, err error) {
 	p = &port{number: number}
 	// An IPv4 socket sees the IP header, and an IPv6 one does not.
-	p.v4, err = openRaw("ip4:udp", onlyFrames(unix.SockFilter{Code: unix.BPF_LDX | unix.BPF_B | unix.BPF_MSH}, number),
+	p.v4, err = openRaw("ip4:udp", onlyFrames(bpf.RawInstruction{Op: unix.BPF_LDX | unix.BPF_B | unix.BPF_MSH}, number),
 		option{unix.IPPROTO_IP, unix.IP_TTL, hopLimit}, option{unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_DONT})
 	if err != nil {
 		return nil, fmt.Errorf("open a raw socket: %w", err)
 	}
 	const checksumOffset = 6
-	p.v6, err = openRaw("ip6:udp", onlyFrames(unix.SockFilter{Code: unix.BPF_LDX | unix.BPF_IMM}, number),
+	p.v6, err = openRaw("ip6:udp", onlyFrames(bpf.RawInstruction{Op: unix.BPF_LDX | unix.BPF_IMM}, number),
 		option{unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, hopLimit}, option{unix.IPPROTO_IPV6, unix.IPV6_CHECKSUM, checksumOffset})
 	if err != nil && !errors.Is(err, unix.EAFNOSUPPORT) {
 		p.v4.Close()
@@ -55,92 +63,92 @@ func openPort(number uint16) (p *port, err error) {
 }
 
 // onlyFrames returns a filter for the frames to a port. locate puts the offset of the UDP header in register X.
-func onlyFrames(locate unix.SockFilter, number uint16) []unix.SockFilter {
-	return []unix.SockFilter{
+func onlyFrames(locate bpf.RawInstruction, number uint16) []bpf.RawInstruction {
+	return []bpf.RawInstruction{
 		locate,
-		{Code: unix.BPF_LD | unix.BPF_H | unix.BPF_IND, K: 2},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: uint32(number), Jf: 3},
-		{Code: unix.BPF_LD | unix.BPF_B | unix.BPF_IND, K: udpHeaderSize},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: frame.Magic, Jf: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: 1 << 17},
-		{Code: unix.BPF_RET | unix.BPF_K},
+		{Op: unix.BPF_LD | unix.BPF_H | unix.BPF_IND, K: 2},
+		{Op: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: uint32(number), Jf: 3},
+		{Op: unix.BPF_LD | unix.BPF_B | unix.BPF_IND, K: udpHeaderSize},
+		{Op: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: frame.Magic, Jf: 1},
+		{Op: unix.BPF_RET | unix.BPF_K, K: 1 << 17},
+		{Op: unix.BPF_RET | unix.BPF_K},
 	}
 }
 
-func openRaw(network string, filter []unix.SockFilter, options ...option) (*rawSocket, error) {
+func openRaw(network string, filter []bpf.RawInstruction, options ...option) (*rawSocket, error) {
 	conn, err := net.ListenIP(network, nil)
 	if err != nil {
 		return nil, err
 	}
-	s := &rawSocket{IPConn: conn}
-	if s.raw, err = conn.SyscallConn(); err == nil {
-		widen(s.raw)
-		controlErr := s.raw.Control(func(fd uintptr) {
-			err = unix.SetsockoptSockFprog(int(fd), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
-			for _, o := range options {
-				err = errors.Join(err, unix.SetsockoptInt(int(fd), o.level, o.name, o.value))
-			}
-		})
-		err = errors.Join(err, controlErr)
-	}
-	if err != nil {
+	s := &rawSocket{conn, ipv4.NewPacketConn(conn)}
+	_ = setOptions(conn, wideBuffers...)
+	if err := errors.Join(s.batches.SetBPF(filter), setOptions(conn, options...)); err != nil {
 		conn.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// widen gives a socket larger buffers than the host's limit, where it may. Small ones only cost speed.
-func widen(raw syscall.RawConn) {
-	_ = raw.Control(func(fd uintptr) {
-		_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, socketBuffer)
-		_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, socketBuffer)
-	})
-}
-
-// send sends a datagram, or loses it. It never waits, since one dead neighbour would then hold up every peer.
-func (p *port) send(to netip.AddrPort, payload []byte) {
-	var buffer [udpHeaderSize + frame.MaxSize]byte
-	binary.BigEndian.PutUint16(buffer[0:], p.number)
-	binary.BigEndian.PutUint16(buffer[2:], to.Port())
-	binary.BigEndian.PutUint16(buffer[4:], uint16(udpHeaderSize+len(payload)))
-	// IPv4 needs no checksum, and all that is sent is authenticated.
-	datagram := append(buffer[:udpHeaderSize], payload...)
-	if to.Addr().Is4() {
-		p.v4.send(datagram, &unix.SockaddrInet4{Addr: to.Addr().As4()})
-	} else if p.v6 != nil {
-		p.v6.send(datagram, &unix.SockaddrInet6{Addr: to.Addr().As16()})
+func setOptions(conn syscall.Conn, options ...option) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
 	}
+	for _, o := range options {
+		err = errors.Join(err, wire.SetOption(o.level, o.name, o.value)("", "", raw))
+	}
+	return err
 }
 
-func (s *rawSocket) send(datagram []byte, to unix.Sockaddr) {
-	_ = s.raw.Control(func(fd uintptr) { _ = unix.Sendto(int(fd), datagram, unix.MSG_DONTWAIT, to) })
+// send passes over a datagram that has no route. It never waits, since one dead neighbour would then hold up every peer.
+func (s *rawSocket) send(messages []ipv4.Message) {
+	for len(messages) > 0 {
+		sent, _ := s.batches.WriteBatch(messages, unix.MSG_DONTWAIT)
+		messages = messages[max(sent, 1):]
+	}
 }
 
 // listen gives take each frame that arrives, until the port is closed. The frame's body lasts only for the call.
-func (p *port) listen(take func(from netip.AddrPort, f frame.Frame)) {
-	go p.v4.listen(p.number, take)
+func (p *port) listen(take func(_ *outbox, from netip.AddrPort, _ frame.Frame)) {
+	go p.read(p.v4, take)
 	if p.v6 != nil {
-		go p.v6.listen(p.number, take)
+		go p.read(p.v6, take)
 	}
 }
 
-func (s *rawSocket) listen(number uint16, take func(netip.AddrPort, frame.Frame)) {
-	buffer := make([]byte, 1<<16)
+func (p *port) read(s *rawSocket, take func(*outbox, netip.AddrPort, frame.Frame)) {
+	messages := make([]ipv4.Message, batchSize)
+	for i := range messages {
+		// The kernel may have joined frames, unless they are IPv4's, which have no checksum.
+		size := 1 << 16
+		if s == p.v4 {
+			size = maxIPv4Header + udpHeaderSize + frame.MaxSize
+		}
+		messages[i].Buffers = [][]byte{make([]byte, size)}
+	}
+	out := &outbox{port: p}
 	for {
-		n, sender, err := s.ReadFromIP(buffer)
+		n, err := s.batches.ReadBatch(messages, 0)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		// The filter came a moment after the socket.
-		if err != nil || n < udpHeaderSize || binary.BigEndian.Uint16(buffer[2:]) != number {
-			continue
+		for _, m := range messages[:max(n, 0)] {
+			datagram := m.Buffers[0][:m.N]
+			if s == p.v4 && m.N > 0 {
+				datagram = datagram[min(int(datagram[0]&0xf)*4, m.N):]
+			}
+			sender, _ := m.Addr.(*net.IPAddr)
+			// The filter came a moment after the socket.
+			if sender == nil || len(datagram) < udpHeaderSize || binary.BigEndian.Uint16(datagram[2:]) != p.number {
+				continue
+			}
+			addr, _ := netip.AddrFromSlice(sender.IP)
+			from := netip.AddrPortFrom(addr.Unmap(), binary.BigEndian.Uint16(datagram))
+			for f, rest, ok := frame.Cut(datagram[udpHeaderSize:]); ok; f, rest, ok = frame.Cut(rest) {
+				take(out, from, f)
+			}
 		}
-		addr, _ := netip.AddrFromSlice(sender.IP)
-		from := netip.AddrPortFrom(addr.Unmap(), binary.BigEndian.Uint16(buffer))
-		for f, rest, ok := frame.Cut(buffer[udpHeaderSize:n]); ok; f, rest, ok = frame.Cut(rest) {
-			take(from, f)
-		}
+		out.flush()
 	}
 }
 

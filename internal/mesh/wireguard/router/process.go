@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"rove/internal/mesh/portmux"
 	"rove/internal/mesh/wire"
 	"rove/internal/mesh/wireguard/device"
+	"rove/internal/mesh/wireguard/frame"
 	"rove/internal/mesh/wireguard/pathfinder"
 	"rove/internal/mesh/wireguard/plan"
 )
@@ -34,16 +36,22 @@ func Serve(ctx context.Context, dir plan.Dir, edition string) error {
 	}
 	go wire.Serve(ctx, control, func(conn net.Conn) { p.converse(ctx, conn) })
 
-	var r *router
+	var first plan.Plan
 	select {
 	case <-ctx.Done():
 		return nil
-	case first := <-p.plans:
-		if r, err = newRouter(first); err != nil {
-			return err
-		}
+	case first = <-p.plans:
 	}
-	defer r.port.close()
+	port, err := openPort(first.Port)
+	if err != nil {
+		return err
+	}
+	defer port.close()
+	r := newRouter(first.Self, port)
+	port.listen(func(out *outbox, from netip.AddrPort, f frame.Frame) { r.take(out, pathfinder.Leg{Addr: from}, f) })
+	if err := r.follow(first); err != nil {
+		return err
+	}
 	p.router.Store(r)
 	callers, err := portmux.Listen(dir.Handoff(), nil)
 	if err != nil {

@@ -28,6 +28,7 @@ type router struct {
 	plan    plan.Plan
 	finder  *pathfinder.Finder
 	members map[frame.Tag]member
+	probes  outbox
 }
 
 // member is a peer of the plan.
@@ -38,24 +39,22 @@ type member struct {
 	standIn *standIn
 }
 
-// newRouter starts with a plan. Later ones have to have the same node, key and port.
-func newRouter(first plan.Plan) (*router, error) {
-	port, err := openPort(first.Port)
-	if err != nil {
-		return nil, err
-	}
-	r := &router{self: frame.TagOf(first.Self), port: port, finder: pathfinder.New(time.Now())}
+// newRouter returns one with no plan. All that it is given have to have the same node, key and port.
+func newRouter(self identity.ID, port *port) *router {
+	r := &router{self: frame.TagOf(self), port: port, probes: outbox{port: port}, finder: pathfinder.New(time.Now())}
 	r.streams = &streams{
 		all:  map[netip.AddrPort]*stream{},
-		take: func(from netip.AddrPort, f frame.Frame) bool { return r.take(pathfinder.Leg{Addr: from, TCP: true}, f) },
+		port: port,
+		take: func(out *outbox, from netip.AddrPort, f frame.Frame) bool {
+			return r.take(out, pathfinder.Leg{Addr: from, TCP: true}, f)
+		},
 		proved: func(from netip.AddrPort, member frame.Tag) bool {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			return r.finder.Leads(time.Now(), pathfinder.Leg{Addr: from, TCP: true}, member)
 		},
 	}
-	port.listen(func(from netip.AddrPort, f frame.Frame) { r.take(pathfinder.Leg{Addr: from}, f) })
-	return r, r.follow(first)
+	return r
 }
 
 func (r *router) follow(next plan.Plan) (err error) {
@@ -72,7 +71,8 @@ func (r *router) follow(next plan.Plan) (err error) {
 		if len(p.Carries) == 0 {
 			m.standIn = nil
 		} else if m.standIn == nil {
-			if m.standIn, err = newStandIn(next.Port, func(packet []byte) { r.carry(tag, packet) }); err != nil {
+			out := &outbox{port: r.port}
+			if m.standIn, err = newStandIn(next.Port, func(packets [][]byte) { r.carry(out, tag, packets) }); err != nil {
 				return err
 			}
 		}
@@ -103,48 +103,51 @@ func (r *router) consult(step func(now time.Time) []pathfinder.Errand) {
 	before := r.finder.Changes
 	for _, e := range step(time.Now()) {
 		m := r.members[e.To]
-		r.send(r.finder.FirstLeg(e.Way), m.secret.Seal(e.Probe, e.To), !e.Probe.Pong && slices.Contains(m.TCP, e.Way.Addr))
+		r.send(&r.probes, r.finder.FirstLeg(e.Way), m.secret.Seal(e.Probe, e.To), !e.Probe.Pong && slices.Contains(m.TCP, e.Way.Addr))
 	}
+	r.probes.flush()
 	if r.finder.Changes != before {
 		r.changed.Notify()
 	}
 }
 
 // send never waits.
-func (r *router) send(leg pathfinder.Leg, f frame.Frame, mayDial bool) {
-	var buffer [frame.MaxSize]byte
+func (r *router) send(out *outbox, leg pathfinder.Leg, f frame.Frame, mayDial bool) {
 	if leg.TCP {
 		r.streams.send(leg.Addr, f, mayDial)
 	} else if leg.Addr.IsValid() {
-		r.port.send(leg.Addr, f.Append(buffer[:0]))
+		out.udp(leg.Addr, f.Append)
 	}
 }
 
-// carry sends a packet that WireGuard has given to a peer's stand-in.
-func (r *router) carry(to frame.Tag, packet []byte) {
+// carry sends packets that WireGuard has given to a peer's stand-in.
+func (r *router) carry(out *outbox, to frame.Tag, packets [][]byte) {
 	r.mu.Lock()
 	way, _ := r.finder.Best(to)
 	leg := r.finder.FirstLeg(way)
 	r.mu.Unlock()
-	if way.Direct() {
-		// WireGuard has followed a relayed packet. Answering that in kind would keep both ends on the relay.
-		r.port.send(leg.Addr, packet)
-		return
+	for _, packet := range packets {
+		if way.Direct() {
+			// WireGuard has followed a relayed packet. Answering that in kind would keep both ends on the relay.
+			out.udp(leg.Addr, func(b []byte) []byte { return append(b, packet...) })
+		} else {
+			r.send(out, leg, frame.Frame{To: to, From: r.self, Body: packet}, false)
+		}
 	}
-	r.send(leg, frame.Frame{To: to, From: r.self, Body: packet}, false)
+	out.flush()
 }
 
 // take reports whether a frame was a member's probe for this node.
-func (r *router) take(from pathfinder.Leg, f frame.Frame) (probed bool) {
+func (r *router) take(out *outbox, from pathfinder.Leg, f frame.Frame) (probed bool) {
 	switch {
 	case f.To != r.self:
-		r.relay(from, f)
+		r.relay(out, from, f)
 	case f.Has(frame.HoldsProbe):
 		return r.hear(from, f)
 	default:
 		// WireGuard checks who sent it.
 		if s := r.member(f.From).standIn; s != nil {
-			s.deliver(f.Body)
+			out.deliver(s, f.Body)
 		}
 	}
 	return false
@@ -171,7 +174,7 @@ func (r *router) hear(from pathfinder.Leg, f frame.Frame) (opened bool) {
 }
 
 // relay passes a frame on, once, between two members that have each proved where they are.
-func (r *router) relay(from pathfinder.Leg, f frame.Frame) {
+func (r *router) relay(out *outbox, from pathfinder.Leg, f frame.Frame) {
 	r.mu.Lock()
 	onward := r.finder.Hop(f.To)
 	now := time.Now()
@@ -184,7 +187,7 @@ func (r *router) relay(from pathfinder.Leg, f frame.Frame) {
 	if from.TCP || onward.TCP {
 		f.Flags |= frame.CrossedTCP
 	}
-	r.send(onward, f, false)
+	r.send(out, onward, f, false)
 }
 
 func (r *router) paths() map[identity.ID]plan.Path {

@@ -22,8 +22,9 @@ const (
 
 // streams are the TCP connections that carry frames, by their far ends. What they carry is encrypted already.
 type streams struct {
+	port *port
 	// take is given each frame, whose body lasts only for the call. It reports whether that was a member's probe.
-	take func(from netip.AddrPort, f frame.Frame) (probed bool)
+	take func(_ *outbox, from netip.AddrPort, _ frame.Frame) (probed bool)
 	// proved reports whether a member has lately answered on a stream.
 	proved func(from netip.AddrPort, member frame.Tag) bool
 
@@ -114,15 +115,27 @@ func (ss *streams) carry(far netip.AddrPort, s *stream, conn net.Conn) {
 	_ = conn.SetReadDeadline(time.Now().Add(pathfinder.Trust))
 	go s.write(conn)
 	var buffer [frame.MaxSize]byte
-	if first, err := frame.Read(conn, &buffer); err != nil || !ss.take(far, first) {
+	out := &outbox{port: ss.port}
+	if first, err := frame.Read(conn, &buffer); err != nil || !ss.take(out, far, first) {
 		return
 	}
-	reader := bufio.NewReaderSize(conn, 32<<10)
+	reader := bufio.NewReaderSize(flushing{conn, out}, 64<<10)
 	for f, err := frame.Read(reader, &buffer); err == nil; f, err = frame.Read(reader, &buffer) {
-		if ss.take(far, f) && ss.proved(far, f.From) {
+		if ss.take(out, far, f) && ss.proved(far, f.From) {
 			_ = conn.SetReadDeadline(time.Now().Add(pathfinder.Trust))
 		}
 	}
+}
+
+// flushing empties an outbox before each read, which may wait.
+type flushing struct {
+	net.Conn
+	out *outbox
+}
+
+func (f flushing) Read(p []byte) (int, error) {
+	f.out.flush()
+	return f.Conn.Read(p)
 }
 
 func (s *stream) queue(f frame.Frame) {
@@ -146,6 +159,7 @@ func (s *stream) queue(f frame.Frame) {
 func (s *stream) write(conn net.Conn) {
 	defer s.end()
 	var batch []byte
+	var last time.Time
 	for {
 		select {
 		case <-s.life.Done():
@@ -158,5 +172,9 @@ func (s *stream) write(conn net.Conn) {
 		if _, err := conn.Write(batch); err != nil {
 			return
 		}
+		if time.Since(last) > time.Second {
+			batch = nil // it may have grown under load
+		}
+		last = time.Now()
 	}
 }
