@@ -55,7 +55,7 @@ func TestJudge(t *testing.T) {
 		{Path{Ports: ports{"6443/udp": false, "pods": true}}, "[port-blocked]", "nodes need it"},
 		{Path{Ports: ports{"6443/udp": true, "pods": false}}, "[port-blocked]", "pods need it"},
 		{Path{Ports: ports{"6443/udp": true, "pods": false}, podsBlocked: true, server: true, nat: "a1 is behind NAT"}, "[nat]", "a1 is behind NAT"},
-		{Path{Ports: ports{"6443/udp": false, "pods": false}, podsBlocked: true, nat: "a1 is behind NAT"}, "[nat]", "whichever ports are open"},
+		{Path{Ports: ports{"6443/udp": false, "pods": false}, podsBlocked: true, nat: "a1 is behind NAT"}, "[nat]", "only WireGuard crosses NAT"},
 		{Path{Ports: ports{"6443/udp": false, "pods": false}, podsBlocked: true, server: true, nat: "a1 is behind NAT"}, "[unreachable]", ""},
 		{Path{Ports: open, nat: "a1 is behind NAT"}, "[]", ""},
 		{Path{Ports: open, MTU: 1450, BlackHole: 1300}, "[mtu-black-hole]", "interface to 1300"},

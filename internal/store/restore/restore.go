@@ -130,7 +130,7 @@ func (s *Snapshot) Into(ctx context.Context, t Target, in Intent) (Outcome, erro
 	dir, embedded := t.Node.DataDir, t.Node.Store.Kind == dsn.Embedded
 	p := readPast(dir, s.Header, s.Manifest.Record.Trust())
 	onDisk, _ := fsutil.Load[cluster.Record](dir.Record())
-	s.Manifest.Record.Settings = s.Manifest.Record.Settings.KeepingBackend(onDisk.Settings.Changed, t.Node.Config.Cluster.Backend)
+	s.Manifest.Record.Settings = s.Manifest.Record.Settings.KeepingBackend(onDisk.Settings.Changed, t.Node.Cluster.Backend)
 	if !embedded {
 		if err := s.claim(ctx, t, in, &p); err != nil {
 			return Outcome{}, err

@@ -108,6 +108,7 @@ func TestAPeersWordLeadsNowhereOdd(t *testing.T) {
 	} {
 		ping := frame.Probe{From: frame.TagOf(b.id), Place: b.place, SeenAt: []netip.AddrPort{netip.AddrPortFrom(addr, 53)}}
 		a.Hear(w.now, a.Hop(frame.TagOf(server.id)), frame.HoldsProbe|frame.Relayed, ping)
+		w.now = w.now.Add(Pace)
 		errands := a.Tick(w.now)
 		if len(errands) == 0 {
 			t.Fatalf("%s: the news started no search", addr)
