@@ -7,6 +7,7 @@ import (
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/builtin/podnet"
 	"rove/internal/cluster"
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/advertise"
@@ -20,6 +21,11 @@ import (
 func (m *member) resumeNetwork(book *addrbook.Book) (*wgtypes.Key, error) {
 	book.ResumeNetwork(nil, 0)
 	if s := m.spec.Settings; s.Backend == cluster.NoBackend || s.VPN != cluster.NoVPN {
+		return nil, nil
+	}
+	// With a key, its peers would count on it whenever VXLAN failed.
+	if m.Config.RunsPods() && !podnet.CanTunnel() {
+		m.Log.Info("this kernel has neither WireGuard nor TUN, so pod traffic cannot be encrypted or cross NAT")
 		return nil, nil
 	}
 	private, err := wireguard.EnsureKey(plan.Host, m.Self.Key.ID())

@@ -213,3 +213,42 @@ func TestThreeSites(t *testing.T) {
 		same(t, "processes", len(s.box.PIDs(payload.WireGuard)), 0)
 	})
 }
+
+// The server runs no pods, one agent denies by default, and the other's uplink loses large packets in silence.
+func TestLongAwkwardSites(t *testing.T) {
+	l := lab.New(t)
+	s := newSites(l)
+	s.route(bothPorts, randomPorts)
+	s.desk.Run("sh", "-ec", "iptables -P INPUT DROP; iptables -P FORWARD DROP")
+	for _, h := range []*lab.Host{s.server.Host, s.desk.Host, s.box.Host} {
+		h.Run("ip", "link", "set", "eth0", "gso_max_segs", "1")
+	}
+	narrow := func() {
+		s.mobile.Run("nft", "insert", "rule", "ip", "nat", "through", "meta", "length", "gt", "1300", "drop")
+	}
+	narrow()
+	s.server.Start(append([]string{"server", "--token", sharedSecret, "--disable-agent"}, native...)...)
+	for _, agent := range []*stage.Node{s.desk, s.box} {
+		agent.Start("agent", "--server", "https://203.0.113.1:6443", "--token", sharedSecret)
+	}
+	app := stage.DeployThrough(s.server.Ready(), s.desk.Ready(), s.box.Ready())
+
+	step(l, "relayed", func(t *testing.T) {
+		goes(s.desk, s.box, plan.Relayed)
+		l.Must(app.Traffic())
+		has(t, s.desk.Run("ip", "route", "show", "dev", "rove.wg"), "mtu 12")
+	})
+
+	step(l, "direct", func(*testing.T) {
+		s.route(bothPorts, keepsPorts)
+		narrow()
+		goes(s.desk, s.box, plan.Direct)
+		l.Must(app.Traffic())
+	})
+
+	step(l, "uninstall ends the relay", func(t *testing.T) {
+		same(t, "processes", len(s.server.PIDs(payload.WireGuard)), 1)
+		s.server.Run("rove", "uninstall", "--yes")
+		same(t, "processes", len(s.server.PIDs(payload.WireGuard)), 0)
+	})
+}

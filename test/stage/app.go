@@ -71,7 +71,13 @@ type App struct {
 
 // Deploy deploys the application through the first node, and waits until it works.
 func Deploy(nodes ...*Node) *App {
-	a := &App{Admin: nodes[0], Nodes: nodes}
+	nodes[0].Helper()
+	return DeployThrough(nodes[0], nodes...)
+}
+
+// DeployThrough is Deploy through a server that need not run pods.
+func DeployThrough(admin *Node, nodes ...*Node) *App {
+	a := &App{Admin: admin, Nodes: nodes}
 	a.Admin.Helper()
 	a.Admin.Apply(appYAML)
 	a.Await()

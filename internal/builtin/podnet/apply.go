@@ -14,7 +14,6 @@ import (
 	"rove/internal/base/fsutil"
 	"rove/internal/base/hostcmd"
 	"rove/internal/base/wellknown"
-	"rove/internal/cluster"
 	"rove/internal/host/nft"
 )
 
@@ -41,10 +40,12 @@ func (linux) prepare(ctx context.Context, p Plan) error {
 func (linux) filter(ctx context.Context, table nft.Table) error { return table.Apply(ctx) }
 
 func (linux) connect(p Plan, proxyMode string) error {
-	// With no rules left to guard it, VXLAN would take packets from anyone.
-	if !slices.Contains(p.Backends, cluster.VXLAN) {
-		if err := removeDevice(wellknown.VXLAN); err != nil {
-			return err
+	// Left alone, VXLAN would take packets from anyone, and WireGuard from former members.
+	for name, b := range backends {
+		if device := b.traits(p.Settings).Device; device != "" && !slices.Contains(p.Backends, name) {
+			if err := removeDevice(device); err != nil {
+				return err
+			}
 		}
 	}
 	if err := p.applyBridge(); err != nil {

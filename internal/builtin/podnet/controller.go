@@ -30,6 +30,8 @@ type Controller struct {
 	// Wired is whether the host has the pod network.
 	Wired observe.Value[bool]
 
+	// tried is whether it has been made once, or has failed.
+	tried observe.Value[bool]
 	// resyncs counts those, and deletions those of the nftables table. Either starts a new round.
 	resyncs   observe.Value[int]
 	deletions observe.Reader[int]
@@ -91,6 +93,7 @@ func (c *Controller) run(ctx context.Context, host machine, report func(error)) 
 			c.Conditions.Replace(health.NoRoute, w.plan.Unreachable)
 			err := c.apply(ctx, host, w)
 			c.Wired.Set(err == nil)
+			c.tried.Set(true)
 			return err
 		},
 	}.Run(ctx)

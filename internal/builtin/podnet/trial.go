@@ -33,7 +33,8 @@ type Trial struct {
 // Run tries, and answers other nodes' tries, until ctx ends.
 func (t *Trial) Run(ctx context.Context, report func(error)) {
 	c := t.Network
-	if !c.Book.Own().Network.HasWireGuard() || observe.Until(ctx, c.Wired.Get, &c.Wired) != nil {
+	// It does not wait to be wired: what fails may be WireGuard, which only a try makes needless.
+	if !c.Book.Own().Network.HasWireGuard() || observe.Until(ctx, c.tried.Get, &c.tried) != nil {
 		return
 	}
 	tries, err := openTries()

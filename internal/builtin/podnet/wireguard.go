@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 
 	"github.com/vishvananda/netlink"
@@ -25,6 +26,15 @@ const (
 
 // wireGuard leads pods' packets into a device. Its keys and paths are the job of the WireGuard process.
 type wireGuard struct{}
+
+// CanTunnel reports whether this kernel can make either kind of device.
+func CanTunnel() bool {
+	if tun, err := os.OpenFile("/dev/net/tun", os.O_RDWR, 0); err == nil {
+		return tun.Close() == nil
+	}
+	_, err := netlink.GenlFamilyGet("wireguard")
+	return err == nil
+}
 
 func (wireGuard) traits(s cluster.Settings) Traits {
 	return Traits{
@@ -50,7 +60,7 @@ func (wireGuard) filter(p Plan, c chains) {
 	}
 	c.forward.Add("iifname %q meta mark & %#x != 0 oifname != %q drop", bridge, tunnelMark, device)
 	// Pods may have a larger MTU, and this saves their TCP from learning that by a loss.
-	c.forward.Add("oifname %q tcp flags syn / syn,rst tcp option maxseg size set rt mtu", device)
+	c.forward.Add("oifname %q tcp flags & (syn|rst) == syn tcp option maxseg size set rt mtu", device)
 	for i, family := range p.Settings.Families() {
 		ip := family.Nft()
 		if hosts := slices.DeleteFunc(slices.Clone(p.Hosts), func(a netip.Addr) bool { return !family.Has(a) }); len(hosts) > 0 {

@@ -49,6 +49,9 @@ func (k Keeper) keep(ctx context.Context, works func()) error {
 	defer end(nil)
 	c, adopted, err := k.adopt(ctx)
 	if err == nil && !adopted {
+		if !k.needed() {
+			works() // the last one's failure no longer matters
+		}
 		c, err = k.start(life, end)
 	}
 	if err != nil {
@@ -72,6 +75,8 @@ func (k Keeper) keep(ctx context.Context, works func()) error {
 	}}.Run(life)
 	return context.Cause(life)
 }
+
+func (k Keeper) needed() bool { return len(k.Plan.Get().Peers) > 0 }
 
 // edition sums up what a process cannot change while it runs.
 func (k Keeper) edition() string {
@@ -99,7 +104,7 @@ func (k Keeper) adopt(ctx context.Context) (_ *call, adopted bool, _ error) {
 
 // start waits until a process is needed, and calls ended when that has exited.
 func (k Keeper) start(ctx context.Context, ended func(error)) (c *call, err error) {
-	if err := observe.Until(ctx, func() bool { return len(k.Plan.Get().Peers) > 0 }, k.Plan); err != nil {
+	if err := observe.Until(ctx, k.needed, k.Plan); err != nil {
 		return nil, err
 	}
 	program, err := k.Unpack()

@@ -26,14 +26,14 @@ func (s *Sync) changeBackend(ctx context.Context) error {
 	settings := s.Docs.Record.Get().Settings.WithDefaults()
 	last, err := fsutil.Load[cluster.BackendChoice](file)
 	if errors.Is(err, fs.ErrNotExist) {
-		last.Backend = settings.Backend
-	} else if err != nil {
-		return err
+		last.Backend, err = settings.Backend, nil
 	}
 	switch current := settings.CurrentBackend(); {
 	case stated == "", stated == current:
 		// What is left out is news when it is given again.
 		return fsutil.Save(file, cluster.BackendChoice{Backend: stated, Revision: settings.Changed.Revision})
+	case err != nil:
+		return fault.Errorf("%w", err).Remedy("delete it to change the cluster to %s; otherwise correct flannel-backend to %s", stated, current)
 	case !isNews(stated, last, settings.Changed):
 		return fault.Errorf("flannel-backend is %s here, but the cluster has since changed to %s", stated, current).
 			Remedy("correct the setting; to change back, restart this server once without it, and then with it")

@@ -41,6 +41,19 @@ func (d *Device) Apply(want Config) (again time.Duration, err error) {
 		d.holder, err = net.ListenUDP("udp", &net.UDPAddr{Port: int(want.Port)})
 		return later, err
 	}
+	again, err = d.configure(iface, want)
+	if err != nil && !exists(iface) {
+		return soon, nil // rove has just deleted it
+	}
+	return again, err
+}
+
+func exists(iface *net.Interface) bool {
+	_, err := net.InterfaceByIndex(iface.Index)
+	return err == nil
+}
+
+func (d *Device) configure(iface *net.Interface, want Config) (again time.Duration, err error) {
 	if iface.Index != d.index {
 		if err := d.open(iface); err != nil {
 			return 0, err

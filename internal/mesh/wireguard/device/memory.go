@@ -18,8 +18,9 @@ import (
 const (
 	// window is how many packets may be inside wireguard-go in one direction, beside the batch that is being read.
 	window = 320
-	// lostAfter is when packets that have not come out are taken to have been dropped.
-	lostAfter = 20 * time.Millisecond
+	// lostAfter is when packets that have not come out are taken to have been dropped. For a second after that it is
+	// lostAgainAfter, or a flood of packets that are dropped would keep the reader waiting.
+	lostAfter, lostAgainAfter = 20 * time.Millisecond, 200 * time.Microsecond
 	// A spell in which fewer packets have passed is idle.
 	spell, idlePackets = 5 * time.Second, 1000
 )
@@ -54,6 +55,7 @@ func (g *gate) leave(packets int) {
 type reader struct {
 	*gate
 	rested int64
+	lost   time.Time
 }
 
 // await returns once the reader may go on. After load, it gives the kernel back the pages of the buffers, which only
@@ -66,10 +68,17 @@ func (r *reader) await(buffers [][]byte) {
 		}
 	}
 	for r.inside.Load() > window {
+		patience := lostAfter
+		if time.Since(r.lost) < time.Second {
+			patience = lostAgainAfter
+		}
 		select {
 		case <-r.room:
-		case <-time.After(lostAfter):
+		case <-time.After(patience):
 			r.inside.Store(0)
+			if patience == lostAfter {
+				r.lost = time.Now()
+			}
 		}
 	}
 }

@@ -56,11 +56,8 @@ func (d *datagrams) add() *ipv4.Message {
 	return m
 }
 
-// deliver queues a packet for WireGuard.
+// deliver queues a packet, which is not empty, for WireGuard.
 func (o *outbox) deliver(s *standIn, packet []byte) {
-	if len(packet) == 0 {
-		return
-	}
 	fits := s == o.standIn && len(packet) <= o.size && len(o.train)%o.size == 0 && len(o.train)/o.size < maxSegments && len(o.train)+len(packet) <= maxTrain
 	if !fits {
 		o.flushTrain()

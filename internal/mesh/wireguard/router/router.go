@@ -145,8 +145,8 @@ func (r *router) take(out *outbox, from pathfinder.Leg, f frame.Frame) (probed b
 	case f.Has(frame.HoldsProbe):
 		return r.hear(from, f)
 	default:
-		// WireGuard checks who sent it.
-		if s := r.member(f.From).standIn; s != nil {
+		// WireGuard checks who sent it. A frame within a frame would come round again.
+		if s := r.member(f.From).standIn; s != nil && len(f.Body) > 0 && f.Body[0] != frame.Magic {
 			out.deliver(s, f.Body)
 		}
 	}
