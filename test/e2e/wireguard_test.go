@@ -184,6 +184,15 @@ func TestLongWireGuardFromTheStart(t *testing.T) {
 		l.Must(says("1320", func() (string, error) { return app.Ask(agent, "/read?path=/sys/class/net/eth0/mtu") })())
 	})
 
+	step(l, "a process that no longer fits is replaced", func(t *testing.T) {
+		finish := app.Transfer(agent, server)
+		agent.Stop()
+		agent.Join("agent", server, "--wireguard-port", "51821")
+		server.Until("to use the new port", func(s adminapi.Status) bool { return s.Peers[0].Path.Endpoint.Port() == 51821 })
+		same(t, "processes", len(agent.Ready().PIDs(payload.WireGuard)), 1)
+		finish()
+	})
+
 	step(l, "IPv6 alone carries it", func(*testing.T) {
 		defer lose(agent, "ip protocol udp")()
 		agent.Until("to use IPv6", func(s adminapi.Status) bool { return s.Peers[0].Path.Endpoint.Addr().Is6() })

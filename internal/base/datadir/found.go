@@ -31,7 +31,7 @@ var (
 	serverName = ownName(
 		`etcd(\.restored|\.before-restore)?`, `db`, `tls`, `manifests`, `static`, `flex-volumes`,
 		`token`, `agent-token`, `hosts`, `members`, `removed`, `reset-unfinished`,
-		`(ballot|egress|etcd-seat|record|record\.pending|restoring|roster|volumes-\d+|yielding)\.json`,
+		`(backend|ballot|egress|etcd-seat|record|record\.pending|restoring|roster|volumes-\d+|yielding)\.json`,
 		`(admin|kube-controller-manager|kube-scheduler|metrics-server)\.kubeconfig`,
 	)
 )

@@ -25,10 +25,13 @@ func (s *Sync) changeBackend(ctx context.Context) error {
 	stated, file := s.Config.Cluster.Backend, s.Config.DataDir.StatedBackend()
 	settings := s.Docs.Record.Get().Settings.WithDefaults()
 	last, err := fsutil.Load[cluster.BackendChoice](file)
-	if errors.Is(err, fs.ErrNotExist) {
+	absent := errors.Is(err, fs.ErrNotExist)
+	if absent {
 		last.Backend, err = settings.Backend, nil
 	}
 	switch current := settings.CurrentBackend(); {
+	case absent && settings.Changed.Revision == 0 && (stated == "" || stated == current):
+		return nil // a cluster that has never changed needs no file
 	case stated == "", stated == current:
 		// What is left out is news when it is given again.
 		return fsutil.Save(file, cluster.BackendChoice{Backend: stated, Revision: settings.Changed.Revision})
