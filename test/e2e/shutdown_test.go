@@ -25,7 +25,7 @@ spec:
     lifecycle: {preStop: {exec: {command: [sh, -c, echo hook >>/notes/log]}}}
     args:
     - |
-      trap 'sleep 1; echo signal >>/notes/log; timeout 2 nslookup -type=a kubernetes.default.svc.cluster.local && echo dns >>/notes/log; exit' TERM
+      trap 'echo signal >>/notes/log; sleep 1; timeout 2 nslookup -type=a kubernetes.default.svc.cluster.local && echo dns >>/notes/log; exit' TERM
       : >/notes/log
       /bin/sleep 3600 & wait
   - {name: deaf, image: "lab.test/shell:1", args: [exec /bin/sleep 3600]}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"time"
 
 	"rove/internal/base/datadir"
@@ -88,5 +89,9 @@ func endPodServices(ctx context.Context) error {
 func unhookShutdown(ctx context.Context) {
 	if staysUp(ctx) {
 		_, _ = hostcmd.Run(ctx, "systemctl", "stop", daemon.ShutdownUnit) // it fails if there is none
+		for _, path := range daemon.ScopeDropIns {
+			_ = os.Remove(path) // a reboot would remove it too
+			_ = os.Remove(filepath.Dir(path))
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
@@ -18,6 +19,10 @@ const (
 	// ownBinary links to the rove that ran last, so the unit holds no path that has to be quoted or can go stale.
 	ownBinary = datadir.Runtime + "/rove"
 )
+
+// ScopeDropIns order each container's scope, if systemd keeps its cgroup. Otherwise systemd would signal the container,
+// and end its sandbox, while ShutdownUnit was yet to run its hook.
+var ScopeDropIns = []string{"/run/systemd/system/cri-containerd-.scope.d/rove.conf", "/run/systemd/system/crio-.scope.d/rove.conf"}
 
 // UnderSystemd reports whether systemd is this machine's init system.
 func UnderSystemd() bool { return fsutil.Exists("/run/systemd/system") }
@@ -42,6 +47,9 @@ func hookShutdown(ctx context.Context) error {
 	if err := errors.Join(os.RemoveAll(ownBinary), os.Symlink(binary, ownBinary)); err != nil {
 		return err
 	}
+	if err := orderScopes(ctx); err != nil {
+		return err
+	}
 	if _, inactive := hostcmd.Run(ctx, "systemctl", "is-active", ShutdownUnit); inactive == nil {
 		return nil
 	}
@@ -53,6 +61,20 @@ func hookShutdown(ctx context.Context) error {
 		"--property=ExecStop=-"+ownBinary+" prepare-shutdown",
 		"--property=TimeoutStopSec=120",
 		"true")
+	return err
+}
+
+// orderScopes reloads systemd, and so does that only once in a boot.
+func orderScopes(ctx context.Context) error {
+	if !slices.ContainsFunc(ScopeDropIns, func(path string) bool { return !fsutil.Exists(path) }) {
+		return nil
+	}
+	for _, path := range ScopeDropIns {
+		if err := fsutil.Write(path, []byte("[Unit]\nBefore="+ShutdownUnit+"\n"), 0o644); err != nil {
+			return err
+		}
+	}
+	_, err := hostcmd.Run(ctx, "systemctl", "daemon-reload")
 	return err
 }
 
