@@ -44,6 +44,6 @@ func becomeSystemd() error {
 	}
 	fmt.Println("up")
 	return syscall.Exec("/lib/systemd/systemd", []string{"systemd", "--unit=multi-user.target", "--log-target=console", "--default-standard-output=inherit"}, []string{
-		"container=lab", "SYSTEMD_UNIT_PATH=/run/systemd/transient:/etc/systemd/system:/etc/lab-units",
+		"container=lab", "SYSTEMD_UNIT_PATH=/run/systemd/transient:/etc/systemd/system:/run/systemd/system:/etc/lab-units",
 	})
 }
