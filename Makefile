@@ -164,7 +164,7 @@ conformance network-policy: lab-tools bin/upstream.test
 
 # The schedule is kept in bin/chaos-SEED.txt.
 chaos: lab-tools
-	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '^TestChaos$$' -seed '$(or $(SEED),1)' -faults '$(or $(FAULTS),10)'
+	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '^TestLongChaos$$' -seed '$(or $(SEED),1)' -faults '$(or $(FAULTS),10)'
 
 bench: SHELL := bash -o pipefail
 bench: lab-tools bin/kubeadm

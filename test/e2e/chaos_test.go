@@ -21,8 +21,8 @@ import (
 )
 
 var (
-	seed   = flag.Uint64("seed", 1, "what TestChaos draws its schedule from")
-	faults = flag.Int("faults", 3, "how many faults TestChaos draws")
+	seed   = flag.Uint64("seed", 1, "what TestLongChaos draws its schedule from")
+	faults = flag.Int("faults", 3, "how many faults TestLongChaos draws")
 )
 
 // firstDay is the command line that creates the cluster.
@@ -249,7 +249,7 @@ func (s *storm) awaitSilence() {
 	})
 }
 
-func TestChaos(t *testing.T) {
+func TestLongChaos(t *testing.T) {
 	schedule := chaos.Draw(*seed, *faults)
 	s := newStorm(t)
 	s.Must(os.WriteFile(filepath.Join(lab.Bin(), fmt.Sprint("chaos-", *seed, ".txt")), []byte(strings.Join(cluster.Strings(schedule), "\n")+"\n"), 0o644))

@@ -97,7 +97,7 @@ func traces(n *stage.Node) []string {
 		cut -d' ' -f2,3 /proc/self/mounts; cat /proc/[0-9]*/comm; find /etc/cni /run/netns /var/lib/kubelet -type f 2>/dev/null; true`), "\n")
 }
 
-func TestUninstall(t *testing.T) {
+func TestLongUninstall(t *testing.T) {
 	l := lab.New(t)
 	server, second, agent := stage.NewNode(l, "server", "10.1.0.10"), stage.NewNode(l, "second", "10.1.0.11"), stage.NewNode(l, "agent", "10.1.0.20")
 	agent.Run("nft", "add table inet mine")

@@ -52,7 +52,7 @@ func consoleSays(n *stage.Node, text string) {
 	n.Eventually(n.Name+"'s console", says(text, func() (string, error) { return n.Process.Output(), nil }))
 }
 
-func TestRevertedDisks(t *testing.T) {
+func TestLongRevertedDisks(t *testing.T) {
 	l := lab.New(t)
 	servers := newServers(l)
 	s1 := servers[0].Start("server", "--disable-agent").Ready()

@@ -213,7 +213,7 @@ func snapshotsOf(n *stage.Node, args ...string) (found []snapshots.Info) {
 	return found
 }
 
-func TestScheduleS3AndRotation(t *testing.T) {
+func TestLongScheduleS3AndRotation(t *testing.T) {
 	l := lab.New(t)
 	s3 := l.Host("storage").Plug("eth0", "lan", "10.1.0.7/24")
 	s3.Run("mkdir", "-p", "/var/tmp/s3/backups")
