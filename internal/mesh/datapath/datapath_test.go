@@ -2,15 +2,19 @@ package datapath
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"io"
 	"net"
 	"net/netip"
+	"os"
+	"regexp"
 	"testing"
 	"time"
 
 	"rove/internal/base/fsutil"
+	"rove/internal/base/observe"
 	"rove/internal/mesh/wire"
 )
 
@@ -70,6 +74,20 @@ func (r *rig) start() (ended <-chan error) {
 	return result
 }
 
+// succeed starts a process once the last one listens for its heir. Its socket is there a moment sooner, and a call
+// would be taken for the heir's.
+func (r *rig) succeed() (ended <-chan error) {
+	listening := regexp.MustCompile(`(?m) 00010000 .* ` + regexp.QuoteMeta(r.dir.socket()) + `$`)
+	must(r.T, observe.Poll(r.Context(), func(context.Context) error {
+		sockets, err := os.ReadFile("/proc/net/unix")
+		if err == nil && !listening.Match(sockets) {
+			return errors.New("not yet")
+		}
+		return err
+	}))
+	return r.start()
+}
+
 func (r *rig) dial(said string) net.Conn {
 	r.Helper()
 	conn, err := net.Dial("tcp", r.plan.Listen.String())
@@ -97,7 +115,7 @@ func TestATransferGoesOnThroughHandovers(t *testing.T) {
 	r.expect(conn, []byte(hello))
 	chunk := make([]byte, 32<<10)
 	for range 2 {
-		next := r.start()
+		next := r.succeed()
 		for len(last) == 0 {
 			rand.Read(chunk)
 			_, err := conn.Write(chunk)
@@ -122,7 +140,7 @@ func TestCallsThatWaitAreHandedOver(t *testing.T) {
 	r := newRig(t, Server{Addr: server})
 	first := r.start()
 	held, halfSaid, silent := r.dial(hello), r.dial(hello[:2]), r.dial("")
-	second := r.start()
+	second := r.succeed()
 	must(t, <-first)
 
 	echoAt(t, server)
