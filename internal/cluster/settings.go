@@ -101,6 +101,9 @@ func (s Settings) WithDefaults() Settings {
 // Families returns the cluster's address families, the primary one first.
 func (s Settings) Families() []wellknown.Family { return familiesOf(s.PodRanges) }
 
+// Ranges returns those of pods, and then those of Services.
+func (s Settings) Ranges() []netip.Prefix { return slices.Concat(s.PodRanges, s.ServiceRanges) }
+
 // Primary is the family of the kubernetes Service, and of the addresses that carry pod traffic.
 func (s Settings) Primary() wellknown.Family { return s.Families()[0] }
 

@@ -92,7 +92,7 @@ func (p Plan) applyIPRules() (foremost bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("list routing rules: %w", err)
 	}
-	want, foremost := ipRules(p.clusterRanges(), have)
+	want, foremost := ipRules(p.Settings.Ranges(), have)
 	if slices.Contains(p.Backends, cluster.WireGuard) {
 		for _, family := range p.Settings.Families() {
 			want = append(want, tunnelRule(family, have))

@@ -137,10 +137,6 @@ func (p Plan) podRanges() []netip.Prefix {
 	return all
 }
 
-func (p Plan) clusterRanges() []netip.Prefix {
-	return slices.Concat(p.Settings.PodRanges, p.Settings.ServiceRanges)
-}
-
 // Gateway is the address of the bridge of the node that has this pod range.
 func Gateway(pods netip.Prefix) netip.Prefix {
 	return netip.PrefixFrom(pods.Addr().Next(), pods.Bits())

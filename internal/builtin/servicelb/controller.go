@@ -110,7 +110,7 @@ func candidates(nodes []*core.Node, entries []addrbook.Entry, settings cluster.S
 	limited := slices.ContainsFunc(nodes, func(n *core.Node) bool { return n.Labels[chosenLabel] == "true" })
 	var own []wellknown.Port
 	// kube-proxy captures a LoadBalancer's address on every node, and a node is believed about its own.
-	inside := slices.Concat(settings.PodRanges, settings.ServiceRanges)
+	inside := settings.Ranges()
 	var servers []netip.Prefix
 	for _, entry := range entries {
 		if entry.IsServer() {

@@ -18,7 +18,7 @@ import (
 func NewPlan(settings cluster.Settings, own addrbook.Entry, peers []addrbook.Peer, lans []netip.Prefix) plan.Plan {
 	p := plan.Plan{
 		Self: own.ID(), Port: own.Network.Port, Relays: own.IsServer(),
-		Addrs: lans, Inner: slices.Concat(settings.PodRanges, settings.ServiceRanges),
+		Addrs: lans, Inner: settings.Ranges(),
 	}
 	var entries []addrbook.Entry
 	for _, peer := range peers {
@@ -31,13 +31,16 @@ func NewPlan(settings cluster.Settings, own addrbook.Entry, peers []addrbook.Pee
 	}
 	needsRelays := slices.ContainsFunc(entries, func(e addrbook.Entry) bool { return addrbook.Tunnelled(settings, own, e) })
 	for _, peer := range peers {
+		tunnelled := addrbook.Tunnelled(settings, own, peer.Entry) && peer.PodRange() != own.PodRange()
+		needed := tunnelled || needsRelays && peer.IsServer() || served[peer.ID()]
+		if !needed || !peer.Network.HasWireGuard() {
+			continue
+		}
 		next := describe(peer)
-		if addrbook.Tunnelled(settings, own, peer.Entry) && peer.PodRange() != own.PodRange() {
+		if tunnelled {
 			next.Carries = slices.Concat(peer.PodRanges, hosts[next.ID])
 		}
-		if peer.Network.HasWireGuard() && (next.Carries != nil || served[next.ID] || needsRelays && next.Relays) {
-			p.Peers = append(p.Peers, next)
-		}
+		p.Peers = append(p.Peers, next)
 	}
 	return p
 }
@@ -86,7 +89,7 @@ func appendNew(endpoints []netip.AddrPort, at netip.AddrPort) []netip.AddrPort {
 // HostRoutes returns, by peer, those of its addresses that this node's pods reach through the tunnel. Several peers may
 // have one address, which the process then gives to one of them.
 func HostRoutes(settings cluster.Settings, own addrbook.Entry, peers []addrbook.Entry, lans []netip.Prefix) map[identity.ID][]netip.Prefix {
-	inner := slices.Concat(settings.PodRanges, settings.ServiceRanges)
+	inner := settings.Ranges()
 	for _, lan := range lans {
 		inner = append(inner, wellknown.Single(lan.Addr()))
 	}

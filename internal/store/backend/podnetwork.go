@@ -18,7 +18,8 @@ func (s *Sync) stateBackend(ctx context.Context) {
 	if observe.Until(ctx, s.Stated.Get, &s.Stated) != nil {
 		return
 	}
-	observe.Loop{Inputs: []observe.Source{s.Docs.Record, s.Book}, Step: s.changeBackend, Report: s.Conditions.Reporter(health.BackendChange, "")}.Run(ctx)
+	// The book is no input: a change that waits for a member is an error, and so is tried again.
+	observe.Loop{Inputs: []observe.Source{s.Docs.Record}, Step: s.changeBackend, Report: s.Conditions.Reporter(health.BackendChange, "")}.Run(ctx)
 }
 
 func (s *Sync) changeBackend(ctx context.Context) error {
