@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"rove/internal/base/fault"
+	"rove/internal/cli/command"
 	"rove/internal/config"
 	"rove/internal/kube/credentials"
 	"rove/internal/mesh/wire"
@@ -15,8 +16,8 @@ import (
 )
 
 func certificateCheckCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "check", Short: "Show when this node's certificates expire", Args: takes(0)}
-	asJSON, locate := outputFlag(cmd), dataDirFlags(cmd)
+	cmd := &cobra.Command{Use: "check", Short: "Show when this node's certificates expire", Args: command.Takes(0)}
+	asJSON, locate := command.OutputFlag(cmd), dataDirFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (verdict error) {
 		all := credentials.Inventory(locate())
 		if len(all) == 0 {
@@ -25,13 +26,13 @@ func certificateCheckCommand() *cobra.Command {
 		rows := [][]string{{"CERTIFICATE", "EXPIRES", "STATE"}}
 		for _, held := range all {
 			if rows = append(rows, []string{held.Name, held.Expires.Local().Format(time.RFC3339), cmp.Or(held.Problem(), "is fine")}); held.Problem() != "" {
-				verdict = errReported
+				verdict = command.ErrReported
 			}
 		}
 		if *asJSON {
-			return cmp.Or(printJSON(cmd, all), verdict)
+			return cmp.Or(command.PrintJSON(cmd, all), verdict)
 		}
-		return cmp.Or(printTable(cmd.OutOrStdout(), rows), verdict)
+		return cmp.Or(command.PrintTable(cmd.OutOrStdout(), rows), verdict)
 	}
 	return cmd
 }
@@ -52,13 +53,13 @@ func kubeconfigCommand() *cobra.Command {
 		if server != "" {
 			seed, err := config.ParseSeed(server)
 			if err != nil {
-				return usage(cmd, err)
+				return command.Usage(cmd, err)
 			}
 			server = seed.Targets()[0]
 		}
 		k, err := adminapi.GetKubeconfig.Call(cmd.Context(), node, server)
 		if err == nil && !k.Lasts {
-			warn(cmd, []string{k.Server + " is where this server is now; for a name that survives moves, give a server --tls-san NAME"})
+			command.Warn(cmd, []string{k.Server + " is where this server is now; for a name that survives moves, give a server --tls-san NAME"})
 		}
 		fmt.Fprint(cmd.OutOrStdout(), k.Text)
 		return err

@@ -12,6 +12,8 @@ import (
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/fault"
+	"rove/internal/base/fsutil"
+	"rove/internal/cli/command"
 	"rove/internal/cli/install"
 	"rove/internal/cluster"
 	"rove/internal/config"
@@ -69,10 +71,19 @@ func (s controlSocket) Open(ctx context.Context) (net.Conn, error) {
 
 // nodeCommand returns a command that talks to the running node.
 func nodeCommand(use, short string, arguments int, run func(cmd *cobra.Command, node wire.Opener, args []string) error) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: takes(arguments)}
+	cmd := &cobra.Command{Use: use, Short: short, Args: command.Takes(arguments)}
 	locate := dataDirFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return run(cmd, located(locate), args) }
 	return cmd
+}
+
+// localNode is the client.Local of a program that can be a node.
+func localNode(cmd *cobra.Command) func() (wire.Opener, bool) {
+	locate := dataDirFlags(cmd)
+	return func() (wire.Opener, bool) {
+		dir := locate()
+		return controlSocket(dir), cmd.Flag("data-dir").Changed || cmd.Flag("config").Changed || fsutil.Exists(string(dir))
+	}
 }
 
 // located finds the node afresh for each connection, since one that is waited for may not have started.

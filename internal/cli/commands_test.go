@@ -20,6 +20,7 @@ import (
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/health"
+	"rove/internal/cli/command"
 	"rove/internal/cluster"
 	"rove/internal/host/nodeip"
 	"rove/internal/mesh/wire"
@@ -95,7 +96,7 @@ func (n *fakeNode) run(line string) outcome {
 	root.SetErr(&stderr)
 	root.SetArgs(joinSwitches(strings.Fields(strings.ReplaceAll(line+" --data-dir $DIR --config $DIR/config.yaml", "$DIR", string(n.dir)))))
 	err := root.ExecuteContext(n.t.Context())
-	if err != nil && !errors.Is(err, errReported) {
+	if err != nil && !errors.Is(err, command.ErrReported) {
 		fmt.Fprint(&stderr, err)
 	}
 	return outcome{fault.ExitStatus(err), stdout.String(), stderr.String()}
@@ -280,7 +281,7 @@ func TestOnlyYesConfirms(t *testing.T) {
 		cmd.SetContext(t.Context())
 		cmd.SetIn(strings.NewReader(input))
 		cmd.SetOut(&strings.Builder{})
-		if confirmed(cmd, "") != want {
+		if command.Confirmed(cmd, "") != want {
 			t.Errorf("%q: want %v", input, want)
 		}
 	}

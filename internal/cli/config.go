@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"rove/internal/base/fault"
+	"rove/internal/cli/command"
 	"rove/internal/cli/install"
 	"rove/internal/cluster"
 	"rove/internal/config"
@@ -20,22 +21,16 @@ func roleFlags(cmd *cobra.Command) func() (config.Resolved, error) {
 	resolve := settingFlags(cmd, cluster.Server, config.Sources{Installed: install.SettingsFile()})
 	return func() (config.Resolved, error) {
 		if *role != string(cluster.Server) && *role != string(cluster.Agent) {
-			return config.Resolved{}, usage(cmd, fmt.Errorf("the role is server or agent, not %q", *role))
+			return config.Resolved{}, command.Usage(cmd, fmt.Errorf("the role is server or agent, not %q", *role))
 		}
 		resolved, err := resolve(cluster.Role(*role))
-		warn(cmd, resolved.Warnings)
+		command.Warn(cmd, resolved.Warnings)
 		return resolved, err
 	}
 }
 
-func warn(cmd *cobra.Command, warnings []string) {
-	for _, warning := range warnings {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-	}
-}
-
 func configCheckCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "check", Short: "Report every mistake in the settings, and in the files that they name", Args: takes(0)}
+	cmd := &cobra.Command{Use: "check", Short: "Report every mistake in the settings, and in the files that they name", Args: command.Takes(0)}
 	resolve := roleFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		resolved, err := resolve()
@@ -56,8 +51,8 @@ func configCheckCommand() *cobra.Command {
 }
 
 func configShowCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "show", Short: "Show each setting's value, and where it came from", Args: takes(0)}
-	asJSON := outputFlag(cmd)
+	cmd := &cobra.Command{Use: "show", Short: "Show each setting's value, and where it came from", Args: command.Takes(0)}
+	asJSON := command.OutputFlag(cmd)
 	resolve := roleFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		resolved, err := resolve()
@@ -65,7 +60,7 @@ func configShowCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd, shownSettings(resolved.Origins))
+			return command.PrintJSON(cmd, shownSettings(resolved.Origins))
 		}
 		rows := [][]string{{"SETTING", "VALUE", "FROM"}}
 		for _, o := range resolved.Origins {
@@ -73,7 +68,7 @@ func configShowCommand() *cobra.Command {
 				rows = append(rows, []string{o.Setting.Name, strings.Join(o.Values, ","), o.From})
 			}
 		}
-		return printTable(cmd.OutOrStdout(), rows)
+		return command.PrintTable(cmd.OutOrStdout(), rows)
 	}
 	return cmd
 }

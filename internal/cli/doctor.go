@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"rove/internal/base/fsutil"
+	"rove/internal/cli/command"
 	"rove/internal/cli/doctor"
 	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
@@ -22,14 +23,14 @@ import (
 func doctorCommand() *cobra.Command {
 	const defaultBundle = "rove-bundle.tar.gz"
 	cmd := &cobra.Command{Use: "doctor", Short: "Look for problems on this machine, and on the network between it and its peers"}
-	asJSON := outputFlag(cmd)
+	asJSON := command.OutputFlag(cmd)
 	bundle := cmd.Flags().String("bundle", "", "also write a support archive, without secrets, to this `FILE`")
 	cmd.Flags().Lookup("bundle").NoOptDefVal = defaultBundle
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if *bundle == defaultBundle && len(args) == 1 { // --bundle FILE, with no =
 			*bundle, args = args[0], nil
 		}
-		return takes(0)(cmd, args)
+		return command.Takes(0)(cmd, args)
 	}
 	dataDirFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -55,12 +56,12 @@ func doctorCommand() *cobra.Command {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Wrote %s. It holds names and addresses: look through it before you share it.\n", *bundle)
 		}
 		if *asJSON {
-			err = printJSON(cmd, report)
+			err = command.PrintJSON(cmd, report)
 		} else {
 			err = printReport(cmd.OutOrStdout(), report)
 		}
 		if err == nil && len(report.Findings) > 0 {
-			return errReported
+			return command.ErrReported
 		}
 		return err
 	}
@@ -88,7 +89,7 @@ func printReport(out io.Writer, r doctor.Report) error {
 	for _, d := range r.Detours {
 		rows = append(rows, []string{"Not direct", fmt.Sprintf("%s (%s): %s", d.Peer, d.Path, d.Cause)}, []string{"", "→ " + d.Remedy})
 	}
-	err := printTable(out, rows)
+	err := command.PrintTable(out, rows)
 	if fmt.Fprintln(out); len(r.Findings) == 0 {
 		fmt.Fprintln(out, " ✓ Nothing is wrong with the kernel, disk, certificates, ranges, peers, clocks, datastore or pods")
 	}

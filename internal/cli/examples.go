@@ -1,15 +1,15 @@
 package cli
 
 import (
-	"strings"
-
 	"github.com/spf13/cobra"
+
+	"rove/internal/cli/command"
 )
 
 // example is a command line on a help page, under a comment that says what it does.
 type example struct{ does, line string }
 
-// examples holds each command's, by its path. A group of commands that has none shows the first of each member.
+// examples holds those of a node's commands, by their path.
 var examples = map[string][]example{
 	"rove": {
 		{"Run a one-node cluster as a service", "rove install server"},
@@ -103,32 +103,17 @@ var examples = map[string][]example{
 		{"Let a removed node, or a cloned disk, join as a new node", "rove reset --identity"},
 		{"Take a server out of its cluster, and let it create another", "rove reset --identity --new-cluster"},
 	},
-	"rove version": {{"Print the versions for a script", "rove version -o json"}},
 	"rove kubectl": {{"List the nodes", "rove kubectl get nodes"}},
 	"rove crictl":  {{"List the containers on this node", "rove crictl ps"}},
 	"rove ctr":     {{"List the images on this node", "rove ctr images list"}},
 }
 
-// addExamples puts the examples on the help pages of every command.
+// addExamples puts the examples on the help pages.
 func addExamples(root *cobra.Command) {
-	for _, cmd := range allCommands(root) {
-		var paragraphs []string
-		for _, e := range examplesOf(cmd) {
-			paragraphs = append(paragraphs, "  # "+e.does+"\n  "+e.line)
-		}
-		cmd.Example = strings.Join(paragraphs, "\n\n")
-	}
-}
-
-func examplesOf(cmd *cobra.Command) []example {
-	if own := examples[cmd.CommandPath()]; own != nil {
-		return own
-	}
-	var firsts []example
-	for _, member := range cmd.Commands() {
-		if all := examplesOf(member); len(all) > 0 {
-			firsts = append(firsts, all[0])
+	for _, cmd := range command.All(root) {
+		for _, e := range examples[cmd.CommandPath()] {
+			command.AddExample(cmd, e.does, e.line)
 		}
 	}
-	return firsts
+	command.LendExamples(root)
 }

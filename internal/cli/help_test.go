@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"rove/internal/cli/command"
 	"rove/internal/cluster"
 	"rove/internal/config"
 )
@@ -41,21 +42,21 @@ func parse(line string) (path string, err error) {
 }
 
 func TestEveryHelpPageHasAnExample(t *testing.T) {
-	for _, cmd := range allCommands(newRoot()) {
+	for _, cmd := range command.All(newRoot()) {
 		if page := printed(t, cmd.CommandPath()+" --help"); !strings.Contains(page, "\nExamples:\n") {
-			t.Errorf("%s has no example: add one in examples.go", cmd.CommandPath())
+			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 	}
 }
 
 func TestExamplesParse(t *testing.T) {
-	for page, all := range examples {
-		for _, e := range all {
-			path, err := parse(e.line)
+	for _, cmd := range command.All(newRoot()) {
+		for _, line := range regexp.MustCompile(`(?m)(?:^  |\| )(rove [^|\n]*)`).FindAllStringSubmatch(cmd.Example, -1) {
+			path, err := parse(line[1])
 			if err != nil {
-				t.Errorf("%s: %v", e.line, err)
-			} else if page != "rove" && path != page {
-				t.Errorf("%s is on the page of %s, but runs %s", e.line, page, path)
+				t.Errorf("%s: %v", line[1], err)
+			} else if !strings.HasPrefix(path, cmd.CommandPath()) {
+				t.Errorf("%s is on the page of %s, but runs %s", line[1], cmd.CommandPath(), path)
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
+	"rove/internal/cli/command"
 	"rove/internal/cli/install"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
@@ -34,25 +35,25 @@ func needsRoot(what string) error {
 }
 
 func installCommand(role cluster.Role) *cobra.Command {
-	cmd := &cobra.Command{Use: string(role), Short: "Save these settings, and have systemd or OpenRC run rove " + string(role), Args: takes(0)}
+	cmd := &cobra.Command{Use: string(role), Short: "Save these settings, and have systemd or OpenRC run rove " + string(role), Args: command.Takes(0)}
 	noStart := cmd.Flags().Bool("no-start", false, "do not start it until the next boot")
 	noEnable := cmd.Flags().Bool("no-enable", false, "do not start it, now or at boot")
 	restart := cmd.Flags().Bool("restart", false, "restart it even if nothing has changed")
 	resolve := settingFlags(cmd, role, config.Sources{Installed: install.SettingsFile(), Outdated: install.DropIn})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		resolved, err := resolve(role)
-		if warn(cmd, resolved.Warnings); err != nil {
+		if command.Warn(cmd, resolved.Warnings); err != nil {
 			return err
 		}
 		if resolved.ClusterReset {
-			return usage(cmd, errors.New("cluster-reset is for one run, and would be saved for every start"))
+			return command.Usage(cmd, errors.New("cluster-reset is for one run, and would be saved for every start"))
 		}
 		if err := needsRoot("install itself"); err != nil {
 			return err
 		}
 		want := install.Activation{Enable: !*noEnable, Start: !*noEnable && !*noStart, Restart: *restart}
 		if want.Restart && !want.Start {
-			return usage(cmd, errors.New("--restart contradicts --no-start and --no-enable"))
+			return command.Usage(cmd, errors.New("--restart contradicts --no-start and --no-enable"))
 		}
 		checks := []error{preflight.CheckFiles(resolved.Config), enrol.Check(resolved.Config)}
 		if want.Start {
@@ -75,7 +76,7 @@ func installCommand(role cluster.Role) *cobra.Command {
 }
 
 func stopCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "stop", Short: "Stop rove; its containers keep running", Args: takes(0)}
+	cmd := &cobra.Command{Use: "stop", Short: "Stop rove; its containers keep running", Args: command.Takes(0)}
 	all := cmd.Flags().Bool("all", false, "stop the containers too")
 	locate := dataDirFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -100,7 +101,7 @@ func stopCommand() *cobra.Command {
 
 func prepareShutdownCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "prepare-shutdown", Short: "Stop the pods gracefully, as the host shuts down", Args: takes(0),
+		Use: "prepare-shutdown", Short: "Stop the pods gracefully, as the host shuts down", Args: command.Takes(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := needsRoot("stop the pods"); err != nil {
 				return err
@@ -115,7 +116,7 @@ func prepareShutdownCommand() *cobra.Command {
 }
 
 func uninstallCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "uninstall", Short: "Leave the cluster, and undo what rove did to this machine", Args: takes(0)}
+	cmd := &cobra.Command{Use: "uninstall", Short: "Leave the cluster, and undo what rove did to this machine", Args: command.Takes(0)}
 	flags := cmd.Flags()
 	yes, dryRun := flags.BoolP("yes", "y", false, "do not ask for confirmation"), flags.Bool("dry-run", false, "only say what would be done")
 	purge := flags.Bool("purge", false, "delete volumes, snapshots, manifests, image archives and data that was set aside in the data directory too")
@@ -149,7 +150,7 @@ func uninstallCommand() *cobra.Command {
 		if *dryRun {
 			return nil
 		}
-		if !*yes && !confirmed(cmd, "") {
+		if !*yes && !command.Confirmed(cmd, "") {
 			return fault.Errorf("nothing was uninstalled").Remedy("answer yes, or give --yes")
 		}
 		for _, step := range plan.Steps {

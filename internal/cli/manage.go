@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rove/internal/cli/command"
 	"rove/internal/config"
 	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
@@ -15,10 +16,10 @@ import (
 
 func tokenCreateCommand() *cobra.Command {
 	var request adminapi.TokenRequest
-	var asJSON *jsonFlag
+	var asJSON *command.JSONFlag
 	cmd := nodeCommand("create", "Create a join token, and print the command that joins an agent with it", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
 		if request.TTL < 0 {
-			return usage(cmd, errors.New("--ttl cannot be negative"))
+			return command.Usage(cmd, errors.New("--ttl cannot be negative"))
 		}
 		created, err := adminapi.CreateToken.Call(cmd.Context(), node, request)
 		if err != nil {
@@ -27,7 +28,7 @@ func tokenCreateCommand() *cobra.Command {
 		firewalls, _ := adminapi.GetFirewalls.Call(cmd.Context(), node, wire.None{}) // an older rove does not know the call
 		printHowToAdmit(cmd.ErrOrStderr(), firewalls)
 		if *asJSON {
-			return printJSON(cmd, created)
+			return command.PrintJSON(cmd, created)
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "Token %s expires: %s. On the new machine, run as root:\n", created.ID, expiry(created.TokenEntry))
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "rove agent --server %s --token %s\n", created.Server, created.Token)
@@ -35,7 +36,7 @@ func tokenCreateCommand() *cobra.Command {
 	})
 	cmd.Flags().DurationVar(&request.TTL, "ttl", 24*time.Hour, "how long the token is valid; 0 means that it never expires")
 	cmd.Flags().StringVar(&request.Description, "description", "", "what the token is for")
-	asJSON = outputFlag(cmd)
+	asJSON = command.OutputFlag(cmd)
 	return cmd
 }
 
@@ -50,22 +51,22 @@ func expiry(t adminapi.TokenEntry) string {
 }
 
 func tokenListCommand() *cobra.Command {
-	var asJSON *jsonFlag
+	var asJSON *command.JSONFlag
 	cmd := nodeCommand("list", "List the join tokens", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
 		tokens, err := adminapi.ListTokens.Call(cmd.Context(), node, wire.None{})
 		if err != nil {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd, tokens)
+			return command.PrintJSON(cmd, tokens)
 		}
 		rows := [][]string{{"ID", "EXPIRES", "DESCRIPTION"}}
 		for _, t := range tokens {
 			rows = append(rows, []string{t.ID, expiry(t), t.Description})
 		}
-		return printTable(cmd.OutOrStdout(), rows)
+		return command.PrintTable(cmd.OutOrStdout(), rows)
 	})
-	asJSON = outputFlag(cmd)
+	asJSON = command.OutputFlag(cmd)
 	return cmd
 }
 
@@ -84,7 +85,7 @@ func tokenRotateCommand() *cobra.Command {
 	cmd := nodeCommand("rotate", "Replace the server token; no node has to restart", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) (err error) {
 		if file != "" {
 			if secret, err = config.SecretIn(file).Reveal(); err != nil || secret == "" {
-				return usage(cmd, cmp.Or(err, fmt.Errorf("%s is empty", file)))
+				return command.Usage(cmd, cmp.Or(err, fmt.Errorf("%s is empty", file)))
 			}
 		}
 		r, err := adminapi.RotateToken.Call(cmd.Context(), node, secret)
@@ -118,7 +119,7 @@ func peerHintCommand() *cobra.Command {
 	return nodeCommand("hint ADDRESS", "Tell this node the new address of another node", 1, func(cmd *cobra.Command, node wire.Opener, args []string) error {
 		seed, err := config.ParseSeed(args[0])
 		if err != nil {
-			return usage(cmd, err)
+			return command.Usage(cmd, err)
 		}
 		found, err := adminapi.Hint.Call(cmd.Context(), node, seed.Targets()[:1])
 		switch {

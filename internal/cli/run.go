@@ -2,16 +2,14 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io"
-	"runtime"
 
 	"github.com/spf13/cobra"
 	"gopkg.in/natefinch/lumberjack.v2"
 
 	"rove/internal/base/fault"
 	"rove/internal/base/gctune"
-	"rove/internal/base/version"
+	"rove/internal/cli/command"
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/node"
@@ -21,7 +19,7 @@ import (
 )
 
 func runCommand(role cluster.Role, short string) *cobra.Command {
-	cmd := &cobra.Command{Use: string(role), Short: short, Args: takes(0)}
+	cmd := &cobra.Command{Use: string(role), Short: short, Args: command.Takes(0)}
 	resolve := settingFlags(cmd, role, config.Sources{})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		resolved, err := resolve(role)
@@ -51,13 +49,13 @@ func runCommand(role cluster.Role, short string) *cobra.Command {
 }
 
 func resetCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "reset --identity", Short: "Give a stopped node a new identity, so that it can join as a new node", Args: takes(0)}
+	cmd := &cobra.Command{Use: "reset --identity", Short: "Give a stopped node a new identity, so that it can join as a new node", Args: command.Takes(0)}
 	identity := cmd.Flags().Bool("identity", false, "forget this node's key and its cluster")
 	newCluster := cmd.Flags().Bool("new-cluster", false, "let this server create a cluster, although it has known another that may still run")
 	locate := dataDirFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if !*identity && !*newCluster {
-			return usage(cmd, errors.New("say what to reset: --identity"))
+			return command.Usage(cmd, errors.New("say what to reset: --identity"))
 		}
 		dir, out := locate(), console.New(cmd.OutOrStdout())
 		if *identity {
@@ -83,30 +81,4 @@ func resetCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
-}
-
-func versionCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "version", Short: "Show the versions of rove, Kubernetes and Go", Args: takes(0)}
-	asJSON := outputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *asJSON {
-			return printJSON(cmd, map[string]string{"rove": version.Rove, "kubernetes": version.Kubernetes, "go": runtime.Version()})
-		}
-		_, err := fmt.Fprintln(cmd.OutOrStdout(), versionLine())
-		return err
-	}
-	return cmd
-}
-
-func versionLine() string {
-	return fmt.Sprintf("rove %s (Kubernetes %s, %s)", version.Rove, version.Kubernetes, runtime.Version())
-}
-
-// addVersionFlag gives every command --version.
-func addVersionFlag(root *cobra.Command) {
-	root.PersistentFlags().Bool("version", false, "show the versions, and exit")
-	root.SetVersionTemplate("{{.Version}}\n")
-	for _, cmd := range allCommands(root) {
-		cmd.Version = versionLine()
-	}
 }

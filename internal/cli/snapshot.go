@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"rove/internal/base/fault"
+	"rove/internal/cli/command"
 	"rove/internal/cli/install"
 	"rove/internal/cluster"
 	"rove/internal/config"
@@ -24,7 +25,7 @@ import (
 )
 
 func snapshotCommand() *cobra.Command {
-	cmd := group("snapshot", "Save and restore the cluster's data",
+	cmd := command.Group("snapshot", "Save and restore the cluster's data",
 		snapshotSaveCommand(), snapshotListCommand(), snapshotPruneCommand(), snapshotDeleteCommand(), snapshotRestoreCommand())
 	cmd.Aliases = []string{"etcd-snapshot"}
 	return cmd
@@ -99,7 +100,7 @@ func snapshotDeleteCommand() *cobra.Command {
 }
 
 func snapshotListCommand() *cobra.Command {
-	var asJSON *jsonFlag
+	var asJSON *command.JSONFlag
 	cmd := storeCommand("list", "List snapshots, and which token each needs", 0, func(cmd *cobra.Command, node wire.Opener, r snapshots.Request) error {
 		found, err := adminapi.ListSnapshots.Call(cmd.Context(), node, r)
 		if errors.Is(err, errNotRunning) { // which is when a list is needed most
@@ -109,15 +110,15 @@ func snapshotListCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd, found)
+			return command.PrintJSON(cmd, found)
 		}
 		rows := [][]string{{"NAME", "CREATED", "BYTES", "TOKEN", "LOCATION"}}
 		for _, s := range found {
 			rows = append(rows, []string{s.Name, s.Created.Local().Format(time.RFC3339), fmt.Sprint(s.Size), neededToken(s), s.Location})
 		}
-		return printTable(cmd.OutOrStdout(), rows)
+		return command.PrintTable(cmd.OutOrStdout(), rows)
 	})
-	cmd.Aliases, asJSON = []string{"ls"}, outputFlag(cmd)
+	cmd.Aliases, asJSON = []string{"ls"}, command.OutputFlag(cmd)
 	return cmd
 }
 
@@ -146,7 +147,7 @@ func listUnaided(cmd *cobra.Command, r snapshots.Request) ([]snapshots.Info, err
 }
 
 func snapshotRestoreCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "restore FILE", Short: "Rebuild the cluster from a snapshot, with this server, which must be stopped or new, as its only server", Args: takes(1)}
+	cmd := &cobra.Command{Use: "restore FILE", Short: "Rebuild the cluster from a snapshot, with this server, which must be stopped or new, as its only server", Args: command.Takes(1)}
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
 	skipVolumes := cmd.Flags().Bool("skip-volumes", false, "restore no volume's data, even if the snapshot has it")
 	var options recovery.Options
@@ -159,7 +160,7 @@ func snapshotRestoreCommand() *cobra.Command {
 		if alive {
 			warning = "This takes the cluster from its running servers. To rehearse, give --isolated instead.\n"
 		}
-		if *yes || confirmed(cmd, warning) {
+		if *yes || command.Confirmed(cmd, warning) {
 			return nil
 		}
 		return fault.Errorf("nothing was restored").Remedy("answer yes, or give --yes")

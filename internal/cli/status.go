@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"rove/internal/base/observe"
+	"rove/internal/cli/command"
 	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/console"
@@ -22,7 +23,7 @@ const statusTimeout = 20 * time.Second
 
 func statusCommand() *cobra.Command {
 	var wait time.Duration
-	var asJSON *jsonFlag
+	var asJSON *command.JSONFlag
 	cmd := nodeCommand("status", "Show this node's address, its peers, and what is wrong", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
 		ask := func() (adminapi.Status, error) {
 			ctx, cancel := context.WithTimeout(cmd.Context(), statusTimeout)
@@ -38,17 +39,17 @@ func statusCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case bool(*asJSON):
-			err = printJSON(cmd, status)
+			err = command.PrintJSON(cmd, status)
 		default:
 			err = printStatus(cmd.OutOrStdout(), status)
 		}
 		if err == nil && !status.Ready {
-			return errReported
+			return command.ErrReported
 		}
 		return err
 	})
 	cmd.Flags().DurationVar(&wait, "wait", 0, "wait up to this long for the node to be able to run a pod")
-	asJSON = outputFlag(cmd)
+	asJSON = command.OutputFlag(cmd)
 	return cmd
 }
 
@@ -81,7 +82,7 @@ func printStatus(out io.Writer, s adminapi.Status) error {
 		if i > 0 {
 			fmt.Fprintln(out)
 		}
-		if err := printTable(out, table); err != nil {
+		if err := command.PrintTable(out, table); err != nil {
 			return err
 		}
 	}

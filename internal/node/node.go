@@ -91,6 +91,7 @@ func start(ctx context.Context, p *daemon.Process) error {
 		return err
 	}
 	m.openToMembers(admin.firewalls)
+	admin.api.ServeLinks(m.mesh)
 	var roles []role
 	if c.IsServer() {
 		plane, err := startControlPlane(ctx, m, server, arrival)

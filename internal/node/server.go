@@ -13,6 +13,7 @@ import (
 	"rove/internal/kube/controlplane"
 	"rove/internal/kube/credentials"
 	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/remote"
 	"rove/internal/mesh/tunnel"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/enrol"
@@ -70,6 +71,8 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 		rotate:    files.Rotate,
 		datastore: keeper.Describe,
 		commands: func(s *adminapi.Server) {
+			gateway := adminapi.Gateway{API: s, Bundle: m.spec.APIBundle(), ClientCA: m.disk.Record.CAs.Client.Certificate, Public: &server.port.Public}
+			server.port.Mux.Handle(remote.ALPN, gateway.Serve)
 			s.ServeKubeconfig(files)
 			saver := snapshots.Service{Taker: taker}
 			s.ServeSnapshots(saver)

@@ -47,6 +47,10 @@ var rules = []struct {
 		reason: "nodes have to find each other while the API and etcd are down",
 	},
 	{
+		from: `^rove/cmd/rove-client$`, to: `^(k8s\.io/client-go/kubernetes|rove/internal/(config|mesh|kube))$|/netlink$`, deep: true,
+		reason: "the client has to stay small, and to build for macOS and Windows",
+	},
+	{
 		from: `^rove/(cmd|internal)/`, to: `^rove/test/`, deep: true,
 		reason: "the product does not depend on its lab",
 	},

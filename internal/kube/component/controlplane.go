@@ -28,6 +28,9 @@ func (n Node) ClientBundle(user string) string { return n.tls(user + ".pem") }
 // ServerKubeconfig is the path of the kubeconfig that goes with ClientBundle.
 func (n Node) ServerKubeconfig(user string) string { return n.DataDir.Server(user + ".kubeconfig") }
 
+// APIBundle is the path of the API's certificate and key.
+func (n Node) APIBundle() string { return n.tls("api.pem") }
+
 // ControlPlaneBundles returns the control plane's certificates.
 func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string) []credentials.Bundle {
 	a := r.CAs
@@ -36,7 +39,7 @@ func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string) []credent
 	}
 	own := cluster.Group(n.Member.ID())
 	return []credentials.Bundle{
-		credentials.Local(n.tls("api.pem"), a.Serving, pki.Leaf{Name: APIServer, Hosts: apiHosts}),
+		credentials.Local(n.APIBundle(), a.Serving, pki.Leaf{Name: APIServer, Hosts: apiHosts}),
 		credentials.Local(n.tls("api-to-kubelet.pem"), a.Client, client(APIServer, "system:masters", own)),
 		credentials.Local(n.tls("front-proxy.pem"), a.FrontProxy, client(frontProxyUser)),
 		credentials.Local(n.ClientBundle(ControllerManager), a.Client, client("system:"+ControllerManager, own)),
@@ -104,8 +107,8 @@ func (n Node) APIServerArgs() []string {
 		"service-cluster-ip-range": cluster.Commas(n.Settings.ServiceRanges),
 		"service-node-port-range":  n.Settings.NodePorts,
 
-		"tls-cert-file":              n.tls("api.pem"),
-		"tls-private-key-file":       n.tls("api.pem"),
+		"tls-cert-file":              n.APIBundle(),
+		"tls-private-key-file":       n.APIBundle(),
 		"client-ca-file":             n.tls("client-ca.crt"),
 		"anonymous-auth":             "false",
 		"authorization-mode":         "Node,RBAC",

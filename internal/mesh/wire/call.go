@@ -3,12 +3,15 @@ package wire
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"sync"
 	"time"
 )
+
+const maxMethodName = 256
 
 // None is the request or the response of a method that needs none.
 type None struct{}
@@ -106,7 +109,7 @@ func (mux *Mux[Caller]) Serve(ctx context.Context, caller Caller, conn net.Conn)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	_ = conn.SetDeadline(time.Now().Add(timeout + time.Second))
-	name, err := Receive[string](conn, 256)
+	name, err := Receive[string](conn, maxMethodName)
 	if err != nil {
 		return
 	}
@@ -115,7 +118,20 @@ func (mux *Mux[Caller]) Serve(ctx context.Context, caller Caller, conn net.Conn)
 	mux.mu.RUnlock()
 	if handler != nil {
 		handler(ctx, caller, conn)
-	} else if _, err := Receive[any](conn, FromStranger); err == nil {
-		_ = Send(conn, reply[*None]{Error: fmt.Sprintf("this node does not answer %q: it is still starting, or is not a server", name)})
+	} else {
+		refuseRequest(conn, fmt.Errorf("this node does not answer %q: it is still starting, is not a server, or is an older version", name))
+	}
+}
+
+// Refuse answers the call on conn with an error, whatever its method.
+func Refuse(conn net.Conn, why error) {
+	if _, err := Receive[string](conn, maxMethodName); err == nil {
+		refuseRequest(conn, why)
+	}
+}
+
+func refuseRequest(conn net.Conn, why error) {
+	if _, err := Receive[json.RawMessage](conn, FromStranger); err == nil {
+		_ = Send(conn, reply[*None]{Error: why.Error()})
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"syscall"
 	"time"
 
 	"rove/internal/base/observe"
@@ -19,26 +18,13 @@ func Connect(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
 	return ConnectWithin(ctx, to, ConnectTimeout)
 }
 
-// segmentSize keeps packets, in both directions, within the 1280 bytes that any path carries. A path that drops larger
-// ones often drops the ICMP that would say so too.
-const segmentSize = 1220
-
 // ConnectWithin is Connect with another time limit.
 func ConnectWithin(ctx context.Context, to netip.AddrPort, limit time.Duration) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: limit}
 	if !to.Addr().IsLoopback() {
-		dialer.Control = SetOption(syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, segmentSize)
+		dialer.Control = limitSegments
 	}
 	return dialer.DialContext(ctx, "tcp", to.String())
-}
-
-// SetOption returns a Control function, for a dialer or a listener, that sets a socket option.
-func SetOption(level, option, value int) func(_, _ string, _ syscall.RawConn) error {
-	return func(_, _ string, socket syscall.RawConn) error {
-		var setErr error
-		err := socket.Control(func(fd uintptr) { setErr = syscall.SetsockoptInt(int(fd), level, option, value) })
-		return errors.Join(err, setErr)
-	}
 }
 
 // Listens returns why no TCP connection can be made.
@@ -62,12 +48,6 @@ func ListenUnix(network, path string) (net.Listener, error) {
 		return nil, err
 	}
 	return net.Listen(network, path)
-}
-
-// ListenAhead listens for TCP at host:port, even if the host does not have that address yet.
-func ListenAhead(ctx context.Context, at string) (net.Listener, error) {
-	config := net.ListenConfig{Control: SetOption(syscall.IPPROTO_IP, syscall.IP_FREEBIND, 1)}
-	return config.Listen(ctx, "tcp", at)
 }
 
 // Socket is the path of a Unix socket. It is an Opener.

@@ -10,18 +10,23 @@ import (
 
 	"rove/internal/base/fault"
 	"rove/internal/cluster"
+	"rove/internal/mesh/remote"
 	"rove/internal/mesh/wire"
 	"rove/internal/store/snapshots"
 )
 
 // Server answers commands on the control socket. It learns to answer more of them as the node starts.
-type Server struct{ mux wire.Mux[wire.None] }
+type Server struct {
+	mux wire.Mux[wire.None]
+	// shared has those that may also come from another machine.
+	shared wire.Mux[wire.None]
+}
 
 var (
 	forMembers = []string{string(RotateCertificates), string(Leave)}
 	forServers = []string{
 		string(GetKubeconfig), string(RemoveNode), string(CreateToken), string(ListTokens), string(DeleteToken), string(RotateToken),
-		string(SaveSnapshot), string(PruneSnapshots), string(DeleteSnapshot), string(ListSnapshots),
+		string(SaveSnapshot), string(PruneSnapshots), string(DeleteSnapshot), string(ListSnapshots), string(remote.ListNodes), string(remote.Reach),
 	}
 )
 
@@ -29,6 +34,7 @@ var (
 func NewServer(role cluster.Role) *Server {
 	s := &Server{}
 	s.mux.Timeout = 24 * time.Hour // for a snapshot with volumes
+	s.shared.Timeout = s.mux.Timeout
 	s.refuse(slices.Concat(forMembers, forServers), fault.Errorf("this %s has no cluster yet", role).Remedy("rove status shows what it is waiting for"))
 	if role != cluster.Server {
 		s.refuse(forServers, fault.Errorf("this node is an agent").Remedy("run the command on a server"))

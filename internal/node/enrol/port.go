@@ -18,6 +18,8 @@ import (
 type Port struct {
 	Mux  portmux.Mux
 	Gate *join.Gate
+	// Public answers the clients that show no certificate.
+	Public wire.Mux[wire.None]
 }
 
 // OpenPort listens, and serves for the process's whole life.

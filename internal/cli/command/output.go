@@ -1,4 +1,4 @@
-package cli
+package command
 
 import (
 	"bufio"
@@ -12,19 +12,23 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// jsonFlag is --output, which is true for json.
-type jsonFlag bool
+// JSONFlag is --output, which is true for json.
+type JSONFlag bool
 
-func outputFlag(cmd *cobra.Command) *jsonFlag {
-	asJSON := new(jsonFlag)
+// OutputFlag declares --output.
+func OutputFlag(cmd *cobra.Command) *JSONFlag {
+	asJSON := new(JSONFlag)
 	cmd.Flags().VarP(asJSON, "output", "o", "text or json")
 	return asJSON
 }
 
-func (*jsonFlag) String() string { return "" }
-func (*jsonFlag) Type() string   { return "FORMAT" }
+func (*JSONFlag) String() string { return "" }
 
-func (f *jsonFlag) Set(text string) error {
+// Type implements pflag.Value.
+func (*JSONFlag) Type() string { return "FORMAT" }
+
+// Set implements pflag.Value.
+func (f *JSONFlag) Set(text string) error {
 	if text != "json" && text != "text" {
 		return errors.New("write text or json")
 	}
@@ -32,14 +36,16 @@ func (f *jsonFlag) Set(text string) error {
 	return nil
 }
 
-func printJSON[T any](cmd *cobra.Command, v T) error {
+// PrintJSON prints a command's result for scripts.
+func PrintJSON[T any](cmd *cobra.Command, v T) error {
 	encoder := json.NewEncoder(cmd.OutOrStdout())
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(v)
 }
 
-func printTable(out io.Writer, rows [][]string) error {
+// PrintTable prints rows in aligned columns.
+func PrintTable(out io.Writer, rows [][]string) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
@@ -47,8 +53,8 @@ func printTable(out io.Writer, rows [][]string) error {
 	return table.Flush()
 }
 
-// confirmed asks whether to go on.
-func confirmed(cmd *cobra.Command, warning string) bool {
+// Confirmed asks whether to go on.
+func Confirmed(cmd *cobra.Command, warning string) bool {
 	fmt.Fprint(cmd.OutOrStdout(), warning, "Type yes to go on: ")
 	answer := make(chan string, 1)
 	go func() { line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n'); answer <- line }()
@@ -57,5 +63,12 @@ func confirmed(cmd *cobra.Command, warning string) bool {
 		return strings.TrimSpace(line) == "yes"
 	case <-cmd.Context().Done():
 		return false
+	}
+}
+
+// Warn prints each warning on a line of its own.
+func Warn(cmd *cobra.Command, warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
 	}
 }

@@ -1,0 +1,6 @@
+package client
+
+import "github.com/spf13/cobra"
+
+// findingCommands are those that find the cluster.
+func findingCommands() []*cobra.Command { return nil }

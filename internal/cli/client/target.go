@@ -1,0 +1,84 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"net/url"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"rove/internal/base/fault"
+	"rove/internal/mesh/remote"
+	"rove/internal/mesh/wire"
+)
+
+// Local declares the flags that say which node on this machine a command means. The function that it returns is for once
+// they are parsed: it leads to that node's control socket, and says whether this machine has a node at all.
+type Local func(cmd *cobra.Command) (find func() (node wire.Opener, isNode bool))
+
+// Target declares the flags that say which cluster a command means, and returns what leads to it: this machine's node if
+// it has one and no flag names a kubeconfig, and otherwise the kubeconfig's server.
+func Target(cmd *cobra.Command, local Local) wire.Opener {
+	t := &target{findNode: func() (wire.Opener, bool) { return nil, false }}
+	if local != nil {
+		t.findNode = local(cmd)
+	}
+	cmd.Flags().StringVar(&t.file, "kubeconfig", "", "an administrator's kubeconfig `FILE` (default: as for kubectl, unless this machine is a node)")
+	cmd.Flags().StringVar(&t.context, "context", "", "the `NAME` of the kubeconfig's context")
+	t.server = sync.OnceValues(t.load)
+	return t
+}
+
+type target struct {
+	file, context string
+	findNode      func() (wire.Opener, bool)
+	server        func() (remote.Server, error)
+}
+
+func (t *target) Open(ctx context.Context) (net.Conn, error) {
+	node, isNode := t.findNode()
+	named := t.file != "" || t.context != ""
+	if isNode && !named {
+		return node.Open(ctx)
+	}
+	server, err := t.server()
+	if err != nil && node != nil && !named {
+		return node.Open(ctx) // its error says how to start a node
+	}
+	if err != nil {
+		return nil, err
+	}
+	// A kubeconfig that follows starts its proxy when it is asked for the certificate, which has to be before the dial.
+	if _, err := server.TLS.GetClientCertificate(&tls.CertificateRequestInfo{}); err != nil {
+		return nil, err
+	}
+	return server.Open(ctx)
+}
+
+func (t *target) load() (remote.Server, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = t.file
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: t.context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return remote.Server{}, fault.Errorf("there is no kubeconfig").Remedy("run rove kubeconfig --follow on a server, and give that file as --kubeconfig")
+	} else if err != nil {
+		return remote.Server{}, err
+	}
+	server, err := url.Parse(config.Host)
+	if err != nil {
+		return remote.Server{}, err
+	}
+	tlsConfig, err := rest.TLSConfigFor(config)
+	if err != nil {
+		return remote.Server{}, err
+	}
+	if tlsConfig == nil || tlsConfig.GetClientCertificate == nil {
+		return remote.Server{}, fault.Errorf("the kubeconfig for %s has no client certificate", config.Host).Remedy("use one from rove kubeconfig")
+	}
+	return remote.Server{Target: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")), TLS: tlsConfig}, nil
+}
