@@ -31,6 +31,7 @@ type role struct {
 	datastore  func(context.Context) *datastore.Status
 	registries http.Handler
 	paths      status.Paths
+	plane      *plane
 }
 
 func startAdmin(p *daemon.Process) (*admin, error) {

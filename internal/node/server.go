@@ -23,6 +23,14 @@ import (
 	"rove/internal/store/snapshots"
 )
 
+// plane is what a running control plane offers to the rest of the node.
+type plane struct {
+	docs   datastore.Docs
+	client kube.Client
+	keeper backend.Keeper
+	taker  snapshots.Taker
+}
+
 // startControlPlane starts what a server adds to an agent.
 func startControlPlane(ctx context.Context, m *member, server *serverBase, arrival enrol.Outcome) (role, error) {
 	docs := datastore.NewDocs(server.backend.Client, m.Config.DataDir, m.disk.Record, m.disk.Roster)
@@ -70,6 +78,7 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 		ready:     func(ctx context.Context) error { return kube.AdmitsPods(ctx, client) },
 		rotate:    files.Rotate,
 		datastore: keeper.Describe,
+		plane:     &plane{docs, client, keeper, taker},
 		commands: func(s *adminapi.Server) {
 			gateway := adminapi.Gateway{API: s, Bundle: m.spec.APIBundle(), ClientCA: m.disk.Record.CAs.Client.Certificate, Public: &server.port.Public}
 			server.port.Mux.Handle(remote.ALPN, gateway.Serve)
