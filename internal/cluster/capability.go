@@ -18,12 +18,15 @@ const ResumesTunnels Capability = "resumable-tunnel"
 // HasWireGuard means that a node can use the backend WireGuard, and follows a change of backend.
 const HasWireGuard Capability = "wireguard"
 
+// KeepsGrants means that a server keeps the roster's grants, and refuses the certificates that were revoked.
+const KeepsGrants Capability = "grants"
+
 // Capabilities may include some that this build does not know.
 type Capabilities []Capability
 
 // OwnCapabilities returns this build's.
 func OwnCapabilities() Capabilities {
-	return Capabilities{KeepsState, KeepsHistory, ResumesTunnels, HasWireGuard}
+	return Capabilities{KeepsState, KeepsHistory, ResumesTunnels, HasWireGuard, KeepsGrants}
 }
 
 // Has reports whether c is among them.
