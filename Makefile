@@ -22,7 +22,7 @@ stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,
 LDFLAGS := -s -w -X rove/internal/base/version.Rove=$(VERSION) -X rove/internal/base/version.Kubernetes=$(KUBERNETES) \
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
-.PHONY: build install dist image run test test-all unit race race-mesh cover lab lab-core lab-rest lab-long lab-vm lab-tools compat compat-record
+.PHONY: build install clients dist image run test test-all unit race race-mesh cover lab lab-core lab-rest lab-long lab-vm lab-tools compat compat-record
 .PHONY: chaos conformance network-policy lint demo bench chart fuzz reference clean
 # Two labs at once would starve each other, and Go uses every core by itself.
 .NOTPARALLEL:
@@ -50,7 +50,13 @@ install: build
 	scripts/packages run
 	$(SUDO) install -D -m 755 bin/rove '$(DESTDIR)$(PREFIX)/bin/rove'
 
-dist: build bin/nfpm bin/licences.txt bin/image-base.$(ARCH).tar
+# rove for laptops. Each platform's standard library and client-go are compiled once more, so CI builds one for each system.
+CLIENTS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
+clients:
+	for platform in $(CLIENTS); do \
+		GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -ldflags '$(LDFLAGS)' -o bin/clients/$$platform/ ./cmd/rove-client || exit; done
+
+dist: build clients bin/nfpm bin/licences.txt bin/image-base.$(ARCH).tar
 	scripts/dist '$(VERSION)' $(ARCH)
 
 # The image alone, from the bin/rove that is there.
@@ -102,7 +108,7 @@ APART := ^Test(Long|VM|Compat|Upstream)
 
 bin/e2e.test: build
 	scripts/packages run lab
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./test/probe ./test/race
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./test/probe ./test/race ./cmd/rove-client
 	go test -c -o $@ ./test/e2e
 
 # What the lab's other tests need besides.
@@ -120,7 +126,7 @@ lab-rest: lab-tools
 lab: lab-tools
 	$(in_lab) bin/e2e.test -test.v -test.timeout 90m -test.run '$(RUN)' -test.skip '$(APART)'
 
-lab-long: lab-tools dist bin/openrc bin/firewalls
+lab-long: lab-tools dist bin/openrc bin/firewalls bin/avahi
 	scripts/packages lab-long
 	go build -ldflags '$(LDFLAGS) -X rove/internal/base/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
 	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '$(or $(RUN),^TestLong)'
@@ -199,8 +205,8 @@ bin/golangci-lint:
 bin/nfpm:
 	GOBIN='$(CURDIR)/bin' $(HOST_GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM)
 
-# Packages that only a lab host unpacks: on this machine they would become its firewall, or a part of its init system.
-bin/openrc bin/firewalls:
+# Packages that only a lab host unpacks: on this machine they would become its firewall, its resolver, or a part of its init system.
+bin/openrc bin/firewalls bin/avahi:
 	scripts/packages download $(@F) $(ARCH) $@.new
 	mv $@.new $@
 

@@ -55,7 +55,7 @@ func (c ClusterWide) remover(objects manifests.Objects) func(context.Context) er
 }
 
 func (c ClusterWide) loadBalancers() Addon {
-	controller := servicelb.Controller{Client: c.Client, Book: c.Mesh.Book, Settings: c.Node.Settings}
+	controller := servicelb.Controller{Client: c.Client, Book: c.Mesh.Book, Settings: c.Node.Settings, Present: observe.View(c.Mesh.Present, c.Mesh)}
 	return Addon{Name: cluster.ServiceLB, Provide: controller.Run, Withdraw: controller.Withdraw}
 }
 

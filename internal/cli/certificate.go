@@ -9,7 +9,6 @@ import (
 
 	"rove/internal/base/fault"
 	"rove/internal/cli/command"
-	"rove/internal/config"
 	"rove/internal/kube/credentials"
 	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
@@ -45,25 +44,4 @@ func certificateRotateCommand() *cobra.Command {
 		}
 		return err
 	})
-}
-
-func kubeconfigCommand() *cobra.Command {
-	var server string
-	cmd := nodeCommand("kubeconfig", "Print an administrator's kubeconfig for another machine", 0, func(cmd *cobra.Command, node wire.Opener, _ []string) error {
-		if server != "" {
-			seed, err := config.ParseSeed(server)
-			if err != nil {
-				return command.Usage(cmd, err)
-			}
-			server = seed.Targets()[0]
-		}
-		k, err := adminapi.GetKubeconfig.Call(cmd.Context(), node, server)
-		if err == nil && !k.Lasts {
-			command.Warn(cmd, []string{k.Server + " is where this server is now; for a name that survives moves, give a server --tls-san NAME"})
-		}
-		fmt.Fprint(cmd.OutOrStdout(), k.Text)
-		return err
-	})
-	cmd.Flags().StringVar(&server, "server", "", "the `URL` to put in it (default: a tls-san, the VPN's address, or the present one)")
-	return cmd
 }

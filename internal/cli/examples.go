@@ -25,6 +25,7 @@ var examples = map[string][]example{
 	},
 	"rove agent": {
 		{"Join a cluster", "rove agent --server https://s1:6443 --token-file /etc/rove/token"},
+		{"Join the cluster on this LAN that knows the token", "rove agent --token-file /etc/rove/token"},
 		{"Join over Tailscale, with a label", "rove agent --server s1 --token-file /etc/rove/token --vpn-auth-file /etc/rove/vpn --node-label zone=shed"},
 	},
 	"rove install server": {
@@ -56,6 +57,7 @@ var examples = map[string][]example{
 	},
 	"rove kubeconfig": {
 		{"Write a kubeconfig to copy to a laptop", "rove kubeconfig >cluster.yaml"},
+		{"Write one that keeps working when the cluster moves", "rove kubeconfig --follow >cluster.yaml"},
 		{"Name the API by one of the cluster's --tls-san names", "rove kubeconfig --server api.example >cluster.yaml"},
 	},
 	"rove certificate check":  {{"List the certificates, and exit with 1 if any has a problem", "rove certificate check"}},

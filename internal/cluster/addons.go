@@ -20,6 +20,7 @@ const (
 	NetworkPolicy  Addon = "network-policy"
 	HelmController Addon = "helm-controller"
 	KubeProxy      Addon = "kube-proxy"
+	MDNS           Addon = "mdns"
 )
 
 // Addons say which built-in services are off. In what a server states, one with no entry is left as it is.

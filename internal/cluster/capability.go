@@ -21,12 +21,15 @@ const HasWireGuard Capability = "wireguard"
 // KeepsGrants means that a server keeps the roster's grants, and refuses the certificates that were revoked.
 const KeepsGrants Capability = "grants"
 
+// RedirectsLoadBalancers means that a node answers for a LoadBalancer on addresses that the Service's status does not list.
+const RedirectsLoadBalancers Capability = "load-balancer-redirect"
+
 // Capabilities may include some that this build does not know.
 type Capabilities []Capability
 
 // OwnCapabilities returns this build's.
 func OwnCapabilities() Capabilities {
-	return Capabilities{KeepsState, KeepsHistory, ResumesTunnels, HasWireGuard, KeepsGrants}
+	return Capabilities{KeepsState, KeepsHistory, ResumesTunnels, HasWireGuard, KeepsGrants, RedirectsLoadBalancers}
 }
 
 // Has reports whether c is among them.

@@ -22,6 +22,7 @@ func (r Record) Rotated(serverSecret string) Record {
 // every node of either takes the other's for strangers.
 func (r Record) Isolated() (Record, error) {
 	isolated, err := NewRecord(r.Settings, "", "")
+	isolated.Settings.Frontend = r.Settings.Frontend.ForCopy()
 	isolated.SecretsKey = r.SecretsKey
 	isolated.CopyOf = r.ID()
 	return isolated, err

@@ -46,8 +46,9 @@ type Settings struct {
 	ViaExternal Flag `json:"viaExternal,omitempty"`
 
 	// These alone can change once the cluster exists.
-	Addons  Addons        `json:"switches,omitzero"`
-	Changed BackendChoice `json:"changedBackend,omitzero"`
+	Addons   Addons        `json:"switches,omitzero"`
+	Changed  BackendChoice `json:"changedBackend,omitzero"`
+	Frontend Frontend      `json:"frontend,omitzero"`
 
 	unknown unknownFields
 }

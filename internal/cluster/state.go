@@ -15,9 +15,10 @@ type State struct {
 	Epoch   uint64 `json:"epoch"`
 	Version uint64 `json:"version"`
 
-	Addons  Addons        `json:"addons,omitzero"`
-	Backend BackendChoice `json:"backend,omitzero"`
-	Removed Removals      `json:"removals,omitzero"`
+	Addons   Addons        `json:"addons,omitzero"`
+	Backend  BackendChoice `json:"backend,omitzero"`
+	Removed  Removals      `json:"removals,omitzero"`
+	Frontend Frontend      `json:"frontend,omitzero"`
 
 	unknown unknownFields
 }
@@ -40,6 +41,9 @@ func (s State) Next(record Record, removed Removals, seen []State) (next State, 
 	}
 	if record.Settings.Changed.Revision >= s.Backend.Revision {
 		next.Backend = record.Settings.Changed
+	}
+	if record.Settings.Frontend.Revision >= s.Frontend.Revision {
+		next.Frontend = record.Settings.Frontend
 	}
 	if !s.Removed.Covers(removed) {
 		next.Removed = s.Removed.Union(removed)

@@ -45,6 +45,7 @@ type Config struct {
 	BalancerPort, WireGuardPort  uint16
 	VPNAuth                      Secret
 	Firewall                     FirewallMode
+	OnMove                       string
 
 	KubeletArgs                  []Arg
 	KubeProxyArgs                []Arg

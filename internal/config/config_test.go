@@ -47,6 +47,7 @@ var examples = map[string]string{
 	"KEY=VALUE:EFFECT": "a=b:NoSchedule", "ADDRESS|RANGE": "10.1.0.0/16", "INTERFACE": "eth1", "ADDRESS": "10.43.0.53", "FLAG=VALUE": "a=b,c=d",
 	"HASH": "sha256:" + strings.Repeat("a", 64), "JSON": `{"logging":{"verbosity":2}}`, "SOCKET": "unix:///run/a.sock", "EGRESS": "pod", "CIPHER": "aescbc", "CNI": "none", "FIREWALL": "manual",
 	"BACKEND": "host-gw", "SERVICE": "traefik", "TEXT": "a/b", "CRON": "0 3 * * *", "DURATION": "1m0s", "N": "3", "PORT": "7443", "MODE": "0640", "RANGE": "10.9.0.0/16", "DOMAIN": "a.example", "FIRST-LAST": "100-200",
+	"POOL": ".240-.250", "SCOPE": "node",
 }
 
 func TestEverySettingIsAlikeFromEverySource(t *testing.T) {

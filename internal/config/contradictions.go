@@ -25,6 +25,7 @@ func broken(rules []rule) (faults []error) {
 
 // contradictions finds the faults that lie between settings.
 func (c Config) contradictions() []error {
+	_, isBound := c.Bound()
 	faults := broken([]rule{
 		{c.BootstrapExpect > 0 && len(c.Servers) == 0, "bootstrap-expect needs server, to find the other servers: give each of their addresses, or a name for all"},
 		{c.BootstrapExpect > 0 && c.ClusterInit, "bootstrap-expect and cluster-init each say who creates the cluster: keep bootstrap-expect"},
@@ -44,6 +45,7 @@ func (c Config) contradictions() []error {
 			c.BindAddress.IsGlobalUnicast() && slices.ContainsFunc(c.NodeIPs, func(r Range) bool { return r.Addr().Is4() == c.BindAddress.Is4() && !r.Contains(c.BindAddress) }),
 			"bind-address is not an address that node-ip selects, so no peer would find this node: keep one",
 		},
+		{isBound && len(c.Cluster.Frontend.FloatingIPs) > 0, "with bind-address the API does not listen on floating-ip: drop one"},
 		{c.InCloud() && last(c.KubeletArgs, "cloud-provider") != "external", "kubelet-arg: the only cloud-provider that Kubernetes still has is external"},
 	})
 	for _, label := range c.Labels {

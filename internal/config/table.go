@@ -56,6 +56,7 @@ var Table = slices.Concat(
 	group("Creating and joining a cluster", joinSettings),
 	group("This node", nodeSettings),
 	group("Network", networkSettings),
+	group("Being found", frontendSettings),
 	group("API and kubeconfig", apiSettings),
 	group("Add-ons", forServers(builtinSettings)),
 	group("Datastore", forServers(datastoreSettings)),

@@ -51,7 +51,7 @@ func ApplyBuiltins(ctx context.Context, client kubernetes.Interface, settings cl
 func applyNetworkRole(ctx context.Context, client kubernetes.Interface) error {
 	_, err := client.RbacV1().ClusterRoles().Apply(ctx, rbacapply.ClusterRole(credentials.NetworkGroup).WithRules(
 		rbacapply.PolicyRule().WithAPIGroups("").WithResources("namespaces", "pods").WithVerbs("list", "watch"),
-		rbacapply.PolicyRule().WithAPIGroups("networking.k8s.io").WithResources("networkpolicies").WithVerbs("list", "watch"),
+		rbacapply.PolicyRule().WithAPIGroups("networking.k8s.io").WithResources("networkpolicies", "ingresses").WithVerbs("list", "watch"),
 		rbacapply.PolicyRule().WithAPIGroups("").WithResources("configmaps").WithResourceNames(CustomDNS).WithVerbs("list", "watch"),
 		rbacapply.PolicyRule().WithAPIGroups("").WithResources("serviceaccounts").WithResourceNames("default").WithVerbs("get"),
 	), asRove)

@@ -101,3 +101,23 @@ func asAll[T any](objects []any) (all []T) {
 
 // Key is an object's namespace and name.
 func Key(object meta.Object) string { return object.GetNamespace() + "/" + object.GetName() }
+
+// Labelled narrows a client to the objects that match a label selector.
+func Labelled[List runtime.Object](client Watchable[List], selector string) Watchable[List] {
+	return labelled[List]{client, selector}
+}
+
+type labelled[List runtime.Object] struct {
+	client   Watchable[List]
+	selector string
+}
+
+func (l labelled[List]) List(ctx context.Context, options meta.ListOptions) (List, error) {
+	options.LabelSelector = l.selector
+	return l.client.List(ctx, options)
+}
+
+func (l labelled[List]) Watch(ctx context.Context, options meta.ListOptions) (watch.Interface, error) {
+	options.LabelSelector = l.selector
+	return l.client.Watch(ctx, options)
+}

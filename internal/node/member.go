@@ -25,6 +25,7 @@ import (
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/advertise"
 	"rove/internal/mesh/apilb"
+	"rove/internal/mesh/floating"
 	"rove/internal/mesh/link"
 	"rove/internal/node/daemon"
 	"rove/internal/node/enrol"
@@ -44,6 +45,8 @@ type member struct {
 	host     *netmon.Follower
 	moves    *status.Moves
 	mesh     *mesh.Mesh
+	adverts  *floating.Socket
+	frontend *builtin.Frontend
 	judge    *podprobe.Judge
 	balancer apilb.Balancer
 	// serving is whether this node's own API server is ready.
@@ -133,8 +136,9 @@ func (m *member) startMesh(ctx context.Context, server *serverBase, arrival enro
 	if err != nil {
 		return err
 	}
+	m.adverts = floating.Share(beacons, m.trust.BeaconKey)
 	m.mesh, err = mesh.New(mesh.Options{
-		Self: m.Self, Book: book, Beacons: beacons, BeaconKey: m.trust.BeaconKey,
+		Self: m.Self, Book: book, Beacons: m.adverts, BeaconKey: m.trust.BeaconKey,
 		Network: &m.host.Network, Evidence: &m.host.Evidence, Serving: &m.serving,
 		Expel:      func(reason error) { m.Fail(errors.Join(reason, identity.Fence(dir.Node(), reason))) },
 		Conditions: m.Conditions, Log: m.Log,

@@ -92,6 +92,7 @@ func start(ctx context.Context, p *daemon.Process) error {
 	}
 	m.openToMembers(admin.firewalls)
 	admin.api.ServeLinks(m.mesh)
+	m.startFrontend(ctx)
 	var roles []role
 	if c.IsServer() {
 		plane, err := startControlPlane(ctx, m, server, arrival)

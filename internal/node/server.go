@@ -13,8 +13,10 @@ import (
 	"rove/internal/kube/controlplane"
 	"rove/internal/kube/credentials"
 	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/follow"
 	"rove/internal/mesh/remote"
 	"rove/internal/mesh/tunnel"
+	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/enrol"
 	"rove/internal/node/preflight"
@@ -80,8 +82,11 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 		datastore: keeper.Describe,
 		plane:     &plane{docs, client, keeper, taker},
 		commands: func(s *adminapi.Server) {
+			greeting := func() follow.Greeting { return m.greeting(docs.Roster.Get()) }
 			gateway := adminapi.Gateway{API: s, Bundle: m.spec.APIBundle(), ClientCA: m.disk.Record.CAs.Client.Certificate, Public: &server.port.Public}
 			server.port.Mux.Handle(remote.ALPN, gateway.Serve)
+			follow.Greet(&server.port.Public, greeting)
+			adminapi.Share(s, follow.ListTargets, func(context.Context, wire.None) ([]string, error) { return greeting().Targets, nil })
 			s.ServeKubeconfig(files)
 			saver := snapshots.Service{Taker: taker}
 			s.ServeSnapshots(saver)
@@ -154,7 +159,7 @@ func startAPI(m *member, api *controlplane.APIServer, files *controlplane.Files,
 	port.Mux.HandleAPI(controlplane.Router{Socket: dir.HandoffSocket(), Serving: &m.serving, Relay: m.balancer.Relay}.Route)
 	api.Start()
 	m.Go(api.Run)
-	m.BeforeStop = func() { api.HandOver(m.mesh.Servers()) }
+	m.BeforeStop(func() { api.HandOver(m.mesh.Servers()) })
 	m.Announce(&m.serving, "The API is served on port %d", m.Config.APIPort)
 	return nil
 }

@@ -57,6 +57,7 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	m.Reconcile("host ports", podnet.HostPorts{Plugins: m.Config.DataDir.Bin()}.Run)
 	m.Reconcile("the host's routing", network.Guard)
 	m.Reconcile("DNS", dns.Run)
+	m.Reconcile("the addresses of Services", func(ctx context.Context, report func(error)) { m.frontend.Serve(ctx, registration.Await, report) })
 	planner := &datapath.Planner{Dir: datapath.Host, Listen: m.spec.PodBalancer(), Mesh: m.mesh, Own: wellknown.Local(m.Config.APIPort), Serving: &m.serving}
 	m.Reconcile("pods' way to the API", planner.Run)
 	m.Go(builtin.DataPath{Node: m.spec, Addons: m.addons, Registration: registration, Planned: &planner.Written, Children: m.Children}.Run)

@@ -41,7 +41,7 @@ var samples = map[string]string{
 	"DOMAIN": "a.example", "DURATION": "1m", "EGRESS": "pod", "FILE": "/absent/file", "FIRST-LAST": "100-200", "FLAG=VALUE": "a=b",
 	"FORMAT": "json", "HASH": "sha256:" + strings.Repeat("a", 64), "INTERFACE": "eth1", "JSON": `{"logging":{"verbosity":2}}`,
 	"KEY=VALUE": "a=b", "KEY=VALUE:EFFECT": "a=b:NoSchedule", "MODE": "0640", "N": "3", "NAME": "one", "PATH": "/absent/path", "PORT": "7443",
-	"RANGE": "10.9.0.0/16", "SECRET": "a-secret", "SERVICE": "traefik", "SOCKET": "unix:///run/a.sock", "TEXT": "text", "URL": "https://a.example:6443",
+	"POOL": ".240-.250", "SCOPE": "node", "RANGE": "10.9.0.0/16", "SECRET": "a-secret", "SERVICE": "traefik", "SOCKET": "unix:///run/a.sock", "TEXT": "text", "URL": "https://a.example:6443",
 	"duration": "1m", "string": "text", "version": "true", "": "true",
 
 	"vpn-auth": "name=tailscale", "datastore-endpoint": "sqlite://",

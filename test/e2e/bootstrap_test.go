@@ -51,7 +51,7 @@ func TestChecksBeforeAnyChange(t *testing.T) {
 		fails(1, "nft is not on the PATH", "PATH=/run/lab/bin", "rove", "server")
 		fails(1, "lacks the cgroup controllers", "unshare", "--mount", "sh", "-c", "mount -t tmpfs none /sys/fs/cgroup && rove server")
 		fails(2, "the nearest is node-name", "rove", "server", "--node-nam", "x")
-		fails(2, "an agent needs a server", "rove", "agent")
+		fails(2, "an agent needs a token", "rove", "agent")
 		n.Plug("eth1", "second", "10.2.0.10/24")
 		fails(2, "node-iface is eth1", "rove", "server", "--node-ip", "10.1.0.10", "--node-iface", "eth1")
 		squatter := n.Host.Start("probe", "serve", ":10250")

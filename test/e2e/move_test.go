@@ -71,6 +71,19 @@ func TestMoves(t *testing.T) {
 	})
 }
 
+// takeLease starts a DHCP client, and waits until the node has the address that it is expected to.
+func takeLease(n *stage.Node) *lab.Process {
+	n.Write("/etc/lease.sh", `#!/bin/sh
+case $1 in
+deconfig) ip -4 address flush dev $interface ;;
+bound) ip address add $ip/$mask dev $interface && ip route replace default via $router ;;
+esac`)
+	n.Run("chmod", "+x", "/etc/lease.sh")
+	client := n.Host.Start("busybox", "udhcpc", "-f", "-i", "eth0", "-x", "hostname:"+n.Name, "-s", "/etc/lease.sh", "-T", "1", "-A", "1")
+	n.Eventually("a lease", says(n.Address, outputOf(n, "ip", "-4", "address")))
+	return client
+}
+
 func TestDHCP(t *testing.T) {
 	l := lab.New(t)
 	router := stage.Routed(l)
@@ -86,14 +99,7 @@ func TestDHCP(t *testing.T) {
 	clients := map[*stage.Node]*lab.Process{}
 	for _, n := range []*stage.Node{server, agent} {
 		n.Plug("eth0", "lan", "")
-		n.Write("/etc/lease.sh", `#!/bin/sh
-case $1 in
-deconfig) ip -4 address flush dev $interface ;;
-bound) ip address add $ip/$mask dev $interface && ip route replace default via $router ;;
-esac`)
-		n.Run("chmod", "+x", "/etc/lease.sh")
-		clients[n] = n.Host.Start("busybox", "udhcpc", "-f", "-i", "eth0", "-x", "hostname:"+n.Name, "-s", "/etc/lease.sh", "-T", "1", "-A", "1")
-		n.Eventually("a lease", says(n.Address, func() (string, error) { return n.Try("ip", "-4", "address") }))
+		clients[n] = takeLease(n)
 	}
 	app := stage.Deploy(server.Start("server").Ready(), agent.Join("agent", server).Ready())
 	steady := stage.Steady(app.Nodes, "etcd", "kube-apiserver")

@@ -85,6 +85,7 @@ func plain() http.Handler {
 		host, _, err := net.SplitHostPort(r.RemoteAddr)
 		return host, err
 	})
+	answer("/header", func(r *http.Request) (string, error) { return r.Header.Get(r.FormValue("name")), nil })
 	answer("/bulk", func(*http.Request) (string, error) { return strings.Repeat("x", 128<<10), nil })
 	answer("/lookup6", func(r *http.Request) (string, error) { return lookup(r, "ip6") })
 	answer("/get", func(r *http.Request) (string, error) { return get(r.FormValue("url"), "", nil, timeout) })

@@ -22,14 +22,14 @@ func ownName(patterns ...string) *regexp.Regexp {
 
 // The names that this rove, or a released one, puts at the top of its private folders.
 var (
-	nodeName  = ownName(`key\.pem`, `fenced`, `(address|book|boots|build|hold|membership|resetting)\.json`)
+	nodeName  = ownName(`key\.pem`, `fenced`, `promoted`, `upgrade`, `(address|book|boots|build|hold|membership|on-move|resetting|trial)\.json`)
 	agentName = ownName(
 		`containerd(\.toml)?`, `images`, `registries`, `Corefile`, `node-hosts`, `resolv\.conf`, `client-ca\.crt`,
 		`(kubelet|kube-proxy)\.json`, `(kubelet|network|dns)\.kubeconfig`, `(kubelet-client|kubelet-serving|network-client)\.pem`,
 		`dns-(services|snippets)\.json`,
 	)
 	serverName = ownName(
-		`etcd(\.restored|\.before-restore)?`, `db`, `tls`, `manifests`, `static`, `flex-volumes`,
+		`etcd(\.restored|\.before-restore)?`, `db`, `tls`, `manifests`, `static`, `images`, `flex-volumes`,
 		`token`, `agent-token`, `hosts`, `members`, `removed`, `reset-unfinished`,
 		`(backend|ballot|egress|etcd-seat|record|record\.pending|restoring|roster|volumes-\d+|yielding)\.json`,
 		`(admin|kube-controller-manager|kube-scheduler|metrics-server)\.kubeconfig`,

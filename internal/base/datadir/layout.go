@@ -18,6 +18,10 @@ const (
 	// ProxyRan exists once rove's own kube-proxy may have made rules.
 	ProxyRan = Runtime + "/kube-proxy-ran"
 
+	// KnownServices and KnownIngresses are what the node last knew of those, for a restart while the API is down.
+	KnownServices  = Runtime + "/services.json"
+	KnownIngresses = Runtime + "/ingresses.json"
+
 	// CSI drivers and CNI plugins expect these three.
 	Kubelet    = "/var/lib/kubelet"
 	CNIConfig  = "/etc/cni/net.d"
@@ -68,6 +72,12 @@ func (d Dir) Book() string { return d.Node("book.json") }
 
 // Address holds the last choice of address.
 func (d Dir) Address() string { return d.Node("address.json") }
+
+// FloatingIPs lists the floating addresses that rove has put on the host.
+func (d Dir) FloatingIPs() string { return d.join("run", "floating-ips.json") }
+
+// MoveHook holds the addresses that the on-move program last took.
+func (d Dir) MoveHook() string { return d.Node("on-move.json") }
 
 // LastBuild says which rove last ran here.
 func (d Dir) LastBuild() string { return d.Node("build.json") }

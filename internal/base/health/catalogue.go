@@ -44,6 +44,11 @@ const (
 	VolumeRestore   Code = "volume-restore"
 	WireGuard       Code = "wireguard"
 	BackendChange   Code = "backend-change"
+	FloatingIP      Code = "floating-ip"
+	NoFloatingLAN   Code = "floating-ip-lan"
+	NameConflict    Code = "name-conflict"
+	OnMove          Code = "on-move"
+	Overruled       Code = "setting-overruled"
 )
 
 type kind struct {
@@ -102,6 +107,11 @@ var catalogue = map[Code]kind{
 	PeerCutOff:      {},
 	WireGuard:       {remedy: "it is being started again; if its port is in use, give this node another wireguard-port"},
 	BackendChange:   {causes: []Code{Datastore}},
+	FloatingIP:      {remedy: "it is being tried again; use an address that no machine has, outside the range that the DHCP server hands out"},
+	NoFloatingLAN:   {causes: []Code{NoNetwork}, remedy: "give floating-ip an address on the servers' LAN, or a host part such as .200, which follows their subnet"},
+	NameConflict:    {remedy: "restart a server of one of the clusters with another cluster-name"},
+	OnMove:          {remedy: "run the program by hand to see why; the cluster does not wait for it"},
+	Overruled:       {remedy: "give every server the same value, or only one of them any: each start of a server sets it for the cluster"},
 	RangeOverlap: {
 		remedy: "pods cannot call that network, nor can this host if it is in service-cidr; renumber it, or move this machine off it",
 	},

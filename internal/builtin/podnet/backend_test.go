@@ -58,7 +58,7 @@ func TestEachPairHasOneBackend(t *testing.T) {
 }
 
 func TestWireGuardsRules(t *testing.T) {
-	const want = `input ip daddr 192.0.0.42 iifname != { "lo", "rove0" } drop
+	const want = `input ip daddr 192.0.0.42 iifname != { "lo", "rove0" } ct state != { established, related } drop
 forward iifname "rove0" meta mark & 0x1000 != 0 oifname != "rove.wg" drop
 forward oifname "rove.wg" tcp flags & (syn|rst) == syn tcp option maxseg size set rt mtu
 forward iifname "rove0" ip daddr 10.42.0.0/16 oifname != { "rove0", "rove.wg" } drop

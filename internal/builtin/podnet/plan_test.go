@@ -82,7 +82,7 @@ func TestMTU(t *testing.T) {
 }
 
 func TestRuleset(t *testing.T) {
-	const want = `input ip daddr 192.0.0.42 iifname != { "lo", "rove0" } drop
+	const want = `input ip daddr 192.0.0.42 iifname != { "lo", "rove0" } ct state != { established, related } drop
 input udp dport 8472 ip saddr { 10.1.0.2, 10.2.0.3 } accept
 input udp dport 8472 drop
 forward iifname "rove0" ip daddr { 10.1.0.2, 10.2.0.3 } udp dport 8472 drop

@@ -27,7 +27,7 @@ func (p Plan) Ruleset() nft.Table {
 	}
 	for i, family := range p.Settings.Families() {
 		ip := family.Nft()
-		c.input.Add(`%s daddr %s iifname != { "lo", %q } drop`, ip, family.NodeLocal(), wellknown.Bridge)
+		c.input.Add(`%s daddr %s iifname != { "lo", %q } ct state != { established, related } drop`, ip, family.NodeLocal(), wellknown.Bridge)
 		if p.Settings.VPN == cluster.Tailscale {
 			// Tailscale offers the bridge's address as a way to this host, which would tunnel it through itself.
 			c.output.Add("meta mark & 0xff0000 == 0x80000 %s daddr %s drop", ip, p.Settings.PodRanges[i])

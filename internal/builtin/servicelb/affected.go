@@ -20,6 +20,9 @@ func stakes(s *core.Service) (all []string) {
 	if ours(s) || apimeta.FindStatusCondition(s.Status.Conditions, served) != nil {
 		all = append(all, kube.Key(s))
 	}
+	if ours(s) && s.Spec.LoadBalancerIP != "" {
+		all = append(all, "loadBalancerIP") // one stake for all, since an address can be written in many ways
+	}
 	for _, p := range s.Spec.Ports {
 		if ours(s) {
 			all = append(all, fmt.Sprint(p.Protocol, ":", p.Port))

@@ -15,6 +15,7 @@ import (
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"rove/internal/base/observe"
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
 	"rove/internal/kube"
@@ -67,7 +68,7 @@ func running(t testing.TB, objects ...string) *kubetest.Server {
 	}
 	api := kubetest.New(t, objects...)
 	api.Put("{kind: Node, metadata: {name: s1}, status: {conditions: [{type: Ready, status: 'True'}], addresses: [{type: InternalIP, address: 10.0.0.1}]}}")
-	kubetest.Go(t, func() { Controller{api.Client, book, settings}.Run(t.Context(), nil) })
+	kubetest.Go(t, func() { Controller{api.Client, book, settings, observe.View(book.Entries, book)}.Run(t.Context(), nil) })
 	return api
 }
 

@@ -1,4 +1,4 @@
-// Package servicelb gives LoadBalancer Services the nodes' own addresses. kube-proxy then does the rest.
+// Package servicelb gives LoadBalancer Services the nodes' addresses, or floating ones. kube-proxy then does the rest.
 package servicelb
 
 import (
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	core "k8s.io/api/core/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -21,6 +22,8 @@ const served = "rove/LoadBalancer"
 type Node struct {
 	Name  string
 	Addrs []netip.Addr
+	// Private are behind NAT, and are shown only for a Service that has no others.
+	Private []netip.Addr
 	// Needs are the ports of the host's own.
 	Needs []wellknown.Port
 }
@@ -29,12 +32,15 @@ type Node struct {
 type Outcome struct {
 	Addrs           []netip.Addr
 	Reason, Message string
+	// Floating are those that it has to itself. Addrs has the ones that a node has taken.
+	Floating []netip.Addr
 }
 
 // World is all that outcomes depend on.
 type World struct {
 	Services []*core.Service
 	Nodes    []Node
+	Floating Floating
 	// Hosts holds, by Service, the nodes on which it has a ready endpoint.
 	Hosts map[string][]string
 }
@@ -64,9 +70,9 @@ func (w World) Assign() map[string]Outcome {
 			holders[c] = kube.Key(s)
 		}
 	}
-	outcomes := map[string]Outcome{}
+	outcomes := w.Floating.assign(w.Services)
 	for _, s := range slices.SortedStableFunc(slices.Values(w.Services), seniority) {
-		if !ours(s) {
+		if !ours(s) || w.Floating.wants(s) {
 			continue
 		}
 		key := kube.Key(s)
@@ -88,12 +94,18 @@ func (w World) Assign() map[string]Outcome {
 // seniority puts first the Services that are served as they now are, so that no edit takes a port from one.
 func seniority(a, b *core.Service) int {
 	rank := func(s *core.Service) int {
-		if c := apimeta.FindStatusCondition(s.Status.Conditions, served); c != nil && c.Message == serving(s) {
+		if SharesNodes(s) {
 			return 0
 		}
 		return 1
 	}
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+}
+
+// SharesNodes reports whether a Service has been given its present ports on the nodes' addresses.
+func SharesNodes(s *core.Service) bool {
+	c := apimeta.FindStatusCondition(s.Status.Conditions, served)
+	return c != nil && ours(s) && strings.HasPrefix(c.Message, serving(s))
 }
 
 func portsOf(s *core.Service) (ports []wellknown.Port) {
@@ -109,6 +121,7 @@ const hostNeedsPort = "HostNeedsPort"
 
 func (w World) place(s *core.Service) Outcome {
 	o := Outcome{Reason: "NoNode", Message: "No node is ready to serve it, with an address in its family"}
+	var private []netip.Addr
 	for _, node := range w.Nodes {
 		if s.Spec.ExternalTrafficPolicy == core.ServiceExternalTrafficPolicyLocal && !slices.Contains(w.Hosts[kube.Key(s)], node.Name) {
 			continue
@@ -117,14 +130,32 @@ func (w World) place(s *core.Service) Outcome {
 			o.Reason, o.Message = hostNeedsPort, fmt.Sprintf("The host %s needs port %s itself: choose another", node.Name, node.Needs[i])
 			continue
 		}
-		for _, addr := range node.Addrs {
-			if slices.Contains(s.Spec.IPFamilies, core.IPFamily(wellknown.FamilyOf(addr).String())) && !wellknown.IsNodeLocal(addr) && !slices.Contains(o.Addrs, addr) {
-				o.Addrs = append(o.Addrs, addr)
-			}
+		o.Addrs = withUsable(o.Addrs, node.Addrs, s)
+		private = withUsable(private, node.Private, s)
+	}
+	// A node redirects its addresses to one that kube-proxy knows, so each family needs one.
+	public := slices.Clone(o.Addrs)
+	for _, addr := range private {
+		if !wellknown.FamilyOf(addr).Pick(public).IsValid() {
+			o.Addrs = append(o.Addrs, addr)
 		}
 	}
-	if len(o.Addrs) > 0 {
-		o.Reason, o.Message = "Served", serving(s)
+	if len(o.Addrs) == 0 {
+		return o
+	}
+	o.Reason, o.Message = "Served", serving(s)
+	if s.Spec.LoadBalancerIP != "" && !w.Floating.Allowed {
+		o.Message += "; loadBalancerIP counts only once a server has been given service-addresses or load-balancer-pool"
 	}
 	return o
+}
+
+// withUsable adds those of more that a Service can have.
+func withUsable(addrs, more []netip.Addr, s *core.Service) []netip.Addr {
+	for _, addr := range more {
+		if hasFamily(s, addr) && !wellknown.IsNodeLocal(addr) && !slices.Contains(addrs, addr) {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
 }

@@ -14,8 +14,8 @@ import (
 func TestAssign(t *testing.T) {
 	ssh, web := wellknown.Port{Number: 22, Protocol: "TCP"}, wellknown.Port{Number: 8080, Protocol: "TCP"}
 	w := World{Hosts: map[string][]string{"/local": {"b"}}, Nodes: []Node{
-		{"a", []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("fd00::1")}, []wellknown.Port{ssh, web}},
-		{"b", []netip.Addr{netip.MustParseAddr("10.0.0.2")}, []wellknown.Port{ssh}},
+		{Name: "a", Addrs: []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("fd00::1")}, Needs: []wellknown.Port{ssh, web}},
+		{Name: "b", Addrs: []netip.Addr{netip.MustParseAddr("10.0.0.2")}, Needs: []wellknown.Port{ssh}},
 	}}
 	want := map[string]string{}
 	add := func(name string, port int32, outcome string) *core.Service {

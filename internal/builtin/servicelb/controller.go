@@ -3,9 +3,7 @@ package servicelb
 import (
 	"context"
 	"errors"
-	"net/netip"
 	"reflect"
-	"slices"
 
 	core "k8s.io/api/core/v1"
 	discovery "k8s.io/api/discovery/v1"
@@ -15,20 +13,18 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"rove/internal/base/observe"
-	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
 	"rove/internal/kube"
 	"rove/internal/mesh/addrbook"
 )
-
-// chosenLabel, once any Node has it, limits LoadBalancers to those that do. The name is k3s's.
-const chosenLabel = "svccontroller.k3s.cattle.io/enablelb"
 
 // Controller keeps Services' status in step. Only one server runs it at a time.
 type Controller struct {
 	Client   kubernetes.Interface
 	Book     *addrbook.Book
 	Settings cluster.Settings
+	// Present returns the members that are up.
+	Present observe.Reader[[]addrbook.Entry]
 }
 
 // Run reconciles until ctx ends. Unless the nodes change, it looks only at the Services that a change affects.
@@ -42,22 +38,33 @@ func (c Controller) Run(ctx context.Context, report func(error)) {
 	services.OnChange(func(s *core.Service) { changed.add(stakes(s)...) })
 	endpoints.OnChange(func(e *discovery.EndpointSlice) { changed.add(serviceOf(e)) })
 
-	var lastNodes []Node
+	var last World
 	var failed []string
-	observe.Loop{Inputs: []observe.Source{&changed, nodes, c.Book}, Report: report, Step: func(ctx context.Context) (err error) {
-		w := World{Services: affected(append(changed.take(), failed...), having), Nodes: candidates(nodes.List(), c.Book.Entries(), c.Settings)}
-		if !reflect.DeepEqual(w.Nodes, lastNodes) {
+	observe.Loop{Inputs: []observe.Source{&changed, nodes, c.Book, c.Present}, Report: report, Step: func(ctx context.Context) (err error) {
+		w := c.world(nodes.List())
+		unchanged := reflect.DeepEqual(w, last)
+		last = w
+		w.Services = affected(append(changed.take(), failed...), having)
+		// With a pool, any LoadBalancer may have the address that another wants.
+		if !unchanged || w.Floating.HasPool && len(w.Services) > 0 {
 			w.Services = services.List()
 		}
-		lastNodes = w.Nodes
 		var own []*discovery.EndpointSlice
 		for _, s := range w.Services {
 			own = append(own, slicesOf(kube.Key(s))...)
 		}
-		w.Hosts = hosts(own)
+		w.Hosts = Hosts(own)
 		failed, err = c.showAll(ctx, w)
 		return err
 	}}.Run(ctx)
+}
+
+// world returns all but the Services.
+func (c Controller) world(nodes []*core.Node) World {
+	settings, entries := c.Settings, c.Book.Entries()
+	settings.Addons = c.Book.Addons()
+	settings.Frontend = c.Book.Frontend()
+	return World{Nodes: candidates(nodes, entries, settings), Floating: floatingOf(settings.Frontend, entries, c.Present.Get())}
 }
 
 // showAll writes each Service's outcome, and returns the keys of those for which that failed.
@@ -93,6 +100,11 @@ func (c Controller) show(ctx context.Context, old *core.Service, o Outcome) erro
 		status := map[bool]meta.ConditionStatus{true: meta.ConditionTrue, false: meta.ConditionFalse}[len(o.Addrs) > 0]
 		news = apimeta.SetStatusCondition(&s.Status.Conditions, meta.Condition{Type: served, Status: status, Reason: o.Reason, Message: o.Message})
 	}
+	if len(o.Floating) == 0 {
+		apimeta.RemoveStatusCondition(&s.Status.Conditions, floats)
+	} else {
+		apimeta.SetStatusCondition(&s.Status.Conditions, meta.Condition{Type: floats, Status: meta.ConditionTrue, Reason: "Assigned", Message: cluster.Commas(o.Floating)})
+	}
 	s.Status.LoadBalancer.Ingress = nil
 	for _, addr := range o.Addrs {
 		s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, core.LoadBalancerIngress{IP: addr.String(), IPMode: new(core.LoadBalancerIPModeVIP)})
@@ -103,47 +115,7 @@ func (c Controller) show(ctx context.Context, old *core.Service, o Outcome) erro
 	if _, err := c.Client.CoreV1().Services(s.Namespace).UpdateStatus(ctx, s, meta.UpdateOptions{}); err != nil || !news {
 		return kube.IgnoreAbsent(err)
 	}
-	return kube.Event{Kind: kube.CoreKind("Service"), Of: s, Warning: len(o.Addrs) == 0, Reason: o.Reason, Message: o.Message}.Record(ctx, c.Client)
-}
-
-func candidates(nodes []*core.Node, entries []addrbook.Entry, settings cluster.Settings) (found []Node) {
-	limited := slices.ContainsFunc(nodes, func(n *core.Node) bool { return n.Labels[chosenLabel] == "true" })
-	var own []wellknown.Port
-	// kube-proxy captures a LoadBalancer's address on every node, and a node is believed about its own.
-	inside := settings.Ranges()
-	var servers []netip.Prefix
-	for _, entry := range entries {
-		if entry.IsServer() {
-			own = append(own, wellknown.Own(entry.Port)...)
-			for _, addr := range entry.Addresses {
-				servers = append(servers, wellknown.Single(addr))
-			}
-		}
-	}
-	for _, n := range nodes {
-		_, excluded := n.Labels[core.LabelNodeExcludeBalancers]
-		// A kubelet that restarts after a move is briefly not ready, and its node serves all the while.
-		heard := slices.ContainsFunc(n.Status.Conditions, func(c core.NodeCondition) bool { return c.Type == core.NodeReady && c.Status != core.ConditionUnknown })
-		i := slices.IndexFunc(entries, func(p addrbook.Entry) bool { return p.Name == n.Name })
-		if excluded || !heard || i < 0 || limited && n.Labels[chosenLabel] != "true" {
-			continue
-		}
-		node := Node{Name: n.Name, Needs: slices.Concat(own, entries[i].Listening)}
-		barred := inside
-		if !entries[i].IsServer() {
-			barred = slices.Concat(inside, servers)
-		}
-		// An external address is often NAT, behind which packets arrive at the internal one.
-		for _, kind := range []core.NodeAddressType{core.NodeExternalIP, core.NodeInternalIP} {
-			for _, a := range n.Status.Addresses {
-				if addr, err := netip.ParseAddr(a.Address); err == nil && a.Type == kind && !slices.ContainsFunc(barred, func(r netip.Prefix) bool { return r.Contains(addr) }) {
-					node.Addrs = append(node.Addrs, addr)
-				}
-			}
-		}
-		found = append(found, node)
-	}
-	return found
+	return kube.Event{Kind: kube.CoreKind("Service"), Of: s, Warning: len(o.Addrs) == 0 && o.Reason != noHolder, Reason: o.Reason, Message: o.Message}.Record(ctx, c.Client)
 }
 
 // serviceOf returns the key of a slice's Service.
@@ -151,7 +123,8 @@ func serviceOf(slice *discovery.EndpointSlice) string {
 	return slice.Namespace + "/" + slice.Labels[discovery.LabelServiceName]
 }
 
-func hosts(all []*discovery.EndpointSlice) map[string][]string {
+// Hosts returns, by Service, the nodes on which it has a ready endpoint.
+func Hosts(all []*discovery.EndpointSlice) map[string][]string {
 	byService := map[string][]string{}
 	for _, slice := range all {
 		key := serviceOf(slice)

@@ -11,6 +11,7 @@ import (
 	discovery "k8s.io/api/discovery/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"rove/internal/base/observe"
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
 	"rove/internal/kube/kubetest"
@@ -67,7 +68,7 @@ func TestCandidates(t *testing.T) {
 }
 
 func TestOnlyReadyEndpointsMakeHosts(t *testing.T) {
-	got := hosts([]*discovery.EndpointSlice{{
+	got := Hosts([]*discovery.EndpointSlice{{
 		ObjectMeta: meta.ObjectMeta{Namespace: "apps", Labels: map[string]string{discovery.LabelServiceName: "web"}},
 		Endpoints: []discovery.Endpoint{
 			{NodeName: new("ready"), Conditions: discovery.EndpointConditions{Ready: new(true)}},
@@ -98,7 +99,7 @@ func TestRunFollowsAMove(t *testing.T) {
 		t.Fatal(err)
 	}
 	api := kubetest.New(t, balancer("web", 80, "", ""), balancer("api", 6443, "", ""), balancer("metallb", 81, "loadBalancerClass: metallb", someoneElses))
-	kubetest.Go(t, func() { Controller{api.Client, book, settings}.Run(t.Context(), nil) })
+	kubetest.Go(t, func() { Controller{api.Client, book, settings, observe.View(book.Entries, book)}.Run(t.Context(), nil) })
 	for _, address := range []string{"10.0.0.1", "10.0.0.2"} {
 		api.Put("{kind: Node, metadata: {name: s1}, status: {conditions: [{type: Ready, status: 'True'}], addresses: [{type: InternalIP, address: " + address + "}]}}")
 		kubetest.Await(t, "the Service at "+address, func() bool {

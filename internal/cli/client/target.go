@@ -60,13 +60,20 @@ func (t *target) Open(ctx context.Context) (net.Conn, error) {
 	return server.Open(ctx)
 }
 
-func (t *target) load() (remote.Server, error) {
+// loadKubeconfig takes what kubectl would, where file or context is empty.
+func loadKubeconfig(file, context string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = t.file
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: t.context}).ClientConfig()
+	rules.ExplicitPath = file
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return remote.Server{}, fault.Errorf("there is no kubeconfig").Remedy("run rove kubeconfig --follow on a server, and give that file as --kubeconfig")
-	} else if err != nil {
+		return nil, fault.Errorf("there is no kubeconfig").Remedy("run rove kubeconfig --follow on a server, and give that file as --kubeconfig")
+	}
+	return config, err
+}
+
+func (t *target) load() (remote.Server, error) {
+	config, err := loadKubeconfig(t.file, t.context)
+	if err != nil {
 		return remote.Server{}, err
 	}
 	server, err := url.Parse(config.Host)

@@ -19,6 +19,7 @@ import (
 	"rove/internal/base/observe"
 	"rove/internal/base/wellknown"
 	"rove/internal/host/cri"
+	"rove/internal/host/floatingip"
 	"rove/internal/host/payload"
 	"rove/internal/host/supervisor"
 	"rove/internal/kube/component"
@@ -136,7 +137,7 @@ func StopContainers(ctx context.Context, dir datadir.Dir) error {
 	if observe.Poll(ctx, func(ctx context.Context) error { last = runtime.RemovePods(ctx); return last }) != nil {
 		return fault.Errorf("the containers were not stopped: %w", last).Remedy("see containerd's log in %s; a reboot stops them too", dir.Logs())
 	}
-	if err := endPodServices(ctx); err != nil {
+	if err := errors.Join(endPodServices(ctx), floatingip.Kernel{Ledger: dir.FloatingIPs()}.ReleaseAll()); err != nil {
 		return err
 	}
 	unhookShutdown(ctx)

@@ -17,6 +17,7 @@ import (
 	"rove/internal/base/hostcmd"
 	"rove/internal/builtin/netpol"
 	"rove/internal/builtin/podnet"
+	"rove/internal/builtin/servicelb/redirect"
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/host/firewall"
@@ -152,7 +153,7 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 func (r *Removal) planPods(dir datadir.Dir) {
 	r.add("Stop the containers, and unmount their volumes", func(ctx context.Context) error { return StopContainers(ctx, dir) })
 	r.add("Remove rove's devices, routes and rules", func(ctx context.Context) error {
-		return errors.Join(podnet.Remove(ctx), nft.Table{Name: netpol.Table}.Apply(ctx))
+		return errors.Join(podnet.Remove(ctx), nft.Table{Name: netpol.Table}.Apply(ctx), nft.Table{Name: redirect.Table}.Apply(ctx))
 	})
 	if payload.NoExec(string(dir)) {
 		r.add("Unmount "+dir.Bin(), func(context.Context) error { return payload.RevokeExec(dir.Bin()) })

@@ -78,7 +78,13 @@ func describe(a netlink.Addr) nodeip.Addr {
 	if a.IP.To4() == nil {
 		secondary, passing = unix.IFA_F_DEPRECATED, unix.IFA_F_TENTATIVE|unix.IFA_F_TEMPORARY
 	}
-	return nodeip.Addr{Prefix: Prefix(a.IPNet), Secondary: a.Flags&secondary != 0, Passing: a.Flags&passing != 0}
+	return nodeip.Addr{Prefix: Prefix(a.IPNet), Secondary: a.Flags&secondary != 0, Passing: a.Flags&passing != 0, Floats: Floats(a)}
+}
+
+// Floats reports whether an address is as package floatingip adds them.
+func Floats(a netlink.Addr) bool {
+	const marks = unix.IFA_F_DEPRECATED | unix.IFA_F_NOPREFIXROUTE
+	return a.Flags&marks == marks && Prefix(a.IPNet).IsSingleIP()
 }
 
 // Watch notifies changed whenever an interface, address, route or routing rule may have changed, until ctx ends.

@@ -52,7 +52,7 @@ func TestListeningIn(t *testing.T) {
 		socket("0.0.0.0:22", listens) + socket("[::]:40000", listens) + socket("10.1.0.127:80", listens) + socket("10.1.0.2:81", established) +
 		socket("127.0.0.1:82", listens) + socket("[::1]:83", listens) + socket("[::ffff:127.0.0.1]:84", listens) + socket("192.0.0.42:6444", listens) +
 		socket("0.0.0.0:53", unconnected) + socket("0.0.0.0:40000", unconnected) + socket("0.0.0.0:51820", unconnected)
-	if got := fmt.Sprint(listeningIn(table, "TCP"), listeningIn(table, "UDP")); got != "[22/TCP 40000/TCP 80/TCP] [53/UDP 51820/UDP]" {
+	if got := fmt.Sprint(listeningIn(table, "TCP", isOutward), listeningIn(table, "UDP", isOutward)); got != "[22/TCP 40000/TCP 80/TCP] [53/UDP 51820/UDP]" {
 		t.Errorf("got %s", got)
 	}
 }

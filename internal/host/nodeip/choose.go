@@ -154,6 +154,8 @@ func (f Facts) Objection(iface Interface, a Addr) string {
 	switch {
 	case !iface.Up:
 		return "its interface is down"
+	case a.Floats:
+		return "it is a floating address"
 	case !a.reachable():
 		return "it is tentative, temporary or link-local"
 	case f.Pin.OnVPN && a.Addr() != f.Pin.VPN:

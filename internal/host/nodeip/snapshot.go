@@ -34,6 +34,8 @@ type Addr struct {
 	Secondary bool
 	// Passing is tentative or temporary: not yet usable, or not for long.
 	Passing bool
+	// Floats is a floating address of rove's, which may be on another node the next moment.
+	Floats bool
 }
 
 // Route is a default route.
@@ -51,7 +53,7 @@ var containerInterface = regexp.MustCompile(`^(lo|rove0|rove\.vxlan|rove\.wg|doc
 // Own reports whether the interface connects the host to a network, rather than containers to the host.
 func (c Interface) Own() bool { return !containerInterface.MatchString(c.Name) }
 
-func (a Addr) reachable() bool { return a.Addr().IsGlobalUnicast() && !a.Passing }
+func (a Addr) reachable() bool { return a.Addr().IsGlobalUnicast() && !a.Passing && !a.Floats }
 
 func (a Addr) ordinary() bool { return a.reachable() && !a.Secondary && !a.IsSingleIP() }
 
@@ -94,13 +96,9 @@ func (s Snapshot) Overlap(r netip.Prefix) (netip.Prefix, bool) {
 
 // Everyone returns the addresses that reach all the neighbours on the host's LANs, in one family.
 func (s Snapshot) Everyone(family wellknown.Family) (addrs []netip.Addr) {
-	for _, lan := range s.Networks() {
-		switch iface, _ := s.Find(lan.Addr()); {
-		case !family.Has(lan.Addr()):
-		case family == wellknown.IPv6:
-			addrs = append(addrs, netip.IPv6LinkLocalAllNodes().WithZone(iface.Name))
-		case lan.Bits() < 31:
-			addrs = append(addrs, wellknown.Nth(lan, 1<<(32-lan.Bits())-1))
+	for _, network := range s.Networks() {
+		if iface, _ := s.Find(network.Addr()); family.Has(network.Addr()) && (family == wellknown.IPv6 || network.Bits() < 31) {
+			addrs = append(addrs, LAN{iface.Name, network}.Everyone())
 		}
 	}
 	return addrs

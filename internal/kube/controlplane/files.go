@@ -73,7 +73,9 @@ func (f *Files) ensure(ctx context.Context, s sources) error {
 
 // APIHosts returns the names and addresses in the API's certificate.
 func (f *Files) APIHosts() []string {
-	return credentials.APIHosts(f.Node.Settings, f.Roster.Get().WithTLSNames(f.Node.TLSNames), f.Book.Entries())
+	entries := f.Book.Entries()
+	hosts := credentials.APIHosts(f.Node.Settings, f.Roster.Get().WithTLSNames(f.Node.TLSNames), entries)
+	return append(hosts, credentials.FrontendHosts(f.Book.Frontend(), f.Book.Cluster(), entries)...)
 }
 
 func (f *Files) bundles(s sources) []credentials.Bundle {

@@ -64,6 +64,23 @@ func APIHosts(settings cluster.Settings, roster cluster.Roster, entries []addrbo
 	return all
 }
 
+// FrontendHosts returns the API's names on a LAN, and its floating addresses.
+func FrontendHosts(frontend cluster.Frontend, id cluster.ID, entries []addrbook.Entry) []string {
+	plain, unique := frontend.LocalNames(id)
+	all := []string{plain, unique}
+	for _, floating := range frontend.FloatingIPs {
+		if addr, fixed := floating.Fixed(); fixed {
+			all = append(all, addr.String())
+		}
+	}
+	for _, entry := range entries {
+		if entry.IsServer() {
+			all = append(append(all, entry.LocalName()), cluster.Strings(frontend.Floating(entry.Front.Subnets))...)
+		}
+	}
+	return all
+}
+
 // WithoutHosts strikes hosts from a leaf: with the API's, an agent could pose as a server.
 func WithoutHosts(leaf pki.Leaf, hosts []string) pki.Leaf {
 	leaf.Hosts = slices.DeleteFunc(slices.Clone(leaf.Hosts), func(host string) bool { return slices.Contains(hosts, host) })

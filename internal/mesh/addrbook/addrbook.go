@@ -40,6 +40,7 @@ type Book struct {
 	own     Entry
 	probe   Probe
 	network PodNetwork
+	front   Front
 	peers   map[identity.ID]Peer
 	epoch   uint64
 	// edition counts the node infos that were entered, and entered holds the count at each member's last.
@@ -138,6 +139,7 @@ func (b *Book) Publish(info NodeInfo) error {
 func (b *Book) publishIfNew(info NodeInfo) error {
 	info.Probe = b.probe
 	info.Network = b.network
+	info.Front = b.front
 	info.Boot = b.self.Lineage.Current()
 	info.Serial = b.own.Serial
 	info.Capabilities = cluster.OwnCapabilities()

@@ -52,6 +52,10 @@ type NodeInfo struct {
 	Probe Probe `json:"probe,omitzero"`
 	// So is Network; see PublishNetwork.
 	Network PodNetwork `json:"podNetwork,omitzero"`
+	// And Front; see PublishFront.
+	Front Front `json:"front,omitzero"`
+	// IPVS is kube-proxy's mode, in which a node cannot redirect LoadBalancers.
+	IPVS bool `json:"ipvs,omitempty"`
 }
 
 // Bounds on node info, so that no member can keep the others busy dialling.
@@ -96,7 +100,8 @@ func (s Signed) Open(ca pki.Certificate) (Entry, error) {
 	if err := json.Unmarshal(s.NodeInfo, &entry.NodeInfo); err != nil {
 		return Entry{}, err
 	}
-	if len(s.NodeInfo) > maxNodeInfoBytes || len(entry.Addresses) > MaxAddresses || len(entry.External) > MaxAddresses || len(entry.Seeds) > MaxSeeds {
+	if len(s.NodeInfo) > maxNodeInfoBytes || len(entry.Addresses) > MaxAddresses || len(entry.External) > MaxAddresses || len(entry.Seeds) > MaxSeeds ||
+		len(entry.Front.Subnets) > MaxAddresses {
 		return Entry{}, errors.New("the node info is too large")
 	}
 	// A certificate would turn ::ffff:10.43.0.1 into 10.43.0.1, after it had passed for another address.

@@ -84,12 +84,8 @@ func (b *Book) Backend() cluster.BackendChoice {
 
 func (b *Book) backend() cluster.BackendChoice {
 	joined := b.membership.Trust.Settings.Changed
-	if len(b.states) == 0 {
-		return joined
-	}
-	// A state of the epoch that the node joined in may be older than the record that admitted it.
-	if s := b.states[0].State; s.Epoch > b.own.Epoch || s.Backend.Revision >= joined.Revision {
-		return s.Backend
+	if b.stateOutranks(func(s cluster.State) uint64 { return s.Backend.Revision }, joined.Revision) {
+		return b.states[0].State.Backend
 	}
 	return joined
 }

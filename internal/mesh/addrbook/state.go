@@ -56,6 +56,12 @@ func (b *Book) open(signed cluster.SignedState) (_ cluster.VerifiedState, news b
 	return s, err == nil
 }
 
+// stateOutranks reports whether a setting is to be taken from the newest state, rather than from the time of joining. A
+// state of the epoch that the node joined in may be older than the record that admitted it.
+func (b *Book) stateOutranks(revision func(cluster.State) uint64, joined uint64) bool {
+	return len(b.states) > 0 && (b.states[0].State.Epoch > b.own.Epoch || revision(b.states[0].State) >= joined)
+}
+
 // States returns the cluster states to pass on, the newest first. See cluster.History.
 func (b *Book) States() (states []cluster.SignedState) {
 	b.mu.Lock()

@@ -85,6 +85,7 @@ func (p Publisher) describe(in inputs, host string, listening []wellknown.Port) 
 		info.Addons = in.addons
 	}
 	if c.RunsPods() {
+		info.IPVS = c.ProxyMode() == "ipvs"
 		info.Node = &cluster.NodeSpec{
 			Arch: runtime.GOARCH, Labels: c.Labels, Taints: c.Taints, InternalNames: c.InternalNames, ExternalNames: c.ExternalNames,
 			InCloud: c.InCloud(), ProviderID: c.ProviderID(), Runtimes: p.Runtimes, Capacity: p.Capacity,

@@ -24,6 +24,11 @@ type Opener interface {
 	Open(context.Context) (net.Conn, error)
 }
 
+// Refusal is the error that whoever served a call has answered with.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
 type reply[Response any] struct {
 	Error    string   `json:"error,omitempty"`
 	Response Response `json:"response"`
@@ -50,7 +55,7 @@ func (m Method[Request, Response]) Stream(ctx context.Context, to Opener, reques
 		r, err = Receive[reply[Response]](conn, FromMember)
 	}
 	if err == nil && r.Error != "" {
-		err = errors.New(r.Error)
+		err = Refusal(r.Error)
 	}
 	if err != nil {
 		conn.Close()

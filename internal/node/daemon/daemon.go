@@ -63,10 +63,9 @@ type Process struct {
 	Life context.Context
 	// Fail ends the process with an error.
 	Fail func(error)
-	// BeforeStop, if start sets it, runs while the children still do.
-	BeforeStop func()
 
-	workers sync.WaitGroup
+	beforeStop []func()
+	workers    sync.WaitGroup
 }
 
 // Run takes the data directory, calls start, and keeps what that started running until ctx ends or the process fails.
@@ -121,8 +120,8 @@ func run(ctx context.Context, c config.Config, out *console.Console, start func(
 	if !errors.Is(cause, errRestart) {
 		Notify(systemd.SdNotifyStopping)
 	}
-	if p.BeforeStop != nil {
-		p.BeforeStop()
+	for _, prepare := range p.beforeStop {
+		prepare()
 	}
 	p.Children.Close()
 	end()
@@ -149,6 +148,9 @@ func (p *Process) Restart(why string) {
 	p.Warn("%s", why)
 	p.Fail(errRestart)
 }
+
+// BeforeStop has prepare called while the children still run. It is for start to call.
+func (p *Process) BeforeStop(prepare func()) { p.beforeStop = append(p.beforeStop, prepare) }
 
 // Go runs work for the process's whole life.
 func (p *Process) Go(work func(context.Context)) { p.workers.Go(func() { work(p.Life) }) }

@@ -39,7 +39,7 @@ func TestChildrenStopBeforeWorkers(t *testing.T) {
 		p.Children.Executable = program
 		child := p.Children.Start(component.Node{}.Child("child", nil, nil))
 		kubetest.Await(t, "the child", func() bool { return child.State.Get().Phase == supervisor.Running })
-		p.BeforeStop = func() { phases = append(phases, child.State.Get().Phase) }
+		p.BeforeStop(func() { phases = append(phases, child.State.Get().Phase) })
 		p.Go(func(life context.Context) {
 			<-life.Done()
 			phases = append(phases, child.State.Get().Phase)

@@ -66,8 +66,8 @@ func checkNew(c config.Config) error {
 	}
 	store, _ := c.Datastore()
 	switch {
-	case !c.IsServer() && len(c.Servers) == 0:
-		return fault.Usagef("an agent needs a server to join").Remedy("give --server https://HOST:6443 and --token; rove token create on a server prints the whole command")
+	case !c.IsServer() && len(c.Servers) == 0 && !c.Token.IsSet():
+		return fault.Usagef("an agent needs a token to join").Remedy("give --token, and --server https://HOST:6443 unless a server is on this LAN; rove token create on a server prints the whole command")
 	case len(c.Servers) > 0 && !c.Token.IsSet():
 		return fault.Usagef("joining needs a token").Remedy("give --token or --token-file; it is in server/token in a server's data directory")
 	case store.Shared() && !c.Token.IsSet():

@@ -89,7 +89,7 @@ func TestCheck(t *testing.T) {
 		{line: "server"},
 		{line: "server token-file=/not/yet/there"},
 		{line: "agent server=s1 token=x"},
-		{line: "agent", status: 2, says: "needs a server"},
+		{line: "agent", status: 2, says: "needs a token"},
 		{line: "server server=s1", status: 2, says: "needs a token"},
 		{line: "server datastore-endpoint=postgres://db/rove", status: 2, says: "need a token"},
 		{line: "server cluster-reset=true", status: 2, says: "no cluster to reset"},

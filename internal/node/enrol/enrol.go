@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
@@ -166,6 +167,7 @@ func (e Enrolment) accept(w join.Welcome, name, through string) (err error) {
 func (e Enrolment) create(ctx context.Context, name string, t, agentToken token.Token) error {
 	c := e.Config
 	e.Conditions.Raise(health.Joining, "", "creating a cluster")
+	e.stated.Frontend = e.stated.Frontend.ForNewCluster(time.Now())
 	created, err := e.Bootstrap(ctx, datastore.Bootstrapper{
 		Dir: c.DataDir, Self: cluster.Applicant{Key: e.Key.PublicKey(), Name: name, Role: c.Role},
 		Build: version.This(), Stated: e.stated, Token: t, AgentSecret: agentToken.Secret,

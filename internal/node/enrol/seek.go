@@ -2,7 +2,9 @@ package enrol
 
 import (
 	"context"
+	"fmt"
 	"net"
+	"strings"
 	"sync"
 
 	"rove/internal/base/fault"
@@ -64,11 +66,15 @@ func (e Enrolment) seek(ctx context.Context, name string, t, agentToken token.To
 		Targets:   func() []string { return append(c.SeedTargets(), e.Hints()...) },
 		Waiting:   func(why string) { e.Conditions.Raise(health.Joining, "", why) },
 	}
+	if !c.IsServer() {
+		e.explainWait(&s)
+	}
 	if agentToken.Secret != "" {
 		s.AgentKey = token.Derive(agentToken.Secret)
 	}
-	if wouldCreate(c) {
-		// This may be a member that was wiped, and whose settings are from before its cluster existed.
+	// A server may be a member that was wiped, and whose settings are from before its cluster existed. An agent's server
+	// setting may be missing or outdated.
+	if wouldCreate(c) || !c.IsServer() {
 		lan, stop, err := e.startLAN(ctx)
 		if err != nil {
 			return o, err
@@ -86,6 +92,21 @@ func (e Enrolment) seek(ctx context.Context, name string, t, agentToken token.To
 		o.Announce = s.Announce
 	}
 	return o, err
+}
+
+// explainWait has an agent's search say what it has found on the LAN, and what a person can do.
+func (e Enrolment) explainWait(s *join.Search) {
+	var strangers []string
+	s.Met = func(id cluster.ID, knowsToken bool) {
+		if !knowsToken {
+			strangers = append(strangers, fmt.Sprintf("; cluster %s is on this LAN, but does not know the token", id))
+		}
+	}
+	remedy := ""
+	if len(e.Config.Servers) == 0 {
+		remedy = "; start one on this LAN, and let it take TCP and UDP port 6443, or say where one is: rove peer hint ADDRESS"
+	}
+	s.Waiting = func(why string) { e.Conditions.Raise(health.Joining, "", why+strings.Join(strangers, "")+remedy) }
 }
 
 // letCreate lets a search end in a new cluster.

@@ -49,6 +49,9 @@ func CheckFiles(c config.Config) error {
 		_, err := c.KubeconfigGID()
 		faults = append(faults, err)
 	}
+	if _, err := exec.LookPath(c.OnMove); c.OnMove != "" && err != nil {
+		faults = append(faults, fault.Usagef("on-move: %w", err).Remedy("name a program that exists and is executable; put any arguments in a script"))
+	}
 	if !c.RunsPods() {
 		return errors.Join(faults...)
 	}

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"strings"
 	"sync"
+	"time"
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
@@ -75,7 +77,14 @@ func (s *Sync) followAddons(ctx context.Context) {
 	}
 	s.Stated.Set(true)
 	observe.Loop{Inputs: []observe.Source{s.Docs.Record}, Step: func(context.Context) error {
-		s.Addons.Set(s.Docs.Record.Get().Settings.Addons)
+		settings := s.Docs.Record.Get().Settings
+		s.Addons.Set(settings.Addons)
+		overruled := map[string]string{}
+		for _, difference := range settings.Frontend.Differences(s.Config.Cluster.Frontend) {
+			name, _, _ := strings.Cut(difference, " ")
+			overruled[name] = difference + ", since another server has started"
+		}
+		s.Conditions.Replace(health.Overruled, overruled)
 		return nil
 	}}.Run(ctx)
 }
@@ -89,6 +98,7 @@ func (s *Sync) writeSettings(ctx context.Context) error {
 	_, err = s.Docs.Record.Update(ctx, func(r cluster.Record) (cluster.Record, error) {
 		r.AgentSecret = cmp.Or(s.AgentSecret, r.AgentSecret)
 		r.Settings.Addons = r.Settings.Addons.With(s.Config.Cluster.Addons)
+		r.Settings.Frontend = r.Settings.Frontend.With(s.Config.Cluster.Frontend, time.Now())
 		return r, nil
 	})
 	return err
