@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"google.golang.org/grpc/grpclog"
 
 	"rove/internal/base/gctune"
 	"rove/internal/cli/client"
@@ -47,6 +49,8 @@ func Main(programs Programs) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends rove at once
+	// gRPC would warn of every try at a socket that is not there yet.
+	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
 	// Cobra adopts the global flags, where Kubernetes has put a --version that does nothing here.
 	pflag.CommandLine = pflag.NewFlagSet(name, pflag.ContinueOnError)
 	root := newRoot()
@@ -59,7 +63,7 @@ func newRoot() *cobra.Command {
 		runCommand(cluster.Server, "Run a server: create a cluster, or join one with --server"),
 		runCommand(cluster.Agent, "Run an agent, which joins a cluster and runs pods"),
 		command.Group("install", "Run rove as a service", installCommand(cluster.Server), installCommand(cluster.Agent)),
-		stopCommand(), prepareShutdownCommand(), uninstallCommand(), statusCommand(), doctorCommand(), kubeconfigCommand(),
+		stopCommand(), prepareShutdownCommand(), uninstallCommand(), doctorCommand(), kubeconfigCommand(),
 		command.Group("certificate", "Check and rotate this node's certificates", certificateCheckCommand(), certificateRotateCommand()),
 		command.Group("token", "Manage join tokens", tokenCreateCommand(), tokenListCommand(), tokenDeleteCommand(), tokenRotateCommand()),
 		snapshotCommand(),

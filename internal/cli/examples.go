@@ -47,12 +47,7 @@ var examples = map[string][]example{
 		{"See what would be removed", "rove uninstall --dry-run"},
 		{"Remove it, but keep volumes and snapshots", "rove uninstall --yes"},
 	},
-	"rove status": {
-		{"Wait until this node can run pods", "rove status --wait 2m"},
-		{"Print the status for a script", "rove status -o json"},
-	},
 	"rove doctor": {
-		{"Look for problems", "rove doctor"},
 		{"Also write an archive to attach to a bug report", "rove doctor --bundle=report.tar.gz"},
 	},
 	"rove kubeconfig": {
@@ -79,8 +74,8 @@ var examples = map[string][]example{
 		{"Add the data of every node's local-path volumes", "rove snapshot save --volumes"},
 	},
 	"rove snapshot list": {
-		{"List this server's snapshots", "rove snapshot list"},
-		{"Include those in an S3 bucket", "rove snapshot list --s3 --s3-bucket backups"},
+		{"List every server's snapshots", "rove snapshot list"},
+		{"List this server's, and those in an S3 bucket", "rove snapshot list --s3 --s3-bucket backups"},
 	},
 	"rove snapshot prune":  {{"Keep only the newest three", "rove snapshot prune --retention 3"}},
 	"rove snapshot delete": {{"Delete a snapshot by the name that the list shows", "rove snapshot delete etcd-snapshot-s1-1767225600.snapshot"}},

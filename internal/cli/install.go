@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,10 +85,19 @@ func stopCommand() *cobra.Command {
 		if _, err := os.ReadDir(dir.Node()); errors.Is(err, os.ErrPermission) {
 			return needsRoot("stop this node")
 		}
+		wasRunning := dir.Busy()
 		if err := install.Stop(cmd.Context(), dir); err != nil {
 			return err
 		}
-		if out.Done("No rove runs in %s", dir); !*all {
+		switch {
+		case !wasRunning:
+			out.Done("No rove runs in %s", dir)
+		case *all:
+			out.Done("Stopped the rove in %s", dir)
+		default:
+			out.Done("Stopped the rove in %s; any pods keep running, and rove stop --all stops them", dir)
+		}
+		if !*all {
 			return nil
 		}
 		err := install.StopContainers(cmd.Context(), dir)
@@ -176,8 +186,15 @@ func someOf(paths []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(paths[:few], ", "), len(paths)-few)
 }
 
+// memberName returns the name of the node in dir, or nothing if its disk does not say.
+func memberName(dir datadir.Dir) string {
+	membership, _ := fsutil.Load[cluster.Membership](dir.Membership())
+	claim, _ := membership.MembershipCert.Open(membership.Trust.CA)
+	return claim.Name
+}
+
 func leave(ctx context.Context, dir datadir.Dir, force bool, out *console.Console) error {
-	const byHand = "on a server that stays, run rove node remove NAME"
+	byHand := "on a server that stays, run rove node remove " + cmp.Or(memberName(dir), "NAME")
 	leaving, err := adminapi.Leave.Call(ctx, controlSocket(dir), wire.None{})
 	// A node exits on hearing that it was removed, and until then etcd may need its vote.
 	for began := time.Now(); err == nil && leaving && dir.Busy(); {

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 	"gopkg.in/natefinch/lumberjack.v2"
@@ -24,14 +25,18 @@ func runCommand(role cluster.Role, short string) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		resolved, err := resolve(role)
 		screen := cmd.OutOrStdout()
+		if !console.IsJournal(os.Stdout) {
+			screen = console.Timed(screen)
+		}
 		if resolved.LogFile != "" && err == nil {
 			file := &lumberjack.Logger{Filename: resolved.LogFile, MaxSize: 10, MaxBackups: 2}
 			defer file.Close()
 			if _, err := file.Write(nil); err != nil {
 				return fault.Usagef("log: %w", err).Remedy("name a file that can be written")
 			}
-			if screen = io.MultiWriter(screen, file); !resolved.LogToConsole {
-				screen = file
+			screen = io.MultiWriter(screen, console.Timed(file))
+			if !resolved.LogToConsole {
+				screen = console.Timed(file)
 			}
 		}
 		out := console.New(screen)

@@ -6,16 +6,17 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"rove/internal/base/fault"
+	"rove/internal/cli/client"
 	"rove/internal/cli/command"
 	"rove/internal/cli/install"
 	"rove/internal/cluster"
 	"rove/internal/config"
+	"rove/internal/mesh/report"
 	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/console"
@@ -101,7 +102,21 @@ func snapshotDeleteCommand() *cobra.Command {
 
 func snapshotListCommand() *cobra.Command {
 	var asJSON *command.JSONFlag
-	cmd := storeCommand("list", "List snapshots, and which token each needs", 0, func(cmd *cobra.Command, node wire.Opener, r snapshots.Request) error {
+	var elsewhere func() (server wire.Opener, named bool)
+	cmd := storeCommand("list", "List every server's snapshots, and which token each needs", 0, func(cmd *cobra.Command, node wire.Opener, r snapshots.Request) error {
+		server, named := elsewhere()
+		if named && len(r.Settings) > 0 {
+			return command.Usage(cmd, errors.New("the settings of snapshots are for this machine only"))
+		}
+		if named {
+			return client.ListSnapshots(cmd, server, bool(*asJSON))
+		}
+		if len(r.Settings) == 0 {
+			// A server that has no cluster yet, or is of an older version, speaks only for itself.
+			if _, err := report.Members(cmd.Context(), node); err == nil {
+				return client.ListSnapshots(cmd, node, bool(*asJSON))
+			}
+		}
 		found, err := adminapi.ListSnapshots.Call(cmd.Context(), node, r)
 		if errors.Is(err, errNotRunning) { // which is when a list is needed most
 			found, err = listUnaided(cmd, r)
@@ -109,29 +124,12 @@ func snapshotListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			return command.PrintJSON(cmd, found)
-		}
-		rows := [][]string{{"NAME", "CREATED", "BYTES", "TOKEN", "LOCATION"}}
-		for _, s := range found {
-			rows = append(rows, []string{s.Name, s.Created.Local().Format(time.RFC3339), fmt.Sprint(s.Size), neededToken(s), s.Location})
-		}
-		return command.PrintTable(cmd.OutOrStdout(), rows)
+		return client.PrintSnapshots(cmd, found, bool(*asJSON))
 	})
-	cmd.Aliases, asJSON = []string{"ls"}, command.OutputFlag(cmd)
+	cmd.Aliases = []string{"ls"}
+	asJSON = command.OutputFlag(cmd)
+	elsewhere = client.Elsewhere(cmd)
 	return cmd
-}
-
-func neededToken(s snapshots.Info) string {
-	switch {
-	case s.Token == "":
-		return "(damaged)"
-	case s.CurrentToken:
-		return s.Token + " (current)"
-	case s.Opens:
-		return s.Token + " (kept)"
-	}
-	return s.Token + " (not here)"
 }
 
 func listUnaided(cmd *cobra.Command, r snapshots.Request) ([]snapshots.Info, error) {

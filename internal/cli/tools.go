@@ -4,7 +4,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
+
+	"k8s.io/client-go/tools/clientcmd"
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/fault"
@@ -35,7 +39,7 @@ func prepareTool(name string) error {
 				return setDefault("KUBECONFIG", path)
 			}
 		}
-		return nil
+		return checkKubectlHasCluster(node.DataDir, os.Args[1:])
 	case component.Ctr:
 		return errors.Join(setDefault("CONTAINERD_ADDRESS", datadir.ContainerdSocket), setDefault("CONTAINERD_NAMESPACE", cri.Namespace),
 			os.Setenv("PATH", os.Getenv("PATH")+":"+node.DataDir.Bin()))
@@ -54,6 +58,46 @@ func prepareTool(name string) error {
 		return err
 	}
 	return syscall.Exec(filepath.Join(node.DataDir.Bin(), payload.Crictl), os.Args, os.Environ())
+}
+
+// checkKubectlHasCluster says what is missing on a machine with no kubeconfig of rove's. kubectl would try localhost:8080.
+func checkKubectlHasCluster(dir datadir.Dir, args []string) error {
+	configured := os.Getenv("KUBECONFIG") != "" || os.Getenv("KUBERNETES_SERVICE_HOST") != "" || fsutil.Exists(clientcmd.RecommendedHomeFile)
+	if configured || !needsDefaultCluster(args) {
+		return nil
+	}
+	const elsewhere = "give --kubeconfig a file that rove kubeconfig has printed on a server"
+	switch _, err := os.ReadDir(dir.Node()); {
+	case errors.Is(err, os.ErrPermission):
+		return fault.Errorf("this user can read no kubeconfig").Remedy("on a server, run the command with sudo; or %s", elsewhere)
+	case fsutil.Exists(dir.Membership()) && !fsutil.Exists(dir.Record()):
+		return fault.Errorf("this node is an agent, which has no administrator's kubeconfig").Remedy("run the command on a server, or %s", elsewhere)
+	}
+	return fault.Errorf("no server has started in %s, so there is no kubeconfig", dir).Remedy("start one with rove server, or %s", elsewhere)
+}
+
+// callsAPI are kubectl's own commands that need a cluster, unless a flag says otherwise.
+var callsAPI = strings.Fields(`annotate api-resources api-versions apply attach auth autoscale certificate cluster-info cordon cp create debug delete
+	describe diff drain edit events exec explain expose get label logs patch port-forward proxy replace rollout run scale set taint top uncordon version wait`)
+
+// needsDefaultCluster reports whether a command line of kubectl's calls an API, and does not say which.
+func needsDefaultCluster(args []string) bool {
+	if end := slices.Index(args, "--"); end >= 0 {
+		args = args[:end]
+	}
+	needs := false
+	for i, arg := range args {
+		switch name, _, _ := strings.Cut(arg, "="); name {
+		case "--kubeconfig", "--server", "-s", "--help", "-h", "--client", "--local", "--dry-run":
+			return false
+		case "help", "config", "plugin", "kustomize", "completion":
+			if i == 0 {
+				return false
+			}
+		}
+		needs = needs || slices.Contains(callsAPI, arg)
+	}
+	return needs
 }
 
 func setDefault(variable, value string) error {

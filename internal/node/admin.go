@@ -3,14 +3,18 @@ package node
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"rove/internal/base/observe"
 	"rove/internal/config"
 	"rove/internal/host/firewall"
+	"rove/internal/mesh/report"
 	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/daemon"
+	"rove/internal/node/logs"
 	"rove/internal/node/status"
+	"rove/internal/node/timeline"
 	"rove/internal/store/datastore"
 )
 
@@ -19,6 +23,7 @@ type admin struct {
 	api       *adminapi.Server
 	reporter  *status.Reporter
 	firewalls *firewall.Controller
+	history   timeline.Log
 	// hints are what a person has suggested to a node that has not joined yet.
 	hints observe.Value[[]string]
 }
@@ -31,7 +36,12 @@ type role struct {
 	datastore  func(context.Context) *datastore.Status
 	registries http.Handler
 	paths      status.Paths
+	leader     func(context.Context) string
 	plane      *plane
+}
+
+func historyOf(p *daemon.Process) timeline.Log {
+	return timeline.Log{Dir: p.Config.DataDir.Logs(), Logger: p.Log}
 }
 
 func startAdmin(p *daemon.Process) (*admin, error) {
@@ -39,8 +49,16 @@ func startAdmin(p *daemon.Process) (*admin, error) {
 		api:       adminapi.NewServer(p.Config.Role),
 		reporter:  &status.Reporter{Config: p.Config, ID: p.Self.Key.ID(), Children: p.Children, Conditions: p.Conditions},
 		firewalls: &firewall.Controller{Manual: p.Config.Firewall == config.ManualFirewall, Conditions: p.Conditions, Console: p.Console},
+		history:   historyOf(p),
 	}
-	adminapi.Answer(a.api, adminapi.GetStatus, func(ctx context.Context, none wire.None) (adminapi.Status, error) {
+	adminapi.Show(a.api, report.GetEvents, func(_ context.Context, within time.Duration) (report.Events, error) {
+		events, err := a.history.Events(within)
+		events.Node = a.reporter.Name()
+		return events, err
+	})
+	adminapi.Show(a.api, report.ReadLog, logs.Folder(p.Config.DataDir.Logs()).Read)
+	adminapi.Show(a.api, report.Diagnose, status.Doctor{Executable: p.Children.Executable, Dir: p.Config.DataDir}.Diagnose)
+	adminapi.Show(a.api, adminapi.GetStatus, func(ctx context.Context, none wire.None) (adminapi.Status, error) {
 		s, err := a.reporter.Status(ctx, none)
 		s.Firewalls = a.firewalls.Reports()
 		return s, err
@@ -75,6 +93,11 @@ func (a *admin) serve(m *member, roles []role) error {
 	}
 	a.api.ServeRotation(rotations...)
 	first, last := roles[0], roles[len(roles)-1]
-	a.reporter.Started(status.Member{Trust: m.trust, Address: &m.host.Address, Mesh: m.mesh, Datastore: first.datastore, Ready: last.ready, Paths: last.paths})
+	a.reporter.Started(status.Member{Trust: m.trust, Address: &m.host.Address, Network: &m.host.Network, Mesh: m.mesh, Datastore: first.datastore, Ready: last.ready, Paths: last.paths})
+	recorder := &timeline.Recorder{Log: a.history, Mesh: m.mesh, Conditions: m.Conditions, Boot: timeline.ThisBoot(), Paths: last.paths, Leader: first.leader}
+	if first.plane != nil {
+		recorder.Roster = first.plane.docs.Roster
+	}
+	m.Go(recorder.Run)
 	return m.Serve(status.Endpoint{Config: m.Config, Mesh: m.mesh, Moves: m.moves, Conditions: m.Conditions, Registries: last.registries, Paths: last.paths}.Listen())
 }

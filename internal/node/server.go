@@ -15,13 +15,16 @@ import (
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/follow"
 	"rove/internal/mesh/remote"
+	"rove/internal/mesh/report"
 	"rove/internal/mesh/tunnel"
 	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/enrol"
 	"rove/internal/node/preflight"
+	"rove/internal/node/timeline"
 	"rove/internal/store/backend"
 	"rove/internal/store/datastore"
+	"rove/internal/store/etcd"
 	"rove/internal/store/snapshots"
 )
 
@@ -50,6 +53,9 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 		Config: m.Config, Node: m.spec.Member.Name, Store: server.backend.Client, Record: m.disk.Record,
 		NodeInfos: func() []addrbook.Signed { return m.mesh.Book.Stored().NodeInfos },
 		Volumes:   folders.Read,
+		Written: func(path string) {
+			historyOf(m.Process).Note(report.Backup, m.spec.Member.Name, "saved the snapshot "+path)
+		},
 	}
 	if !m.Config.Snapshots.Disabled {
 		m.Go(func(ctx context.Context) { taker.OnSchedule(ctx, m.Conditions.Reporter(health.SnapshotFailed, "")) })
@@ -80,6 +86,7 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 		ready:     func(ctx context.Context) error { return kube.AdmitsPods(ctx, client) },
 		rotate:    files.Rotate,
 		datastore: keeper.Describe,
+		leader:    leaderOf(keeper),
 		plane:     &plane{docs, client, keeper, taker},
 		commands: func(s *adminapi.Server) {
 			greeting := func() follow.Greeting { return m.greeting(docs.Roster.Get()) }
@@ -94,6 +101,15 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 			adminapi.Members{Self: m.spec.Member, Roster: docs.Roster, Book: m.mesh.Book, Embedded: server.backend.Embedded(), Dismiss: keeper.Dismiss}.Register(s, &m.mesh.Calls)
 		},
 	}, nil
+}
+
+// leaderOf returns what names etcd's leader, or nil for another datastore.
+func leaderOf(keeper backend.Keeper) func(context.Context) string {
+	embedded, isEtcd := keeper.(*etcd.Keeper)
+	if !isEtcd {
+		return nil
+	}
+	return func(ctx context.Context) string { return embedded.Leader(ctx, timeline.NoLeader) }
 }
 
 // startFiles writes what the components read, and returns a client of whichever API server is ready.

@@ -20,12 +20,12 @@ var record = flag.String("record", "", "record the source of this release, which
 
 // outputs has the type that each command prints as JSON, under each name that it has had.
 var outputs = map[string][]string{
-	"rove status -o json":            {"adminapi.Status", "control.Status"},
+	"rove status -o json":            {"report.Status", "control.Status"},
 	"rove token create -o json":      {"adminapi.NewToken", "control.NewToken"},
 	"rove token list -o json":        {"adminapi.TokenEntry", "control.TokenEntry"},
-	"rove snapshot list -o json":     {"snapshots.Info", "control.Snapshot"},
+	"rove snapshot list -o json":     {"report.Snapshot", "control.Snapshot"},
 	"rove certificate check -o json": {"credentials.Held"},
-	"rove doctor -o json":            {"doctor.Report"},
+	"rove doctor -o json":            {"report.Diagnosis", "doctor.Report"},
 }
 
 // declarations are those of rove's packages, by package and name: "health.Code".

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -105,6 +106,9 @@ func (cs *Conditions) List() []Condition {
 // New returns a condition as the catalogue describes it.
 func New(code Code, subject, message string) Condition {
 	k := catalogue[code]
+	if code == PeerLost && subject != "" {
+		k.remedy = strings.ReplaceAll(k.remedy, "NAME", subject)
+	}
 	return Condition{Code: code, Subject: subject, Message: message, Remedy: k.remedy, Blocks: k.blocks, Since: time.Now()}
 }
 

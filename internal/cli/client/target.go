@@ -23,7 +23,16 @@ type Local func(cmd *cobra.Command) (find func() (node wire.Opener, isNode bool)
 
 // Target declares the flags that say which cluster a command means, and returns what leads to it: this machine's node if
 // it has one and no flag names a kubeconfig, and otherwise the kubeconfig's server.
-func Target(cmd *cobra.Command, local Local) wire.Opener {
+func Target(cmd *cobra.Command, local Local) wire.Opener { return newTarget(cmd, local) }
+
+// Elsewhere is Target for a command that has flags of its own for this machine's node. The function that it returns says
+// whether a flag names a kubeconfig.
+func Elsewhere(cmd *cobra.Command) func() (server wire.Opener, named bool) {
+	t := newTarget(cmd, nil)
+	return func() (wire.Opener, bool) { return t, t.named() }
+}
+
+func newTarget(cmd *cobra.Command, local Local) *target {
 	t := &target{findNode: func() (wire.Opener, bool) { return nil, false }}
 	if local != nil {
 		t.findNode = local(cmd)
@@ -40,9 +49,30 @@ type target struct {
 	server        func() (remote.Server, error)
 }
 
+// named reports whether a flag names a kubeconfig.
+func (t *target) named() bool { return t.file != "" || t.context != "" }
+
+// one leads to the node with this name. With no name it leads to this machine's, even if that has yet to start, unless
+// a flag names a kubeconfig or the program can be no node.
+func (t *target) one(name string) wire.Opener {
+	if name != "" {
+		return remote.On(t, name)
+	}
+	return nearest{t}
+}
+
+type nearest struct{ *target }
+
+func (n nearest) Open(ctx context.Context) (net.Conn, error) {
+	if node, _ := n.findNode(); node != nil && !n.named() {
+		return node.Open(ctx)
+	}
+	return n.target.Open(ctx)
+}
+
 func (t *target) Open(ctx context.Context) (net.Conn, error) {
 	node, isNode := t.findNode()
-	named := t.file != "" || t.context != ""
+	named := t.named()
 	if isNode && !named {
 		return node.Open(ctx)
 	}

@@ -3,4 +3,6 @@ package client
 import "github.com/spf13/cobra"
 
 // viewingCommands are those that show the whole cluster.
-func viewingCommands(Local) []*cobra.Command { return nil }
+func viewingCommands(local Local) []*cobra.Command {
+	return []*cobra.Command{statusCommand(local), DoctorCommand(local, nil), logsCommand(local), historyCommand(local), snapshotsCommand(local)}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,7 +19,7 @@ var ErrReported = errors.New("reported")
 // Report prints why a command failed, and returns the exit status.
 func Report(err error) int {
 	if err != nil && !errors.Is(err, ErrReported) {
-		fmt.Fprintln(os.Stderr, "rove:", err)
+		fmt.Fprintln(Plain(os.Stderr), "rove:", err)
 	}
 	return fault.ExitStatus(err)
 }
@@ -75,12 +76,14 @@ func Root(commands ...*cobra.Command) *cobra.Command {
 	return root
 }
 
-// Merge makes one group of those that have the same name.
+// Merge makes one group of those that have the same name. Of two commands with one name, the first stays.
 func Merge(commands []*cobra.Command) (merged []*cobra.Command) {
 	byName := map[string]*cobra.Command{}
 	for _, cmd := range commands {
 		if first := byName[cmd.Name()]; first != nil {
-			first.AddCommand(cmd.Commands()...)
+			members := Merge(slices.Concat(first.Commands(), cmd.Commands()))
+			first.RemoveCommand(first.Commands()...)
+			first.AddCommand(members...)
 			continue
 		}
 		byName[cmd.Name()] = cmd

@@ -2,12 +2,15 @@ package command
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"text/tabwriter"
+	"unicode"
 
 	"github.com/spf13/cobra"
 )
@@ -69,6 +72,39 @@ func Confirmed(cmd *cobra.Command, warning string) bool {
 // Warn prints each warning on a line of its own.
 func Warn(cmd *cobra.Command, warnings []string) {
 	for _, warning := range warnings {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+		fmt.Fprintln(Plain(cmd.ErrOrStderr()), "warning:", warning)
+	}
+}
+
+// Plain returns a writer for text from other nodes, which must not be able to command the terminal.
+func Plain(out io.Writer) io.Writer { return plain{out} }
+
+type plain struct{ out io.Writer }
+
+func (p plain) Write(text []byte) (int, error) {
+	_, err := p.out.Write(bytes.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text))
+	return len(text), err
+}
+
+// IsTerminal reports whether a person sees out as it is written.
+func IsTerminal(out io.Writer) bool {
+	file, isFile := out.(*os.File)
+	if !isFile {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
+
+// PrintIndented prints lines under a heading, or nothing if there are none.
+func PrintIndented(out io.Writer, margin, heading string, lines []string) {
+	if len(lines) > 0 {
+		indent := "\n" + margin + "  "
+		fmt.Fprintln(out, margin+heading+indent+strings.Join(lines, indent))
 	}
 }

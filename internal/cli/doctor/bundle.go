@@ -20,6 +20,7 @@ import (
 	"rove/internal/base/hostcmd"
 	"rove/internal/cluster"
 	"rove/internal/config"
+	"rove/internal/mesh/report"
 )
 
 // logTail is how much of each log goes into a bundle.
@@ -27,10 +28,10 @@ const logTail = 2 << 20
 
 // Bundle returns a support archive: the report, the settings, the host's network and the logs. No file with a
 // key is read into it, and whatever looks like a secret in the rest is struck out.
-func (p Patient) Bundle(ctx context.Context, r Report, settings []config.Origin) ([]byte, error) {
-	report, reportErr := json.MarshalIndent(r, "", "  ")
+func (p Patient) Bundle(ctx context.Context, r report.Diagnosis, settings []config.Origin) ([]byte, error) {
+	diagnosis, reportErr := json.MarshalIndent(r, "", "  ")
 	status, statusErr := json.MarshalIndent(p.Status, "", "  ")
-	files := map[string]string{"doctor.json": string(report), "status.json": string(status)}
+	files := map[string]string{"doctor.json": string(diagnosis), "status.json": string(status)}
 	for _, o := range settings {
 		if o.Setting.Shape == config.Hidden && len(o.Values) > 0 {
 			o.Values = []string{struck}

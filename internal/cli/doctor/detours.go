@@ -3,26 +3,19 @@ package doctor
 import (
 	"fmt"
 
+	"rove/internal/mesh/report"
 	"rove/internal/mesh/wireguard/plan"
 	"rove/internal/node/adminapi"
 )
 
-// Detour says why pods' traffic to a peer does not go directly. It works all the same, so this is no finding.
-type Detour struct {
-	Peer   string `json:"peer"`
-	Path   string `json:"path"`
-	Cause  string `json:"cause"`
-	Remedy string `json:"remedy"`
-}
-
 // detours explains each path that is not direct. port is this node's for WireGuard.
-func detours(peers []adminapi.Peer, port uint16) (all []Detour) {
+func detours(peers []adminapi.Peer, port uint16) (all []report.Detour) {
 	const either = "forward one node's wireguard-port (UDP) on its router, or give both IPv6"
 	for _, peer := range peers {
 		if peer.Path == nil || peer.State == adminapi.Lost {
 			continue
 		}
-		d := Detour{Peer: peer.Name, Path: peer.Path.String(), Remedy: either}
+		d := report.Detour{Peer: peer.Name, Path: peer.Path.String(), Remedy: either}
 		switch peer.Path.Obstacle {
 		case plan.NoUDP:
 			d.Cause = "no node answers this one by UDP"

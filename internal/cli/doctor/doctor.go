@@ -18,32 +18,18 @@ import (
 	"rove/internal/config"
 	"rove/internal/host/netmon"
 	"rove/internal/host/nodeip"
+	"rove/internal/mesh/report"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/preflight"
 )
 
-// Report is what "rove doctor -o json" prints. Fields are only ever added.
-type Report struct {
-	Address    nodeip.Choice `json:"address,omitzero"`
-	PassedOver []Candidate   `json:"passedOver"`
-	Peers      []Path        `json:"peers"`
-	Detours    []Detour      `json:"detours,omitempty"`
-	Findings   []Finding     `json:"findings"`
-}
+// Report is what "rove doctor -o json" prints.
+type Report = report.Diagnosis
 
-// Candidate is an address of the host's that is not the node's, and why.
-type Candidate struct {
-	Address   netip.Addr `json:"address"`
-	Interface string     `json:"card"`
-	Why       string     `json:"why"`
-}
-
-// Finding is one thing that is wrong. Its code is one of rove status's, or of those below.
-type Finding struct {
-	Code    health.Code `json:"code"`
-	Subject string      `json:"subject,omitempty"`
-	Cause   string      `json:"cause"`
-	Remedy  string      `json:"remedy"`
+// examination is a diagnosis in the making.
+type examination struct {
+	report.Diagnosis
+	paths []trial
 }
 
 // The codes that only the doctor finds.
@@ -68,16 +54,16 @@ type Patient struct {
 	Status *adminapi.Status
 }
 
-func (r *Report) find(code health.Code, subject, remedy, cause string, args ...any) {
-	r.Findings = append(r.Findings, Finding{code, subject, fmt.Sprintf(cause, args...), remedy})
+func (r *examination) find(code health.Code, subject, remedy, cause string, args ...any) {
+	r.Findings = append(r.Findings, report.Finding{Code: code, Subject: subject, Cause: fmt.Sprintf(cause, args...), Remedy: remedy})
 }
 
 // Examine makes every check.
-func (p Patient) Examine(ctx context.Context) (Report, error) {
-	r := Report{PassedOver: []Candidate{}, Peers: []Path{}, Findings: []Finding{}}
+func (p Patient) Examine(ctx context.Context) (report.Diagnosis, error) {
+	r := examination{Diagnosis: report.Diagnosis{PassedOver: []report.Candidate{}, Peers: []report.Reach{}, Findings: []report.Finding{}}}
 	host, err := netmon.Await(ctx)
 	if err != nil {
-		return r, err
+		return r.Diagnosis, err
 	}
 	dir := p.Config.DataDir
 	membership, _ := fsutil.Load[cluster.Membership](dir.Membership())
@@ -95,10 +81,10 @@ func (p Patient) Examine(ctx context.Context) (Report, error) {
 	r.checkCertificates(dir)
 	r.checkPods(ctx, host, memory.Former)
 	r.checkNode(p, host, settings)
-	return r, nil
+	return r.Diagnosis, nil
 }
 
-func (r *Report) explainAddress(p Patient, host nodeip.Snapshot, settings cluster.Settings, last nodeip.Choice) {
+func (r *examination) explainAddress(p Patient, host nodeip.Snapshot, settings cluster.Settings, last nodeip.Choice) {
 	var second netip.Addr
 	facts := nodeip.Facts{Snapshot: host, Family: settings.Primary(), Pin: p.Config.Demand(settings).Trackers()[0].Pin, Previous: last}
 	if p.Status != nil {
@@ -115,14 +101,14 @@ func (r *Report) explainAddress(p Patient, host nodeip.Snapshot, settings cluste
 				why = "it is not in the cluster's primary family"
 			}
 			if a.Addr() != r.Address.Addr && a.Addr() != second && !wellknown.IsNodeLocal(a.Addr()) {
-				r.PassedOver = append(r.PassedOver, Candidate{a.Addr(), iface.Name, cmp.Or(facts.Objection(iface, a), why)})
+				r.PassedOver = append(r.PassedOver, report.Candidate{Address: a.Addr(), Interface: iface.Name, Why: cmp.Or(facts.Objection(iface, a), why)})
 			}
 		}
 	}
 }
 
 // checkNode passes on what the running node knows.
-func (r *Report) checkNode(p Patient, host nodeip.Snapshot, settings cluster.Settings) {
+func (r *examination) checkNode(p Patient, host nodeip.Snapshot, settings cluster.Settings) {
 	var conditions []health.Condition
 	if p.Status == nil {
 		if missing := datadir.CheckDisk(p.Config.DataDir.Disks()...); missing != nil {
@@ -150,8 +136,8 @@ func (r *Report) checkNode(p Patient, host nodeip.Snapshot, settings cluster.Set
 }
 
 // explains reports whether c says that pods are cut off, and a path that was tried shows why.
-func (r *Report) explains(c health.Condition) bool {
-	return slices.ContainsFunc(r.Peers, func(path Path) bool {
+func (r *examination) explains(c health.Condition) bool {
+	return slices.ContainsFunc(r.paths, func(path trial) bool {
 		return path.podsBlocked && (c.Code == health.CutOff || c.Code == health.PeerCutOff && c.Subject == path.Name)
 	})
 }

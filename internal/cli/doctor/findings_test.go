@@ -18,6 +18,7 @@ import (
 	"rove/internal/cluster/clustertest"
 	"rove/internal/config"
 	"rove/internal/host/nodeip"
+	"rove/internal/mesh/report"
 	"rove/internal/node/adminapi"
 	"rove/internal/store/datastore"
 )
@@ -29,7 +30,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func hasFound(t *testing.T, r Report, codes, text string) {
+func hasFound(t *testing.T, r examination, codes, text string) {
 	t.Helper()
 	var found []health.Code
 	for _, f := range r.Findings {
@@ -47,23 +48,23 @@ func TestJudge(t *testing.T) {
 	type ports = map[string]bool
 	open := ports{"6443/udp": true, "pods": true}
 	for _, row := range []struct {
-		path        Path
+		path        trial
 		codes, text string
 	}{
-		{Path{Ports: open, MTU: 1450, Skew: 2}, "[]", ""},
-		{Path{Ports: ports{"6443/udp": false, "pods": false}}, "[unreachable]", "on any of 6443/udp, pods"},
-		{Path{Ports: ports{"6443/udp": false, "pods": true}}, "[port-blocked]", "nodes need it"},
-		{Path{Ports: ports{"6443/udp": true, "pods": false}}, "[port-blocked]", "pods need it"},
-		{Path{Ports: ports{"6443/udp": true, "pods": false}, podsBlocked: true, server: true, nat: "a1 is behind NAT"}, "[nat]", "a1 is behind NAT"},
-		{Path{Ports: ports{"6443/udp": false, "pods": false}, podsBlocked: true, nat: "a1 is behind NAT"}, "[nat]", "only WireGuard crosses NAT"},
-		{Path{Ports: ports{"6443/udp": false, "pods": false}, podsBlocked: true, server: true, nat: "a1 is behind NAT"}, "[unreachable]", ""},
-		{Path{Ports: open, nat: "a1 is behind NAT"}, "[]", ""},
-		{Path{Ports: open, MTU: 1450, BlackHole: 1300}, "[mtu-black-hole]", "interface to 1300"},
-		{Path{Ports: open, MTU: 1350}, "[mtu-black-hole]", "interface by 100"},
-		{Path{Ports: open, Skew: 90}, "[clock-skew]", "1m30s ahead of"},
-		{Path{Ports: open, Skew: -3}, "[clock-skew]", "3s behind"},
+		{trial{Reach: report.Reach{Ports: open, MTU: 1450, Skew: 2}}, "[]", ""},
+		{trial{Reach: report.Reach{Ports: ports{"6443/udp": false, "pods": false}}}, "[unreachable]", "on any of 6443/udp, pods"},
+		{trial{Reach: report.Reach{Ports: ports{"6443/udp": false, "pods": true}}}, "[port-blocked]", "nodes need it"},
+		{trial{Reach: report.Reach{Ports: ports{"6443/udp": true, "pods": false}}}, "[port-blocked]", "pods need it"},
+		{trial{Reach: report.Reach{Ports: ports{"6443/udp": true, "pods": false}}, podsBlocked: true, server: true, nat: "a1 is behind NAT"}, "[nat]", "a1 is behind NAT"},
+		{trial{Reach: report.Reach{Ports: ports{"6443/udp": false, "pods": false}}, podsBlocked: true, nat: "a1 is behind NAT"}, "[nat]", "only WireGuard crosses NAT"},
+		{trial{Reach: report.Reach{Ports: ports{"6443/udp": false, "pods": false}}, podsBlocked: true, server: true, nat: "a1 is behind NAT"}, "[unreachable]", ""},
+		{trial{Reach: report.Reach{Ports: open}, nat: "a1 is behind NAT"}, "[]", ""},
+		{trial{Reach: report.Reach{Ports: open, MTU: 1450, BlackHole: 1300}}, "[mtu-black-hole]", "interface to 1300"},
+		{trial{Reach: report.Reach{Ports: open, MTU: 1350}}, "[mtu-black-hole]", "interface by 100"},
+		{trial{Reach: report.Reach{Ports: open, Skew: 90}}, "[clock-skew]", "1m30s ahead of"},
+		{trial{Reach: report.Reach{Ports: open, Skew: -3}}, "[clock-skew]", "3s behind"},
 	} {
-		var r Report
+		var r examination
 		row.path.backend.Label, row.path.podMTU = "pods", 1450
 		r.judge(row.path)
 		hasFound(t, r, row.codes, row.text)
@@ -92,7 +93,7 @@ func TestCheckNode(t *testing.T) {
 		{&adminapi.Status{Conditions: []health.Condition{failed}}, "[image-import]", "a.tar the disk is full make room}"},
 		{&adminapi.Status{Conditions: []health.Condition{{Code: health.API}}}, "[api]", "see the logs in /d/logs"},
 	} {
-		var r Report
+		var r examination
 		r.checkNode(Patient{Config: config.Config{DataDir: "/d"}, Status: row.status}, host, cluster.Settings{}.WithDefaults())
 		hasFound(t, r, row.codes, row.text)
 	}
@@ -103,7 +104,7 @@ func TestAddressOfAStoppedNodeIsExplained(t *testing.T) {
 		Interfaces: []nodeip.Interface{interfaceAt("eth0", "10.1.0.2/24", "fd00::2/64"), interfaceAt("eth1", "10.2.0.2/24")},
 		Defaults:   []nodeip.Route{{Interface: "eth1"}},
 	}
-	var r Report
+	var r examination
 	r.explainAddress(Patient{}, host, cluster.Settings{}.WithDefaults(), nodeip.Choice{})
 	const want = "10.2.0.2 [{10.1.0.2 eth0 it is usable, and the one chosen has the better claim} {fd00::2 eth0 it is not in the cluster's primary family}]"
 	if got := fmt.Sprint(r.Address.Addr, r.PassedOver); got != want {
@@ -114,7 +115,7 @@ func TestAddressOfAStoppedNodeIsExplained(t *testing.T) {
 func TestDamagedCertificateIsFound(t *testing.T) {
 	dir := datadir.Dir(t.TempDir())
 	must(t, fsutil.Write(dir.Agent("kubelet.pem"), nil, fsutil.Private))
-	var r Report
+	var r examination
 	r.checkCertificates(dir)
 	hasFound(t, r, "[certificate]", "kubelet.pem is damaged")
 }
@@ -128,7 +129,7 @@ func TestBundleHoldsNoSecret(t *testing.T) {
 	must(t, fsutil.Write(dir.Logs()+"/rove.log", []byte(log), fsutil.Private))
 	secret, err := config.Lookup("datastore-endpoint")
 	must(t, err)
-	zipped, err := Patient{Config: config.Config{DataDir: dir}}.Bundle(t.Context(), Report{}, []config.Origin{
+	zipped, err := Patient{Config: config.Config{DataDir: dir}}.Bundle(t.Context(), report.Diagnosis{}, []config.Origin{
 		{Setting: secret.Setting, Values: []string{"hunter2"}, From: "a flag"},
 		{Setting: &config.Setting{Name: "node-name"}, Values: []string{"shed"}, From: "a flag"},
 		{Setting: &config.Setting{Name: "debug"}, From: config.FromDefault},

@@ -23,7 +23,7 @@ import (
 
 const keepTime = "run a time service on every node, such as systemd-timesyncd or chrony"
 
-func (r *Report) checkMachine(c config.Config) {
+func (r *examination) checkMachine(c config.Config) {
 	for _, err := range preflight.CheckKernel(c) {
 		if err != nil {
 			cause, remedy := fault.Split(err.Error())
@@ -51,7 +51,7 @@ func (r *Report) checkMachine(c config.Config) {
 	}
 }
 
-func (r *Report) checkCertificates(dir datadir.Dir) {
+func (r *examination) checkCertificates(dir datadir.Dir) {
 	for _, held := range credentials.Inventory(dir) {
 		if problem := held.Problem(); problem != "" {
 			r.find(Certificate, held.Name, "rove renews it while it runs and reaches a server; rove certificate rotate says why it cannot", "%s %s", held.Path, problem)
@@ -60,7 +60,7 @@ func (r *Report) checkCertificates(dir datadir.Dir) {
 }
 
 // checkPods finds the containers whose environment has an address that the host has left.
-func (r *Report) checkPods(ctx context.Context, host nodeip.Snapshot, former []netip.Addr) {
+func (r *examination) checkPods(ctx context.Context, host nodeip.Snapshot, former []netip.Addr) {
 	former = slices.DeleteFunc(former, func(a netip.Addr) bool { _, held := host.Find(a); return held })
 	runtime, err := cri.Connect("")
 	if err != nil || len(former) == 0 {

@@ -25,6 +25,7 @@ import (
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/beacon"
 	"rove/internal/mesh/pathmtu"
+	"rove/internal/mesh/report"
 	"rove/internal/mesh/wire"
 )
 
@@ -34,18 +35,9 @@ const tolerableSkew = 2 * time.Second
 // adapts begins the remedy for a black hole.
 const adapts = "links and traffic between pods adapt, but other connections may hang; let ICMP through"
 
-// Path is what was measured on the way to a peer.
-type Path struct {
-	Name    string     `json:"name"`
-	Address netip.Addr `json:"address,omitzero"`
-	// Ports says whether each answered.
-	Ports map[string]bool `json:"ports"`
-	// MTU is the largest packet that got through the pod network, up to what pods may send.
-	MTU int `json:"mtu,omitempty"`
-	// BlackHole is the largest packet that reaches the peer's host, if larger ones are lost with no ICMP to say so.
-	BlackHole int `json:"blackHole,omitempty"`
-	// Skew is how far the peer's clock is ahead, in seconds.
-	Skew float64 `json:"skew"`
+// trial is what was found out on the way to a peer.
+type trial struct {
+	report.Reach
 
 	server bool
 	// nat says which end is behind NAT that the other is not, if one is.
@@ -68,7 +60,7 @@ type pathFinder struct {
 	mtus map[string]int
 }
 
-func (r *Report) tryPaths(ctx context.Context, dir datadir.Dir, membership cluster.Membership) {
+func (r *examination) tryPaths(ctx context.Context, dir datadir.Dir, membership cluster.Membership) {
 	f := pathFinder{key: membership.Trust.BeaconKey, settings: membership.Trust.Settings.WithDefaults(), mtus: map[string]int{}}
 	interfaces, _ := net.Interfaces()
 	for _, iface := range interfaces {
@@ -86,20 +78,21 @@ func (r *Report) tryPaths(ctx context.Context, dir datadir.Dir, membership clust
 			peers = append(peers, addrbook.Peer{Entry: entry, Notes: stored.Notes[entry.ID()]})
 		}
 	}
-	r.Peers = make([]Path, len(peers))
+	r.paths = make([]trial, len(peers))
 	var group errgroup.Group
 	group.SetLimit(32)
 	for i, peer := range peers {
-		group.Go(func() error { r.Peers[i] = f.try(ctx, peer); return nil })
+		group.Go(func() error { r.paths[i] = f.try(ctx, peer); return nil })
 	}
 	_ = group.Wait()
-	for _, path := range r.Peers {
+	for _, path := range r.paths {
+		r.Peers = append(r.Peers, path.Reach)
 		r.judge(path)
 	}
 }
 
-func (f pathFinder) try(ctx context.Context, peer addrbook.Peer) Path {
-	path := Path{Name: peer.Name, Address: peer.Address, Ports: map[string]bool{}, server: peer.IsServer(), nat: natBetween(f.own, peer.Entry)}
+func (f pathFinder) try(ctx context.Context, peer addrbook.Peer) trial {
+	path := trial{Reach: report.Reach{Name: peer.Name, Address: peer.Address, Ports: map[string]bool{}}, server: peer.IsServer(), nat: natBetween(f.own, peer.Entry)}
 	path.backend = podnet.TraitsOf(podnet.Between(f.settings, f.own, peer.Entry), f.settings)
 	path.tunnelled = addrbook.Tunnelled(f.settings, f.own, peer.Entry)
 	// A bridge with no pod on it forgets its MTU.
@@ -182,7 +175,7 @@ func (f pathFinder) echo(ctx context.Context, to netip.Addr) (skew time.Duration
 	return 0, false
 }
 
-func (r *Report) judge(path Path) {
+func (r *examination) judge(path trial) {
 	podPort := path.backend.Label
 	ports := slices.Sorted(maps.Keys(path.Ports))
 	silent := !slices.Contains(slices.Collect(maps.Values(path.Ports)), true)

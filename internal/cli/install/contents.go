@@ -15,6 +15,7 @@ import (
 	"rove/internal/config"
 	"rove/internal/host/payload"
 	"rove/internal/kube/component"
+	"rove/internal/node/timeline"
 )
 
 // contents is a data directory, sorted by what uninstalling does with it.
@@ -30,10 +31,10 @@ type contents struct {
 // The names of what rove puts in the folders that a person may well have, or use, too.
 var (
 	programName = named(append([]string{payload.Crictl, payload.Crictl + ".yaml", payload.WireGuard}, payload.ForPods...), ``)
-	logName     = named([]string{
+	logName     = either(named(timeline.Files, ``), named([]string{
 		"rove", component.Etcd, component.Kine, component.APIServer, component.ControllerManager, component.Scheduler, component.Containerd,
 		component.Kubelet, component.Proxy, component.CoreDNS, component.CoreDNSTrial, component.APIBalancer, component.MetricsServer, component.Helm,
-	}, `(-\d{4}-[\dT.-]+)?\.log`)
+	}, `(-\d{4}-[\dT.-]+)?\.log`))
 	socketName   = named([]string{"rove", "etcd", "api", "exit"}, `\.sock`)
 	volumeName   = regexp.MustCompile(`^(\.?pvc-[0-9a-f-]{36}_|\.restore$)`)
 	snapshotName = regexp.MustCompile(`-\d+\.snapshot(\.\d+\.tmp)?$`)
@@ -45,6 +46,10 @@ var (
 func named(names []string, ending string) *regexp.Regexp {
 	name := `(` + strings.ReplaceAll(strings.Join(names, "|"), ".", `\.`) + `)` + ending
 	return regexp.MustCompile(`^(` + name + `|\.` + name + `\.\d+\.tmp)$`)
+}
+
+func either(a, b *regexp.Regexp) *regexp.Regexp {
+	return regexp.MustCompile(a.String() + "|" + b.String())
 }
 
 func sortContents(c config.Config, purge bool) (contents, error) {

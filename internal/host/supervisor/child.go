@@ -25,25 +25,19 @@ const (
 	stable = 30 * time.Second
 )
 
+// State describes a child.
+type State = health.Component
+
 // Phase is where a child is in its life.
-type Phase string
+type Phase = health.Phase
 
 // The phases.
 const (
-	Waiting Phase = "waiting"
-	Running Phase = "running"
-	Failed  Phase = "failed"
-	Stopped Phase = "stopped"
+	Waiting = health.Waiting
+	Running = health.Running
+	Failed  = health.Failed
+	Stopped = health.Stopped
 )
-
-// State describes a child.
-type State struct {
-	Name     string `json:"name"`
-	Phase    Phase  `json:"state"`
-	PID      int    `json:"pid,omitempty"`
-	Starts   int    `json:"starts"`
-	Optional bool   `json:"optional,omitempty"`
-}
 
 // Child is a supervised process.
 type Child struct {

@@ -4,8 +4,11 @@ package remote
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
+	"net/netip"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -33,6 +36,17 @@ type Node struct {
 	Role cluster.Role `json:"role"`
 	// Reached is whether it is that server, or is linked to it.
 	Reached bool `json:"reached"`
+	// Self is whether it is that server.
+	Self bool `json:"self,omitempty"`
+	// The rest is what the node last said of itself. Outside is the address that servers see it at, if NAT hides its own.
+	Address netip.Addr `json:"address,omitzero"`
+	Outside netip.Addr `json:"outside,omitzero"`
+	Version string     `json:"version,omitempty"`
+}
+
+// Servers returns those among the nodes.
+func Servers(nodes []Node) []Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Role != cluster.Server })
 }
 
 // On returns what opens connections to the node with this name, through a server.
@@ -55,6 +69,23 @@ type Answer[Response any] struct {
 	Err      error
 }
 
+// Silence is a node that did not answer, and why.
+type Silence struct {
+	Node  string `json:"node"`
+	Error string `json:"error"`
+}
+
+// Silences returns one for each answer that is an error. It is never nil.
+func Silences[Response any](answers []Answer[Response]) []Silence {
+	silences := []Silence{}
+	for _, a := range answers {
+		if a.Err != nil {
+			silences = append(silences, Silence{a.Node.Name, a.Err.Error()})
+		}
+	}
+	return silences
+}
+
 // atOnce bounds the connections that one command has a server hold.
 const atOnce = 32
 
@@ -68,6 +99,9 @@ func AskEach[Request, Response any](ctx context.Context, server wire.Opener, nod
 			ctx, cancel := context.WithTimeout(ctx, limit)
 			defer cancel()
 			response, err := method.Call(ctx, On(server, node.Name), request)
+			if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				err = fmt.Errorf("it was silent for %s", limit)
+			}
 			answers[i] = Answer[Response]{node, response, err}
 			return nil
 		})

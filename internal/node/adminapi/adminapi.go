@@ -2,24 +2,17 @@
 package adminapi
 
 import (
-	"net/netip"
 	"time"
 
-	"rove/internal/base/health"
-	"rove/internal/builtin/podnet"
-	"rove/internal/cluster"
-	"rove/internal/cluster/identity"
 	"rove/internal/host/firewall"
-	"rove/internal/host/nodeip"
-	"rove/internal/host/supervisor"
+	"rove/internal/mesh/report"
 	"rove/internal/mesh/wire"
-	"rove/internal/store/datastore"
 	"rove/internal/store/snapshots"
 )
 
 // The calls.
 const (
-	GetStatus wire.Method[wire.None, Status] = "status"
+	GetStatus = report.GetStatus
 	// GetFirewalls is that part of the status, which needs no probe.
 	GetFirewalls wire.Method[wire.None, []firewall.Report] = "firewalls"
 	// Hint takes host:port pairs, and returns the name of the member that was found.
@@ -52,53 +45,20 @@ const (
 	ListSnapshots wire.Method[snapshots.Request, []snapshots.Info] = "list-snapshots"
 )
 
-// Status is what "rove status -o json" prints. Fields are only ever added.
-type Status struct {
-	// Ready means that this node can run a pod with working Services and DNS.
-	Ready   bool       `json:"ready"`
-	Version string     `json:"version"`
-	Cluster cluster.ID `json:"cluster,omitempty"`
-	// CACertHash is what a joiner may give as ca-cert-hash.
-	CACertHash string        `json:"caCertHash,omitempty"`
-	Node       Node          `json:"node"`
-	Address    nodeip.Choice `json:"address,omitzero"`
-	// SecondAddress is the one in the other family of a dual-stack node.
-	SecondAddress netip.Addr         `json:"secondAddress,omitzero"`
-	Peers         []Peer             `json:"peers"`
-	Datastore     *datastore.Status  `json:"datastore,omitempty"`
-	Firewalls     []firewall.Report  `json:"firewalls,omitempty"`
-	Components    []supervisor.State `json:"components"`
-	Conditions    []health.Condition `json:"conditions"`
-}
-
-// Node says who a member is.
-type Node struct {
-	Name string       `json:"name"`
-	ID   identity.ID  `json:"id"`
-	Role cluster.Role `json:"role"`
-}
-
-// Peer is another member.
-type Peer struct {
-	Node
-	Address netip.Addr `json:"address,omitzero"`
-	State   PeerState  `json:"state"`
-	Version string     `json:"version,omitempty"`
-	// Via is the far end of the link.
-	Via netip.Addr `json:"via,omitzero"`
-	// Path is that of pods' traffic, if both nodes run pods on rove's network.
-	Path *podnet.Path `json:"path,omitempty"`
-}
-
-// PeerState is how this node stands with a peer.
-type PeerState string
+type (
+	// Status is what "rove status -o json" prints.
+	Status = report.Status
+	// Node says who a member is.
+	Node = report.Node
+	// Peer is another member.
+	Peer = report.Peer
+)
 
 // The states of a peer.
 const (
-	Linked PeerState = "linked"
-	// Seen is an agent that a server is linked to. Agents have no links with each other.
-	Seen PeerState = "seen"
-	Lost PeerState = "lost"
+	Linked = report.Linked
+	Seen   = report.Seen
+	Lost   = report.Lost
 )
 
 // Kubeconfig is an administrator's, for another machine.

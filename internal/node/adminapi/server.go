@@ -11,6 +11,7 @@ import (
 	"rove/internal/base/fault"
 	"rove/internal/cluster"
 	"rove/internal/mesh/remote"
+	"rove/internal/mesh/report"
 	"rove/internal/mesh/wire"
 	"rove/internal/store/snapshots"
 )
@@ -20,6 +21,8 @@ type Server struct {
 	mux wire.Mux[wire.None]
 	// shared has those that may also come from another machine.
 	shared wire.Mux[wire.None]
+	// views answers those of them that change nothing, and refuses the rest.
+	views wire.Mux[wire.None]
 }
 
 var (
@@ -35,6 +38,7 @@ func NewServer(role cluster.Role) *Server {
 	s := &Server{}
 	s.mux.Timeout = 24 * time.Hour // for a snapshot with volumes
 	s.shared.Timeout = s.mux.Timeout
+	s.views.Timeout = s.mux.Timeout
 	s.refuse(slices.Concat(forMembers, forServers), fault.Errorf("this %s has no cluster yet", role).Remedy("rove status shows what it is waiting for"))
 	if role != cluster.Server {
 		s.refuse(forServers, fault.Errorf("this node is an agent").Remedy("run the command on a server"))
@@ -65,6 +69,9 @@ func (s *Server) Listen(socket string) (serve func(context.Context), err error) 
 func (s *Server) ServeSnapshots(service snapshots.Service) {
 	Answer(s, SaveSnapshot, service.Save)
 	Answer(s, ListSnapshots, service.List)
+	Show(s, report.GetSnapshots, func(ctx context.Context, _ wire.None) ([]report.Snapshot, error) {
+		return service.List(ctx, snapshots.Request{})
+	})
 	Answer(s, PruneSnapshots, service.Prune)
 	Answer(s, DeleteSnapshot, service.Delete)
 }

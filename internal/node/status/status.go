@@ -37,6 +37,7 @@ type Reporter struct {
 type Member struct {
 	Trust   cluster.Trust
 	Address observe.Reader[nodeip.State]
+	Network observe.Reader[nodeip.Snapshot]
 	Mesh    *mesh.Mesh
 	// Datastore is nil on an agent.
 	Datastore func(context.Context) *datastore.Status
@@ -58,13 +59,21 @@ func (p Paths) get(ctx context.Context) map[identity.ID]podnet.Path {
 // Started makes the reporter describe the member from now on.
 func (r *Reporter) Started(m Member) { r.member.Store(&m) }
 
+// Name is the node's.
+func (r *Reporter) Name() string {
+	if m := r.member.Load(); m != nil {
+		return m.Mesh.Book.Own().Name
+	}
+	return r.Config.NodeName
+}
+
 // Status answers "rove status".
 func (r *Reporter) Status(ctx context.Context, _ wire.None) (adminapi.Status, error) {
 	conditions := r.assess(ctx)
 	s := adminapi.Status{
 		Ready:      health.Ready(conditions),
 		Version:    version.Rove,
-		Node:       adminapi.Node{Name: r.Config.NodeName, ID: r.ID, Role: r.Config.Role},
+		Node:       adminapi.Node{Name: r.Name(), ID: r.ID, Role: r.Config.Role},
 		Peers:      []adminapi.Peer{},
 		Components: r.Children.States(),
 		Conditions: health.Causes(conditions),
@@ -76,9 +85,13 @@ func (r *Reporter) Status(ctx context.Context, _ wire.None) (adminapi.Status, er
 	address := m.Address.Get()
 	s.Cluster = m.Trust.ID()
 	s.CACertHash = m.Trust.CA.KeyHash()
-	s.Node.Name = m.Mesh.Book.Own().Name
 	s.Address = address.Choice
 	s.SecondAddress = address.Second
+	for _, network := range m.Network.Get().Networks() {
+		if network.Addr() == address.Addr {
+			s.LAN = network.Masked()
+		}
+	}
 	paths := m.Paths.get(ctx)
 	for _, peer := range m.Mesh.Book.Peers() {
 		described := describe(peer, m.Mesh)

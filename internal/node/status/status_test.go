@@ -75,7 +75,8 @@ func TestReadyNeedsNoBlockerAWorkingPodAndEveryChild(t *testing.T) {
 
 	podFailure := errors.New("no DNS")
 	r.Started(Member{
-		Trust: c.Trust(), Address: constant(at("10.0.0.2")), Mesh: meshtest.Unlinked(t, own, "10.0.0.2"),
+		Network: &observe.Value[nodeip.Snapshot]{},
+		Trust:   c.Trust(), Address: constant(at("10.0.0.2")), Mesh: meshtest.Unlinked(t, own, "10.0.0.2"),
 		Ready: func(context.Context) error { return podFailure },
 	})
 	check("no DNS")
@@ -100,7 +101,8 @@ func TestStatusTellsLinkedSeenAndLostPeersApart(t *testing.T) {
 		time.Sleep(time.Second)
 		r := &Reporter{Config: config.Config{NodeName: "asked-for"}, Children: &supervisor.Supervisor{}, Conditions: &health.Conditions{}}
 		r.Started(Member{
-			Trust: c.Trust(), Address: constant(at("10.0.0.2")), Mesh: meshes[1], Ready: func(context.Context) error { return nil },
+			Network: &observe.Value[nodeip.Snapshot]{},
+			Trust:   c.Trust(), Address: constant(at("10.0.0.2")), Mesh: meshes[1], Ready: func(context.Context) error { return nil },
 			Datastore: func(context.Context) *datastore.Status { return &datastore.Status{Kind: "etcd"} },
 		})
 		s, _ := r.Status(t.Context(), wire.None{})

@@ -98,7 +98,7 @@ func describe(ctx context.Context, s store, wanted func(name string) bool) ([]In
 	found, err := s.list(ctx)
 	found = slices.DeleteFunc(found, func(snapshot Info) bool { return !wanted(snapshot.Name) })
 	for i := range found {
-		found[i].readHeader(ctx, s)
+		readHeader(&found[i], ctx, s)
 	}
 	return found, err
 }
@@ -106,7 +106,7 @@ func describe(ctx context.Context, s store, wanted func(name string) bool) ([]In
 // headerPatience keeps a store that has gone silent from holding up a schedule.
 const headerPatience = time.Minute
 
-func (info *Info) readHeader(ctx context.Context, s store) {
+func readHeader(info *Info, ctx context.Context, s store) {
 	ctx, cancel := context.WithTimeout(ctx, headerPatience)
 	defer cancel()
 	file, err := s.open(ctx, info.Name)

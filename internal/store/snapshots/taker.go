@@ -35,6 +35,8 @@ type Taker struct {
 	Kubernetes string
 	// AsOf is when the data was last written, if that is not now.
 	AsOf time.Time
+	// Written, if set, is told of each file that holds a new snapshot.
+	Written func(path string)
 }
 
 // Write writes a snapshot to a file, which appears whole or not at all.
@@ -43,7 +45,17 @@ func (t Taker) Write(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(path, func(out io.Writer) error { return archive.Write(out, header, manifest, entries) })
+	if err := writeFile(path, func(out io.Writer) error { return archive.Write(out, header, manifest, entries) }); err != nil {
+		return err
+	}
+	t.announce(path)
+	return nil
+}
+
+func (t Taker) announce(path string) {
+	if t.Written != nil {
+		t.Written(path)
+	}
 }
 
 func (t Taker) dump(ctx context.Context) (archive.Header, archive.Manifest, archive.Entries, error) {

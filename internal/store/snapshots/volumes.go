@@ -69,7 +69,9 @@ func (t Taker) take(ctx context.Context, file string) (s Saved, err error) {
 	case withVolumes && file == "":
 		return t.saveWithVolumes(ctx)
 	case withVolumes:
-		s.Volumes, err = t.writeWithVolumes(ctx, file)
+		if s.Volumes, err = t.writeWithVolumes(ctx, file); err == nil {
+			t.announce(file)
+		}
 	case file == "":
 		s.Locations, err = t.Save(ctx)
 		return s, err
@@ -115,6 +117,7 @@ func (t Taker) saveWithVolumes(ctx context.Context) (s Saved, err error) {
 		}
 		name = whole
 	}
+	t.announce(stores.folder.path(name))
 	s.Locations, err = stores.upload(ctx, name)
 	return s, errors.Join(err, storesErr)
 }

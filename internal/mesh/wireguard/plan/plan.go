@@ -7,15 +7,11 @@ import (
 	"path/filepath"
 	"time"
 
-	"rove/internal/base/datadir"
 	"rove/internal/cluster/identity"
 )
 
 // Dir is the folder in which rove and the process meet.
 type Dir string
-
-// Host is this machine's. A reboot empties it.
-const Host Dir = datadir.Runtime + "/wireguard"
 
 // Key holds the private key, which so lasts for one boot and is never on a disk.
 func (d Dir) Key() string { return filepath.Join(string(d), "key") }
