@@ -24,6 +24,9 @@ type Roster struct {
 	// TLSNames is the union of every server's tls-san. It outlasts the server that gave a name.
 	TLSNames   []string    `json:"tlsNames,omitempty"`
 	JoinTokens []JoinToken `json:"tickets,omitempty"`
+	Grants     []Grant     `json:"grants,omitempty"`
+	// AdminGeneration rises when the shared administrator's certificates are revoked.
+	AdminGeneration uint64 `json:"adminGeneration,omitempty"`
 
 	unknown unknownFields
 }

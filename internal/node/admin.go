@@ -3,9 +3,12 @@ package node
 import (
 	"context"
 	"net/http"
+	"os"
 	"time"
 
 	"rove/internal/base/observe"
+	"rove/internal/base/wellknown"
+	"rove/internal/builtin/dns"
 	"rove/internal/config"
 	"rove/internal/host/firewall"
 	"rove/internal/mesh/report"
@@ -13,6 +16,7 @@ import (
 	"rove/internal/node/adminapi"
 	"rove/internal/node/daemon"
 	"rove/internal/node/logs"
+	"rove/internal/node/monitoring"
 	"rove/internal/node/status"
 	"rove/internal/node/timeline"
 	"rove/internal/store/datastore"
@@ -37,6 +41,7 @@ type role struct {
 	registries http.Handler
 	paths      status.Paths
 	leader     func(context.Context) string
+	metrics    monitoring.Source
 	plane      *plane
 }
 
@@ -73,6 +78,19 @@ func startAdmin(p *daemon.Process) (*admin, error) {
 	return a, p.Serve(a.api.Listen(p.Config.DataDir.ControlSocket()))
 }
 
+// metricSources takes the API server's, which is nil on an agent.
+func metricSources(m *member, api monitoring.Source) monitoring.Sources {
+	return monitoring.Sources{
+		monitoring.APIServer: api,
+		monitoring.Rove:      monitoring.At(func() (string, error) { return wellknown.Local(wellknown.MetricsPort).String(), nil }),
+		monitoring.CoreDNS: monitoring.At(func() (string, error) {
+			corefile, err := os.ReadFile(m.spec.Corefile())
+			address, _ := dns.MetricsAddress(string(corefile))
+			return address, err
+		}),
+	}
+}
+
 // serve answers for a member that has started. Its last role says whether it is ready.
 func (a *admin) serve(m *member, roles []role) error {
 	adminapi.Answer(a.api, adminapi.Hint, func(_ context.Context, targets []string) (string, error) {
@@ -94,6 +112,7 @@ func (a *admin) serve(m *member, roles []role) error {
 	a.api.ServeRotation(rotations...)
 	first, last := roles[0], roles[len(roles)-1]
 	a.reporter.Started(status.Member{Trust: m.trust, Address: &m.host.Address, Network: &m.host.Network, Mesh: m.mesh, Datastore: first.datastore, Ready: last.ready, Paths: last.paths})
+	adminapi.Show(a.api, monitoring.Scrape, metricSources(m, first.metrics).Scrape)
 	recorder := &timeline.Recorder{Log: a.history, Mesh: m.mesh, Conditions: m.Conditions, Boot: timeline.ThisBoot(), Paths: last.paths, Leader: first.leader}
 	if first.plane != nil {
 		recorder.Roster = first.plane.docs.Roster

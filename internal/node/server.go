@@ -3,6 +3,8 @@ package node
 import (
 	"context"
 	"errors"
+	"io"
+	"net"
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
@@ -13,11 +15,9 @@ import (
 	"rove/internal/kube/controlplane"
 	"rove/internal/kube/credentials"
 	"rove/internal/mesh/addrbook"
-	"rove/internal/mesh/follow"
-	"rove/internal/mesh/remote"
 	"rove/internal/mesh/report"
 	"rove/internal/mesh/tunnel"
-	"rove/internal/mesh/wire"
+	"rove/internal/node/access"
 	"rove/internal/node/adminapi"
 	"rove/internal/node/enrol"
 	"rove/internal/node/preflight"
@@ -39,7 +39,8 @@ type plane struct {
 // startControlPlane starts what a server adds to an agent.
 func startControlPlane(ctx context.Context, m *member, server *serverBase, arrival enrol.Outcome) (role, error) {
 	docs := datastore.NewDocs(server.backend.Client, m.Config.DataDir, m.disk.Record, m.disk.Roster)
-	files, client, err := startFiles(ctx, m, docs)
+	removals := &controlplane.Removals{Roster: docs.Roster, Book: m.mesh.Book, File: m.Config.DataDir.Members()}
+	files, client, err := startFiles(ctx, m, docs, removals)
 	if err != nil {
 		return role{}, err
 	}
@@ -62,12 +63,19 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 	}
 	controllers := &controlplane.Controllers{Node: m.spec, Children: m.Children, Roster: docs.Roster, AwaitAPI: m.balancer.Await, Serving: &m.serving}
 	api := &controlplane.APIServer{
-		Node: m.spec, Children: m.Children, Needs: apiNeeds(m, docs, taker), Stored: &follower.Stored, Rivals: controllers.Rivals(),
+		Node: m.spec, Children: m.Children, Needs: apiNeeds(m, docs, removals, taker), Stored: &follower.Stored, Rivals: controllers.Rivals(),
 		Serving: &m.serving, Conditions: m.Conditions, Log: m.Log,
 	}
-	if err := startAPI(m, api, files, server.port); err != nil {
+	door := startDoor(m, docs, &follower.Stored, server.port)
+	if err := startAPI(m, api, files, server.port, door.serveMetrics); err != nil {
 		return role{}, err
 	}
+	own, err := files.OwnClient()
+	if err != nil {
+		return role{}, err
+	}
+	bindings := access.Bindings{Client: client, Roster: docs.Roster, AwaitAPI: m.balancer.Await}
+	m.Reconcile("the grants' bindings", bindings.Run)
 	m.Go(controllers.Run)
 	startNodeSync(m, client, docs, keeper)
 	startBuiltins(m, client, folders)
@@ -87,14 +95,13 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 		rotate:    files.Rotate,
 		datastore: keeper.Describe,
 		leader:    leaderOf(keeper),
-		plane:     &plane{docs, client, keeper, taker},
+		metrics: func(ctx context.Context) (io.ReadCloser, error) {
+			return own.Discovery().RESTClient().Get().AbsPath("/metrics").MaxRetries(0).Stream(ctx)
+		},
+		plane: &plane{docs, client, keeper, taker},
 		commands: func(s *adminapi.Server) {
-			greeting := func() follow.Greeting { return m.greeting(docs.Roster.Get()) }
-			gateway := adminapi.Gateway{API: s, Bundle: m.spec.APIBundle(), ClientCA: m.disk.Record.CAs.Client.Certificate, Public: &server.port.Public}
-			server.port.Mux.Handle(remote.ALPN, gateway.Serve)
-			follow.Greet(&server.port.Public, greeting)
-			adminapi.Share(s, follow.ListTargets, func(context.Context, wire.None) ([]string, error) { return greeting().Targets, nil })
-			s.ServeKubeconfig(files)
+			access.Service{Roster: docs.Roster, Files: files, Mesh: m.mesh, Bindings: bindings, Enforce: removals.Apply, Note: historyOf(m.Process).Note}.Register(s)
+			door.open(s)
 			saver := snapshots.Service{Taker: taker}
 			s.ServeSnapshots(saver)
 			adminapi.Tokens{Config: m.Config, Docs: docs, Book: m.mesh.Book, SaveSnapshot: saver.SaveNamed}.Register(s)
@@ -113,9 +120,8 @@ func leaderOf(keeper backend.Keeper) func(context.Context) string {
 }
 
 // startFiles writes what the components read, and returns a client of whichever API server is ready.
-func startFiles(ctx context.Context, m *member, docs datastore.Docs) (*controlplane.Files, kube.Client, error) {
+func startFiles(ctx context.Context, m *member, docs datastore.Docs, removals *controlplane.Removals) (*controlplane.Files, kube.Client, error) {
 	files := &controlplane.Files{Node: m.spec, Record: docs.Record, Roster: docs.Roster, Book: m.mesh.Book}
-	removals := controlplane.Removals{Roster: docs.Roster, Book: m.mesh.Book, File: m.Config.DataDir.Members()}
 	if err := errors.Join(files.Ensure(ctx), removals.Apply(ctx)); err != nil {
 		return nil, kube.Client{}, err
 	}
@@ -148,11 +154,18 @@ func startDatastore(m *member, b *backend.Backend, docs datastore.Docs) (backend
 	return keeper, follower, nil
 }
 
-// apiNeeds keeps the API server from a datastore that is not this cluster's, or that a new version has not backed up.
-func apiNeeds(m *member, docs datastore.Docs, taker snapshots.Taker) func(context.Context) error {
+// apiNeeds keeps the API server from a datastore that is not this cluster's, or that a new version has not backed up. It
+// also has it know of what was revoked while this server was off.
+func apiNeeds(m *member, docs datastore.Docs, removals *controlplane.Removals, taker snapshots.Taker) func(context.Context) error {
 	report := m.Conditions.Reporter(health.Upgrade, "")
 	return func(ctx context.Context) error {
 		if _, err := docs.Record.Fetch(ctx); err != nil {
+			return err
+		}
+		if _, err := docs.Roster.Fetch(ctx); err != nil {
+			return err
+		}
+		if err := removals.Apply(ctx); err != nil {
 			return err
 		}
 		saved, err := taker.BeforeUpgrade(ctx)
@@ -164,7 +177,7 @@ func apiNeeds(m *member, docs datastore.Docs, taker snapshots.Taker) func(contex
 	}
 }
 
-func startAPI(m *member, api *controlplane.APIServer, files *controlplane.Files, port *enrol.Port) (err error) {
+func startAPI(m *member, api *controlplane.APIServer, files *controlplane.Files, port *enrol.Port, metrics func(context.Context, net.Conn)) (err error) {
 	dir := m.Config.DataDir
 	if err := m.Serve(tunnel.Listen(dir.EgressSocket(), m.mesh, !m.Config.Tunnels())); err != nil {
 		return err
@@ -172,7 +185,7 @@ func startAPI(m *member, api *controlplane.APIServer, files *controlplane.Files,
 	if api.Probe, err = files.Probe(); err != nil {
 		return err
 	}
-	port.Mux.HandleAPI(controlplane.Router{Socket: dir.HandoffSocket(), Serving: &m.serving, Relay: m.balancer.Relay}.Route)
+	port.Mux.HandleAPI(controlplane.Router{Socket: dir.HandoffSocket(), Serving: &m.serving, Relay: m.balancer.Relay, Metrics: metrics}.Route)
 	api.Start()
 	m.Go(api.Run)
 	m.BeforeStop(func() { api.HandOver(m.mesh.Servers()) })

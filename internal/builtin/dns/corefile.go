@@ -19,6 +19,8 @@ type Corefile struct {
 	Port     int
 	// Kubeconfig and Hosts are paths. So is Known, where CoreDNS keeps the Services, if it is to.
 	Kubeconfig, Hosts, Known string
+	// Metrics is the host:port at which to serve those, unless a snippet says where.
+	Metrics string
 	// Custom is from the coredns-custom ConfigMap, by key.
 	Custom map[string]string
 }
@@ -40,6 +42,9 @@ func (c Corefile) String() string {
 	}
 	if forward != "" {
 		inside += "\n\tforward ." + forward
+	}
+	if _, served := MetricsAddress(inside); c.Metrics != "" && !served {
+		inside += "\n\tprometheus " + c.Metrics
 	}
 	if c.Known != "" {
 		inside += "\n\tlastknown \"" + c.Known + `"`

@@ -17,16 +17,21 @@ const (
 )
 
 // Hooks are the paths by which rove and the API server meet.
-type Hooks struct{ handoff, members, hosts string }
+type Hooks struct {
+	handoff, hosts string
+	members        memberFile
+	callers        callers
+}
 
 // AddFlags declares the flags.
 func (h *Hooks) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&h.handoff, HandoffFlag, "", "where rove hands over connections")
 	flags.StringVar(&h.hosts, HostsFlag, "", "the file to take for /etc/hosts")
-	flags.StringVar(&h.members, MembersFlag, "", "the file that lists the groups of the cluster's nodes")
+	flags.StringVar(&h.members.path, MembersFlag, "", "the file that lists the groups of the cluster's nodes and grants")
 }
 
 // Listen returns the API server's listener.
 func (h *Hooks) Listen(public *net.TCPAddr) (net.Listener, error) {
-	return portmux.Listen(h.handoff, public)
+	listener, err := portmux.Listen(h.handoff, public)
+	return callerListener{listener, &h.callers}, err
 }

@@ -60,7 +60,7 @@ func TestOnlyMembersGroupsPass(t *testing.T) {
 			t.Helper()
 			var got, names []string
 			for _, n := range []clustertest.Node{server, listed, lost, late} {
-				if barred([]string{"system:nodes", cluster.Group(n.ID())}) {
+				if barred(n.Name, []string{"system:nodes", cluster.Group(n.ID())}) != nil {
 					got = append(got, n.Name)
 				}
 			}
@@ -72,7 +72,7 @@ func TestOnlyMembersGroupsPass(t *testing.T) {
 			}
 		}
 		expect("at first", late)
-		if barred([]string{"system:masters"}) || !barred([]string{cluster.Group(server.ID()[:8])}) {
+		if barred(cluster.SharedAdmin, []string{"system:masters"}) != nil || barred("", []string{cluster.Group(server.ID()[:8])}) == nil {
 			t.Error("a person is barred, or a part of an ID passes")
 		}
 

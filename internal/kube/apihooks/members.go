@@ -2,6 +2,7 @@ package apihooks
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -14,64 +15,80 @@ import (
 	"rove/internal/mesh/addrbook"
 )
 
-// Barred returns a function that knows the groups of nodes which are not members, and follows the file until ctx ends.
-// The file lists who is a member, since those who were have no bound.
-func (h *Hooks) Barred(ctx context.Context) (func(groups []string) bool, error) {
-	members := &memberFile{path: h.members}
-	if err := members.load(); err != nil {
+var errRemoved = errors.New("this node was removed from the cluster")
+
+// Barred returns a function that says why a user is turned away: it is a node that is no member, or a person whose
+// certificate was revoked. It follows the file, and ends such people's open requests, until ctx ends.
+func (h *Hooks) Barred(ctx context.Context) (func(user string, groups []string) error, error) {
+	if err := h.members.load(); err != nil {
 		return nil, err
 	}
 	go func() {
 		for observe.Sleep(ctx, 500*time.Millisecond) {
-			_ = members.load() // the last list stays the best known
+			_ = h.members.load() // the last list stays the best known
+			h.callers.cut(h.members.judgeCertificate)
 		}
 	}()
-	return func(groups []string) bool { return slices.ContainsFunc(groups, members.bars) }, nil
+	return h.members.judge, nil
 }
 
+// memberFile lists who counts, since those who once did have no bound.
 type memberFile struct {
 	path   string
-	groups atomic.Pointer[[]string]
+	latest atomic.Pointer[memberList]
+}
+
+type memberList struct {
+	groups []string
+	people cluster.Admitted
 }
 
 func (f *memberFile) load() error {
 	text, err := os.ReadFile(f.path)
 	if err == nil {
-		f.groups.Store(new(strings.Fields(string(text))))
+		groups := strings.Fields(string(text))
+		f.latest.Store(&memberList{groups, cluster.AdmittedBy(groups)})
 	}
 	return err
 }
 
-func (f *memberFile) lists(group string) bool {
-	_, found := slices.BinarySearch(*f.groups.Load(), group)
-	return found
+func (f *memberFile) judge(user string, groups []string) error {
+	if f.latest.Load().judge(user, groups) == nil {
+		return nil
+	}
+	_ = f.load() // it may have been added a moment ago
+	return f.latest.Load().judge(user, groups)
 }
 
-func (f *memberFile) bars(group string) bool {
-	if !strings.HasPrefix(group, cluster.GroupPrefix) || f.lists(group) {
-		return false
+func (l *memberList) judge(user string, groups []string) error {
+	for _, group := range groups {
+		if !strings.HasPrefix(group, cluster.GroupPrefix) {
+			continue
+		}
+		if _, listed := slices.BinarySearch(l.groups, group); !listed {
+			return errRemoved
+		}
 	}
-	// It may have joined a moment ago.
-	text, _ := os.ReadFile(f.path)
-	return !strings.Contains(string(text), group+"\n")
+	return l.people.Judge(user, groups)
 }
 
 // WriteMembers writes the file that Barred follows. A node counts if the book does not bar it, and it is there or in the
 // roster: after a restore the roster may lack some.
 func WriteMembers(path string, roster cluster.Roster, book *addrbook.Book) error {
+	epoch := book.Own().Epoch
 	var claims []cluster.Claim
 	for _, entry := range book.Entries() {
 		claims = append(claims, entry.Claim)
 	}
 	for _, entry := range roster.Entries {
-		claims = append(claims, cluster.Claim{Member: entry.Member, Epoch: book.Own().Epoch})
+		claims = append(claims, cluster.Claim{Member: entry.Member, Epoch: epoch})
 	}
-	var lines []string
+	groups := roster.Admitted(epoch).Groups()
 	for _, claim := range claims {
 		if !book.Bars(claim) {
-			lines = append(lines, cluster.Group(claim.ID())+"\n")
+			groups = append(groups, cluster.Group(claim.ID()))
 		}
 	}
-	slices.Sort(lines)
-	return fsutil.Write(path, []byte(strings.Join(slices.Compact(lines), "")), fsutil.Private)
+	slices.Sort(groups)
+	return fsutil.Write(path, []byte(strings.Join(slices.Compact(groups), "\n")+"\n"), fsutil.Private)
 }

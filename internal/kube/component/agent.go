@@ -86,6 +86,8 @@ func (n Node) kubeletConfig() object {
 		"tlsCertFile":       n.NodeBundle(credentials.KubeletServing),
 		"tlsPrivateKeyFile": n.NodeBundle(credentials.KubeletServing),
 		"authentication":    object{"x509": object{"clientCAFile": n.DataDir.Agent("client-ca.crt")}},
+		// Upstream's five minutes would keep a revoked kubeconfig working on the kubelet's own port.
+		"authorization": object{"webhook": object{"cacheAuthorizedTTL": "10s"}},
 
 		"failCgroupV1":           false,
 		"protectKernelDefaults":  n.ProtectKernel,

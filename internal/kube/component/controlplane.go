@@ -18,6 +18,9 @@ import (
 // Admin names the administrator's files, beside those named for components.
 const Admin = "admin"
 
+// Rove names the certificate with which rove itself calls the API. No person gets it, so it is never revoked.
+const Rove = "rove"
+
 const frontProxyUser = "front-proxy-client"
 
 func (n Node) tls(name string) string { return n.DataDir.Server("tls", name) }
@@ -32,7 +35,7 @@ func (n Node) ServerKubeconfig(user string) string { return n.DataDir.Server(use
 func (n Node) APIBundle() string { return n.tls("api.pem") }
 
 // ControlPlaneBundles returns the control plane's certificates.
-func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string) []credentials.Bundle {
+func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string, adminGeneration uint64) []credentials.Bundle {
 	a := r.CAs
 	client := func(name string, groups ...string) pki.Leaf {
 		return pki.Leaf{Name: name, Groups: groups, Client: true}
@@ -48,8 +51,9 @@ func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string) []credent
 		credentials.Local(n.tls("metrics-serving.pem"), a.Serving, pki.Leaf{Name: MetricsServer, Hosts: []string{metricsHost}}),
 		// Without this each would spend its first half second on an RSA key.
 		credentials.Local(n.tls("controllers-serving.pem"), a.Serving, pki.Leaf{Name: ControllerManager, Hosts: []string{ControllerManager, Scheduler}}),
+		credentials.Local(n.ClientBundle(Rove), a.Client, client("system:"+Rove, cluster.Masters, own)),
 		// People carry this one away, so it does not end with the server that made it.
-		credentials.Local(n.ClientBundle(Admin), a.Client, client("system:admin", "system:masters")),
+		credentials.Local(n.ClientBundle(Admin), a.Client, client(cluster.SharedAdmin, cluster.SharedAdminGroups(adminGeneration)...)),
 	}
 }
 

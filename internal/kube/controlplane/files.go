@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
+	"sync"
 
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
@@ -27,6 +28,9 @@ type Files struct {
 	Book   *addrbook.Book
 	// Renewed, if set, is told how each renewal went.
 	Renewed func(context.Context, error)
+
+	// writing keeps files from older sources from landing on newer ones.
+	writing sync.Mutex
 }
 
 // sources is all that the files are derived from and that can change.
@@ -34,6 +38,8 @@ type sources struct {
 	record   cluster.Record
 	apiHosts []string
 	nodes    map[string][]netip.Addr
+	// adminGeneration is the roster's.
+	adminGeneration uint64
 }
 
 func (f *Files) sources() sources {
@@ -41,29 +47,32 @@ func (f *Files) sources() sources {
 	for _, entry := range f.Book.Entries() {
 		nodes[entry.Name] = entry.Chosen()
 	}
-	return sources{f.Record.Get(), f.APIHosts(), nodes}
+	return sources{f.Record.Get(), f.APIHosts(), nodes, f.Roster.Get().AdminGeneration}
 }
 
 // Run keeps the files current until ctx ends.
 func (f *Files) Run(ctx context.Context, report func(error)) {
 	observe.Reconciler[sources]{
 		Want:   observe.View(f.sources, f.Record, f.Roster, f.Book),
-		Apply:  f.ensure,
+		Apply:  func(ctx context.Context, _ sources) error { return f.Ensure(ctx) },
 		Resync: credentials.CheckEvery(),
 		Report: report,
 	}.Run(ctx)
 }
 
-// Ensure writes each file that is not current.
-func (f *Files) Ensure(ctx context.Context) error { return f.ensure(ctx, f.sources()) }
-
 // Rotate replaces every certificate.
 func (f *Files) Rotate(ctx context.Context) error {
+	f.writing.Lock()
+	defer f.writing.Unlock()
 	s := f.sources()
 	return errors.Join(credentials.Rotate(ctx, f.bundles(s)...), f.write(s))
 }
 
-func (f *Files) ensure(ctx context.Context, s sources) error {
+// Ensure writes each file that is not current.
+func (f *Files) Ensure(ctx context.Context) error {
+	f.writing.Lock()
+	defer f.writing.Unlock()
+	s := f.sources()
 	err := credentials.Ensure(ctx, f.bundles(s)...)
 	if f.Renewed != nil {
 		f.Renewed(ctx, err)
@@ -79,7 +88,7 @@ func (f *Files) APIHosts() []string {
 }
 
 func (f *Files) bundles(s sources) []credentials.Bundle {
-	bundles := f.Node.ControlPlaneBundles(s.record, s.apiHosts)
+	bundles := f.Node.ControlPlaneBundles(s.record, s.apiHosts, s.adminGeneration)
 	if f.Node.Store.Kind == dsn.Embedded {
 		bundles = append(bundles, f.Node.EtcdBundle(s.record))
 	}
@@ -123,11 +132,16 @@ func (f *Files) AdminKubeconfig(server string) credentials.Kubeconfig {
 
 // Client returns an administrator's client of whichever API server is ready.
 func (f *Files) Client() (kube.Client, error) {
-	return kube.NewClient(f.Node.Balancer(), "", f.Book.CA(), f.Node.ClientBundle(component.Admin))
+	return kube.NewClient(f.Node.Balancer(), "", f.Book.CA(), f.Node.ClientBundle(component.Rove))
+}
+
+// OwnClient is Client for this server's own API server, ready or not.
+func (f *Files) OwnClient() (kube.Client, error) {
+	return kube.NewClient(wellknown.Local(f.Node.APIPort), credentials.ProbeName, f.Book.CA(), f.Node.ClientBundle(component.Rove))
 }
 
 // Probe returns a function that says why this server's own API server is not ready.
 func (f *Files) Probe() (func(context.Context) error, error) {
-	own, err := kube.NewClient(wellknown.Local(f.Node.APIPort), credentials.ProbeName, f.Book.CA(), f.Node.ClientBundle(component.Admin))
+	own, err := f.OwnClient()
 	return func(ctx context.Context) error { return kube.Ready(ctx, own) }, err
 }

@@ -18,12 +18,18 @@ type Router struct {
 	Serving *observe.Value[bool]
 	// Relay carries a connection to whichever server is ready.
 	Relay func(context.Context, net.Conn)
+	// Metrics serves a connection from Prometheus, which is no call to the API.
+	Metrics func(context.Context, net.Conn)
 }
 
 // Route serves one connection.
 func (r Router) Route(ctx context.Context, call portmux.Call) {
 	if call.ServerName == credentials.ProbeName || call.ServerName == credentials.LoopbackName {
 		_ = portmux.Give(r.Socket, call.Conn, call.Consumed) // no other server's answer would do
+		return
+	}
+	if call.ServerName == credentials.MetricsName {
+		r.Metrics(ctx, &wire.Replayed{Conn: call.Conn, Consumed: call.Consumed})
 		return
 	}
 	if r.Serving.Get() {

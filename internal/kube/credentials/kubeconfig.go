@@ -23,33 +23,39 @@ type Kubeconfig struct {
 	Bundle string
 	// Portable puts the bundle in the file. Otherwise it is referred to, and clients follow its renewals.
 	Portable bool
+	// Namespace is its context's, if any.
+	Namespace string
 }
 
 // Text returns the kubeconfig, as the plain YAML that people edit with sed.
 func (k Kubeconfig) Text() ([]byte, error) {
-	user, err := k.user()
-	if err != nil {
-		return nil, err
-	}
-	name := cmp.Or(k.Name, "default")
-	return clientcmd.Write(api.Config{
-		Clusters:       map[string]*api.Cluster{name: {Server: "https://" + k.Server, CertificateAuthorityData: k.CA.PEM()}},
-		AuthInfos:      map[string]*api.AuthInfo{name: user},
-		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name}},
-		CurrentContext: name,
-	})
-}
-
-func (k Kubeconfig) user() (*api.AuthInfo, error) {
 	if !k.Portable {
-		return &api.AuthInfo{ClientCertificate: k.Bundle, ClientKey: k.Bundle}, nil
+		return k.text(&api.AuthInfo{ClientCertificate: k.Bundle, ClientKey: k.Bundle})
 	}
 	bundle, err := os.ReadFile(k.Bundle)
 	if err != nil {
 		return nil, err
 	}
+	return k.With(bundle)
+}
+
+// With is Text with this certificate and key in it.
+func (k Kubeconfig) With(bundle []byte) ([]byte, error) {
 	certificate, key, err := pki.Split(bundle)
-	return &api.AuthInfo{ClientCertificateData: certificate, ClientKeyData: key}, err
+	if err != nil {
+		return nil, err
+	}
+	return k.text(&api.AuthInfo{ClientCertificateData: certificate, ClientKeyData: key})
+}
+
+func (k Kubeconfig) text(user *api.AuthInfo) ([]byte, error) {
+	name := cmp.Or(k.Name, "default")
+	return clientcmd.Write(api.Config{
+		Clusters:       map[string]*api.Cluster{name: {Server: "https://" + k.Server, CertificateAuthorityData: k.CA.PEM()}},
+		AuthInfos:      map[string]*api.AuthInfo{name: user},
+		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name, Namespace: k.Namespace}},
+		CurrentContext: name,
+	})
 }
 
 // Write writes the kubeconfig.

@@ -21,6 +21,9 @@ const (
 	LoopbackName = "apiserver-loopback-client"
 )
 
+// MetricsName is the server name by which Prometheus reaches rove on a server's port.
+const MetricsName = "rove-metrics.invalid"
+
 // NetworkGroup may read what kube-proxy and DNS need. A node's own identity reads only its own Node.
 const NetworkGroup = "rove:network"
 
@@ -55,7 +58,7 @@ func hosts(node addrbook.Entry) []string {
 // APIHosts returns every name and address of the API. Each server has them all, since a load balancer, or
 // a server whose own API is down, may pass a connection to any other.
 func APIHosts(settings cluster.Settings, roster cluster.Roster, entries []addrbook.Entry) []string {
-	all := append(roster.APINames(settings), ProbeName, "::1", wellknown.Loopback.String(), settings.Primary().NodeLocal().String(), settings.APIService().String())
+	all := append(roster.APINames(settings), ProbeName, MetricsName, "::1", wellknown.Loopback.String(), settings.Primary().NodeLocal().String(), settings.APIService().String())
 	for _, entry := range entries {
 		if entry.IsServer() {
 			all = slices.Concat(all, hosts(entry), cluster.Strings(entry.Addresses))

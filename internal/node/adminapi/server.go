@@ -30,6 +30,7 @@ var (
 	forServers = []string{
 		string(GetKubeconfig), string(RemoveNode), string(CreateToken), string(ListTokens), string(DeleteToken), string(RotateToken),
 		string(SaveSnapshot), string(PruneSnapshots), string(DeleteSnapshot), string(ListSnapshots), string(remote.ListNodes), string(remote.Reach),
+		string(report.GrantAccess), string(report.ListAccess), string(report.RevokeAccess), string(report.ResumeAccess),
 	}
 )
 

@@ -10,13 +10,8 @@ import (
 	"testing"
 
 	"rove/internal/cluster"
-	"rove/internal/kube/component"
-	"rove/internal/kube/controlplane"
 	"rove/internal/kube/kubetest"
-	"rove/internal/mesh/addrbook"
-	"rove/internal/mesh/meshtest"
 	"rove/internal/mesh/wire"
-	"rove/internal/store/datastore/datastoretest"
 	"rove/internal/store/snapshots"
 )
 
@@ -67,36 +62,4 @@ func TestAListeningServerLearnsToRotate(t *testing.T) {
 	s.ServeRotation(failing("first"), failing("second"))
 	_, err = RotateCertificates.Call(t.Context(), wire.Socket(socket), wire.None{})
 	says(t, err, "first\nsecond")
-}
-
-func TestKubeconfigIsOnlyForANameInTheCertificate(t *testing.T) {
-	server := datastoretest.NewServer(t)
-	book := meshtest.Book(t, server.Node, "10.0.0.1")
-	meshtest.Publish(t, book, func(info *addrbook.NodeInfo) { info.Port = 6443 })
-	files := &controlplane.Files{Node: component.Node{Member: server.Node.Member, Settings: cluster.Settings{}.WithDefaults()}, Record: server.Docs.Record, Roster: server.Docs.Roster, Book: book}
-	files.Node.DataDir = server.Dir
-	files.Node.Kubeconfig = filepath.Join(t.TempDir(), "admin.yaml")
-	files.Node.KubeconfigMode = 0o600
-	if err := files.Ensure(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	s := piped{NewServer(cluster.Server)}
-	s.ServeKubeconfig(files)
-	for _, row := range []struct {
-		tlsName, target, want string
-		lasts                 bool
-	}{
-		{"*.example", "", "10.0.0.1:6443", false},
-		{"api.example", "", "api.example:6443", true},
-		{"*.example", "lb.example:443", "lb.example:443", true},
-		{"api.example", "lb.example:443", "", false},
-	} {
-		files.Node.TLSNames = []string{row.tlsName}
-		k, err := GetKubeconfig.Call(t.Context(), s, row.target)
-		if row.want == "" {
-			says(t, err, "--tls-san lb.example")
-		} else if err != nil || k.Server != row.want || k.Lasts != row.lasts || !strings.Contains(k.Text, "https://"+row.want) {
-			t.Errorf("%+v: got %s, lasts %t: %v", row, k.Server, k.Lasts, err)
-		}
-	}
 }

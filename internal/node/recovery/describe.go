@@ -69,6 +69,10 @@ func describeOutcome(out *console.Console, c config.Config, in restore.Intent, d
 	if revived := validTokens(done.Roster.JoinTokens); revived != "" {
 		out.Warn("These join tokens admit agents, even if they were deleted after the snapshot: %s; rove token delete ID ends one", revived)
 	}
+	if len(done.Roster.Grants) > 0 {
+		out.Warn("Kubeconfigs from rove kubeconfig and rove access grant are suspended, since one may have been revoked after the snapshot; " +
+			"once this server runs, see rove access list, and run rove access resume --all")
+	}
 	if in.Isolated {
 		out.Say("\nStart it with rove server, and without the --token and --server of cluster %s.", done.Record.CopyOf)
 		return

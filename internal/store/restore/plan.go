@@ -69,6 +69,7 @@ func isolate(m archive.Manifest) (out Plan, err error) {
 	out.State = cluster.SignedState{}
 	out.NodeInfos = nil
 	out.Roster.JoinTokens = nil
+	out.Roster.Grants = nil
 	for _, e := range m.Roster.Entries {
 		out.Roster = out.Roster.Remove(e.ID())
 	}
@@ -85,6 +86,7 @@ func succeed(m archive.Manifest, p past, in Intent, now time.Time) Plan {
 	}
 	for _, w := range p.witnesses {
 		out.Record = w.newerTokens(out.Record)
+		out.Roster = w.newerAccess(out.Roster)
 		for _, id := range w.roster.Removed {
 			out.Roster = out.Roster.Remove(id)
 		}
@@ -102,6 +104,16 @@ func succeed(m archive.Manifest, p past, in Intent, now time.Time) Plan {
 	}
 	out.Roster = out.Roster.Alone(in.Key.ID())
 	return out
+}
+
+// newerAccess returns r with what the witness knows to have been granted or revoked since. The new epoch suspends every
+// grant all the same, since no witness is sure to have seen the last revocation.
+func (w witness) newerAccess(r cluster.Roster) cluster.Roster {
+	r.AdminGeneration = max(r.AdminGeneration, w.roster.AdminGeneration)
+	if w.laterRoster && len(w.roster.Entries) > 0 {
+		r.Grants = w.roster.Grants
+	}
+	return r
 }
 
 // newerTokens returns r with the witness's tokens, where those are the newer.

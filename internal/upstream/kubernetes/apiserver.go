@@ -70,6 +70,7 @@ func serveAPI(ctx context.Context, opts *options.ServerRunOptions, hooks *apihoo
 	builtIn := config.KubeAPIs.ControlPlane.Generic
 	builtIn.AdmissionControl = admission.NewChainHandler(builtIn.AdmissionControl, nodeChecks{})
 	abortBrokenLogs(config)
+	refuseRevoked(config, hooks)
 	completed, err := config.Complete()
 	if err != nil {
 		return err
@@ -129,10 +130,21 @@ func abortBrokenLogs(config *app.Config) {
 	}
 }
 
-func denyFirst(barred func(groups []string) bool, others authorizer.Authorizer) (authorizer.Authorizer, error) {
+func refuseRevoked(config *app.Config, hooks *apihooks.Hooks) {
+	outermost := config.Aggregator.GenericConfig
+	chain := outermost.BuildHandlerChainFunc
+	outermost.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
+		return hooks.RefuseRevoked(chain(api, c))
+	}
+}
+
+// denyFirst also answers kubelets, which check certificates themselves and then ask what the user may do.
+func denyFirst(barred func(user string, groups []string) error, others authorizer.Authorizer) (authorizer.Authorizer, error) {
 	deny := authorizer.AuthorizerFunc(func(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
-		if user := a.GetUser(); user != nil && barred(user.GetGroups()) {
-			return authorizer.DecisionDeny, "this node was removed from the cluster", nil
+		if user := a.GetUser(); user != nil {
+			if why := barred(user.GetName(), user.GetGroups()); why != nil {
+				return authorizer.DecisionDeny, why.Error(), nil //nolint:nilerr // a denial is an answer
+			}
 		}
 		return authorizer.DecisionNoOpinion, "", nil
 	})
