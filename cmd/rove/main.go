@@ -7,6 +7,8 @@ import (
 	"rove/internal/cli"
 	"rove/internal/kube/component"
 	"rove/internal/mesh/datapath"
+	"rove/internal/node/upgrade"
+	"rove/internal/node/upgrade/program"
 	"rove/internal/upstream/containerd"
 	"rove/internal/upstream/coredns"
 	"rove/internal/upstream/etcd"
@@ -33,5 +35,6 @@ func main() {
 		component.Helm:              helm.Run,
 		component.CoreDNS:           coredns.Server,
 		component.APIBalancer:       datapath.Main,
+		program.Describer:           upgrade.Describe,
 	}))
 }

@@ -21,6 +21,8 @@ const (
 	HelmController Addon = "helm-controller"
 	KubeProxy      Addon = "kube-proxy"
 	MDNS           Addon = "mdns"
+	// EmbeddedRegistry alone is off until a server switches it on.
+	EmbeddedRegistry Addon = "embedded-registry"
 )
 
 // Addons say which built-in services are off. In what a server states, one with no entry is left as it is.
@@ -31,7 +33,12 @@ type Addons struct {
 }
 
 // On reports whether rove provides the service.
-func (s Addons) On(b Addon) bool { return !s.Off[b] }
+func (s Addons) On(b Addon) bool {
+	if off, stated := s.Off[b]; stated {
+		return !off
+	}
+	return b != EmbeddedRegistry
+}
 
 // With returns the add-ons as a server that states these leaves them.
 func (s Addons) With(stated Addons) Addons {
@@ -47,8 +54,8 @@ func (s Addons) With(stated Addons) Addons {
 func (s Addons) conflicts(stated Addons) (conflicts []string) {
 	word := map[bool]string{true: "disabled", false: "enabled"}
 	for _, b := range slices.Sorted(maps.Keys(stated.Off)) {
-		if stated.Off[b] != s.Off[b] {
-			conflicts = append(conflicts, fmt.Sprintf("%s is %s here, but %s in the cluster", b, word[stated.Off[b]], word[s.Off[b]]))
+		if stated.On(b) != s.On(b) {
+			conflicts = append(conflicts, fmt.Sprintf("%s is %s here, but %s in the cluster", b, word[!stated.On(b)], word[!s.On(b)]))
 		}
 	}
 	return conflicts

@@ -24,12 +24,21 @@ const KeepsGrants Capability = "grants"
 // RedirectsLoadBalancers means that a node answers for a LoadBalancer on addresses that the Service's status does not list.
 const RedirectsLoadBalancers Capability = "load-balancer-redirect"
 
+// TakesUpgrades means that a node has a part in rove upgrade.
+const TakesUpgrades Capability = "upgrade"
+
+// SharesImages means that a node keeps the cluster's images, and passes on their blobs.
+const SharesImages Capability = "images"
+
+// TakesPromotion means that an agent can become a server in place.
+const TakesPromotion Capability = "promotion"
+
 // Capabilities may include some that this build does not know.
 type Capabilities []Capability
 
 // OwnCapabilities returns this build's.
 func OwnCapabilities() Capabilities {
-	return Capabilities{KeepsState, KeepsHistory, ResumesTunnels, HasWireGuard, KeepsGrants, RedirectsLoadBalancers}
+	return Capabilities{KeepsState, KeepsHistory, ResumesTunnels, HasWireGuard, KeepsGrants, RedirectsLoadBalancers, TakesUpgrades, SharesImages, TakesPromotion}
 }
 
 // Has reports whether c is among them.

@@ -19,6 +19,7 @@ type State struct {
 	Backend  BackendChoice `json:"backend,omitzero"`
 	Removed  Removals      `json:"removals,omitzero"`
 	Frontend Frontend      `json:"frontend,omitzero"`
+	Images   Images        `json:"images,omitzero"`
 
 	unknown unknownFields
 }

@@ -37,6 +37,11 @@ var builtinSettings = []Setting{
 		field: addonSetting(cluster.KubeProxy),
 	},
 	{
+		Name: "embedded-registry", ClusterWide: true,
+		Help:  "let nodes pull images' layers from each other, by digest",
+		field: field{Switch, "", storeEmbeddedRegistry},
+	},
+	{
 		Name:  "default-local-storage-path",
 		Help:  "where nodes keep local-path volumes (default: storage in each one's data directory)",
 		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.LocalStoragePath }),
@@ -61,6 +66,12 @@ func addonSetting(b cluster.Addon) field {
 		c.setSwitch(b, off)
 		return strconv.FormatBool(off), err
 	}}
+}
+
+func storeEmbeddedRegistry(c *Config, v value) (string, error) {
+	on, err := ParseBool(v.text)
+	c.setSwitch(cluster.EmbeddedRegistry, !on)
+	return strconv.FormatBool(on), err
 }
 
 // flannel is not a service that can be switched off, but people list it beside flannel-backend none.

@@ -22,6 +22,7 @@ type Config struct {
 	DataDir              datadir.Dir
 	Debug                bool
 	ExposeMetrics, Pprof bool
+	DisableUpgrade       bool
 
 	Verbosity    int
 	VerboseFiles string
@@ -92,6 +93,8 @@ type Config struct {
 	ControllerArgs []Arg
 	SchedulerArgs  []Arg
 
+	// asServer is nil except on an agent.
+	asServer func() (Resolved, error)
 	// notes become warnings.
 	notes []string
 }

@@ -27,7 +27,6 @@ var foreignSettings = slices.Concat([]Setting{
 	noEffect("secrets-encryption", "Secrets are always encrypted in the datastore"),
 	noEffect("disable-cloud-controller", "rove runs no cloud controller; for an outside one, give kubelet-arg cloud-provider=external"),
 	noEffect("tls-san-security", "the API's certificate never takes a name from a caller; add names with tls-san"),
-	refusedSwitch("embedded-registry", "rove has no registry: put archives in agent/images, or name a mirror in registries.yaml"),
 	refusedSwitch("disable-apiserver", allRoles),
 	refusedSwitch("disable-etcd", allRoles),
 	refusedSwitch("kine-tls", "kine listens only on a socket that root alone can reach: leave it out"),

@@ -52,9 +52,7 @@ type Origin struct {
 // FromDefault is the origin of a setting that nobody gave.
 const FromDefault = "default"
 
-// Resolve reads every source, and reports all of their faults at once. It changes nothing.
-// Even with an error, the result holds what could be read.
-func Resolve(src Sources) (Resolved, error) {
+func resolve(src Sources) (Resolved, error) {
 	r := resolver{role: src.Role, chosen: map[*Setting]choice{}, shared: map[*Setting]bool{}, env: map[string]string{}}
 	for _, pair := range src.Environ {
 		name, text, _ := strings.Cut(pair, "=")

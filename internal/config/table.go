@@ -149,6 +149,11 @@ var nodeSettings = []Setting{
 		field: one("PATH", parsePath[string], func(c *Config) *string { return &c.ResolvConf }),
 	},
 	{
+		Name:  "disable-upgrade",
+		Help:  "refuse rove upgrade on this node, so that its binary is only ever replaced on the machine",
+		field: toggle(func(c *Config) *bool { return &c.DisableUpgrade }),
+	},
+	{
 		Name: "disable-agent", ServerOnly: true,
 		Help:  "run the control plane alone, which needs no root",
 		field: toggle(func(c *Config) *bool { return &c.DisableAgent }),

@@ -21,6 +21,7 @@ import (
 	"rove/internal/host/tailscale"
 	"rove/internal/kube"
 	"rove/internal/kube/component"
+	"rove/internal/kube/worker"
 	"rove/internal/mesh"
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/advertise"
@@ -49,6 +50,8 @@ type member struct {
 	frontend *builtin.Frontend
 	judge    *podprobe.Judge
 	balancer apilb.Balancer
+	// runtime is nil on a node that runs no pods.
+	runtime *worker.Runtime
 	// serving is whether this node's own API server is ready.
 	serving observe.Value[bool]
 	// recorded are the add-ons as this server has them, and addons as the cluster has.

@@ -27,7 +27,13 @@ func Run(ctx context.Context, c config.Config, out *console.Console) error {
 	if err := daemon.AwaitDisks(ctx, c, out); err != nil || ctx.Err() != nil {
 		return err
 	}
+	if !c.IsServer() && config.Promoted(c.DataDir) {
+		return daemon.StartAgain() // the disk was not there yet when the settings were read
+	}
 	if err := recovery.Finish(ctx, c, out); err != nil || ctx.Err() != nil {
+		return err
+	}
+	if run, err := guardUpgrade(ctx, c, out); !run {
 		return err
 	}
 	if err := check(ctx, c); err != nil {
@@ -107,6 +113,9 @@ func start(ctx context.Context, p *daemon.Process) error {
 			return err
 		}
 		roles = append(roles, pods)
+	}
+	if err := startChanges(m, admin, server, roles); err != nil {
+		return err
 	}
 	return admin.serve(m, roles)
 }

@@ -33,11 +33,13 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	if err := podnet.ClearLeftovers(settings, m.Warn); err != nil {
 		return role{}, err
 	}
-	runtime := &worker.Runtime{Node: m.spec, Children: m.Children, Conditions: m.Conditions}
+	runtime := &worker.Runtime{Node: m.spec, Children: m.Children, Conditions: m.Conditions, Peers: observe.View(m.hasRegistry, m.addons)}
 	if err := runtime.Start(); err != nil {
 		return role{}, err
 	}
+	m.runtime = runtime
 	m.Go(runtime.Run)
+	m.Reconcile("containerd's mirrors", runtime.FollowPeers)
 	m.Go(m.HookShutdown)
 	m.Announce(&runtime.Imported, "The container runtime is up")
 	if !m.Config.IsServer() {
@@ -81,5 +83,5 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 	}
 	m.Reconcile("the pod probe", prober.Run)
 	check := status.PodCheck{Probe: prober.Try, Registration: registration, Wired: &network.Wired, Children: m.Children}
-	return role{ready: check.Ready, rotate: certificates.Rotate, registries: runtime.Registries, paths: trial.Paths}, nil
+	return role{ready: check.Ready, rotate: certificates.Rotate, registries: m.mirrors(), paths: trial.Paths}, nil
 }

@@ -22,6 +22,10 @@ const timeout = time.Second
 
 func main() {
 	switch args := os.Args[1:]; {
+	case os.Args[0] == "rove-describe":
+		// It so passes for a build of rove, and is one that cannot start.
+		description, _ := os.ReadFile("/etc/lab/description.json")
+		fmt.Print(string(description))
 	case len(args) == 2 && args[0] == "serve":
 		fmt.Println("serving on", args[1])
 		go answerUDP(args[1])

@@ -49,6 +49,8 @@ const (
 	NameConflict    Code = "name-conflict"
 	OnMove          Code = "on-move"
 	Overruled       Code = "setting-overruled"
+	UpgradeStopped  Code = "upgrade-stopped"
+	ClusterImage    Code = "cluster-image"
 )
 
 type kind struct {
@@ -91,6 +93,8 @@ var catalogue = map[Code]kind{
 	RolledBack:     {remedy: "or upgrade rove on that server, and this node rejoins by itself"},
 	SnapshotFailed: {},
 	Upgrade:        {blocks: true, remedy: "make room for it, or give another etcd-snapshot-dir"},
+	UpgradeStopped: {remedy: "run rove upgrade again once that is mended, or give it up with rove upgrade --cancel"},
+	ClusterImage:   {causes: []Code{NoServer, ComponentFailed}, remedy: "it is being tried again; if no server has it any more, import it again or run rove image delete"},
 	VersionSkew:    {},
 	Superseded: {
 		remedy: "to keep this server's data, stop rove here and, while that node runs, run rove server --cluster-reset (with a datastore-endpoint, save a snapshot and restore it); to keep the other's, run rove reset --identity here and join it",

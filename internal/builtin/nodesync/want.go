@@ -18,6 +18,8 @@ import (
 const (
 	idAnnotation     = "rove/node-id"
 	numberAnnotation = "rove/number"
+	// serverAnnotation shows that a Node has been given a server's label, which that of a promoted agent has yet to get.
+	serverAnnotation = "rove/server"
 	// serialAnnotation keeps a server with older node info from putting an old address back.
 	serialAnnotation = "rove/card"
 
@@ -61,6 +63,10 @@ func withSpec(old *core.Node, info addrbook.Entry) *core.Node {
 		node.Spec.PodCIDRs = cluster.Strings(info.PodRanges)
 	}
 	node.Spec.ProviderID = cmp.Or(node.Spec.ProviderID, info.Node.ProviderID)
+	if info.IsServer() && node.Annotations[serverAnnotation] == "" {
+		meta.SetMetaDataLabel(&node.ObjectMeta, controlPlaneLabel, "true")
+		node.Annotations[serverAnnotation] = "true"
+	}
 	dropStaleTaints(node)
 	applyDeclared(node, info)
 	return node

@@ -67,3 +67,15 @@ func TestNewNodeHasRoomForPodsThatAreBoundToIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAPromotedNodeIsLabelledOnce(t *testing.T) {
+	info := agentEntry(cluster.NodeSpec{})
+	node := newNode(info)
+	info.Role = cluster.Server
+	node = withSpec(node, info)
+	labelled := node.Labels[controlPlaneLabel]
+	delete(node.Labels, controlPlaneLabel)
+	if again := withSpec(node, info).Labels[controlPlaneLabel]; labelled != "true" || again != "" {
+		t.Errorf("the label is %q, and %q once an administrator has removed it", labelled, again)
+	}
+}

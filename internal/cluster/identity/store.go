@@ -95,3 +95,9 @@ func saveKey(path string, key Key) error {
 	}
 	return fsutil.Write(path, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), fsutil.Private)
 }
+
+// Boots returns how often the node in dir has started.
+func Boots(dir string) (uint64, error) {
+	lineage, err := fsutil.Load[Lineage](filepath.Join(dir, bootsFile))
+	return lineage.Count, err
+}

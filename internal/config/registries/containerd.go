@@ -48,9 +48,15 @@ func (f File) Auths() map[string]Auth {
 // mirrorsOnly, a registry that has mirrors is never asked itself.
 func (f File) Hosts(redirector netip.AddrPort, mirrorsOnly bool) map[string]string {
 	files := map[string]string{}
-	for _, name := range f.names() {
+	names, first := f.names(), ""
+	if f.Peers {
+		names = append(names, fallback)
+		// Without "resolve", it is never asked what a tag stands for.
+		first = fmt.Sprintf("\n[host.%s]\noverride_path = true\ncapabilities = [\"pull\"]\n", quote(fmt.Sprintf("http://%s%sv2", redirector, PeersRoute)))
+	}
+	for _, name := range names {
 		mirror := lookup(f.Mirrors, name)
-		root, tables := f.tls(name), ""
+		root, tables := f.tls(name), first
 		for i, e := range mirror.Endpoints {
 			address := e.String()
 			if len(mirror.Rewrites) > 0 {
@@ -90,6 +96,9 @@ func quote(text string) string {
 
 // Route starts the paths that ServeHTTP answers.
 const Route = "/mirror/"
+
+// PeersRoute starts those of the embedded registry. No registry can have its name.
+const PeersRoute = Route + "_peers/"
 
 var mirrorPath = regexp.MustCompile(`^` + Route + `([^/]+)/(\d+)/(.+)(/(?:manifests|blobs|referrers)/[^/]+)$`)
 

@@ -20,6 +20,8 @@ const fallback = "*"
 type File struct {
 	Mirrors map[string]Mirror `yaml:"mirrors"`
 	Configs map[string]Access `yaml:"configs"`
+	// Peers is no part of the file. It puts the embedded registry before every mirror.
+	Peers bool `yaml:"-"`
 }
 
 // Mirror is where to look for one registry's images first.

@@ -68,3 +68,22 @@ func TestFaults(t *testing.T) {
 		}
 	}
 }
+
+func TestPeersComeFirstAndResolveNothing(t *testing.T) {
+	f, err := Parse(example)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, f := range []File{f, {}} {
+		f.Peers = true
+		hosts := f.Hosts(netip.MustParseAddrPort("127.0.0.1:1"), true)
+		for name, text := range hosts {
+			if _, first, _ := strings.Cut(text, "[host."); !strings.HasPrefix(first, "\"http://127.0.0.1:1/mirror/_peers/v2\"]\noverride_path = true\ncapabilities = [\"pull\"]\n") {
+				t.Errorf("%s:\n%s", name, text)
+			}
+		}
+		if hosts["_default"] == "" {
+			t.Error("a registry that the file does not name has no peers")
+		}
+	}
+}

@@ -27,6 +27,8 @@ type Runtime struct {
 	Node       component.Node
 	Children   *supervisor.Supervisor
 	Conditions *health.Conditions
+	// Peers, if set, is whether containerd asks other nodes for images first.
+	Peers observe.Reader[bool]
 
 	// Client and Registries are set by Start.
 	Client     *cri.Runtime
@@ -76,11 +78,31 @@ func (r *Runtime) writeContainerdFiles() (err error) {
 	if r.Registries, err = settings.Registries(); err != nil {
 		return err
 	}
-	files, err := r.Node.ContainerdFiles(r.Registries)
+	return errors.Join(r.writeMirrors(r.Peers != nil && r.Peers.Get()), fsutil.MakeDir(settings.DropIns, 0o755))
+}
+
+// writeMirrors never leaves a registry without its file, since containerd reads them for each pull.
+func (r *Runtime) writeMirrors(peers bool) error {
+	mirrors := r.Registries
+	mirrors.Peers = peers
+	files, err := r.Node.ContainerdFiles(mirrors)
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(r.Node.RegistryHosts()), fsutil.WriteAll(files), fsutil.MakeDir(settings.DropIns, 0o755))
+	err = fsutil.WriteAll(files)
+	for _, folder := range datadir.Entries(r.Node.RegistryHosts()) {
+		if _, wanted := files[filepath.Join(folder, "hosts.toml")]; !wanted {
+			err = errors.Join(err, os.RemoveAll(folder))
+		}
+	}
+	return err
+}
+
+// FollowPeers tells rove's own containerd of each change of Peers, until ctx ends.
+func (r *Runtime) FollowPeers(ctx context.Context, report func(error)) {
+	if !r.external() {
+		observe.Reconciler[bool]{Want: r.Peers, Resync: time.Hour, Report: report, Apply: func(_ context.Context, peers bool) error { return r.writeMirrors(peers) }}.Run(ctx)
+	}
 }
 
 // linkExternal links the runtime to where rove and its tools look for containerd, and gives it the CNI plugins

@@ -63,6 +63,13 @@ func (g *Gate) Open(host Host) {
 	g.host = host
 }
 
+// Host returns the one that the gate was opened with.
+func (g *Gate) Host() Host {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.host
+}
+
 // Elect makes the gate exchange ballots for voter until it is opened.
 func (g *Gate) Elect(voter *Voter) {
 	g.mu.Lock()

@@ -10,9 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime/pprof"
-	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -40,16 +38,6 @@ var ErrFinished = errors.New("finished")
 // errRestart ends a process that is to start again.
 var errRestart = errors.New("restarting")
 
-// commandLine is a copy of os.Args from before the secrets are blotted out of that.
-var commandLine = cloneAll(os.Args)
-
-func cloneAll(texts []string) (clones []string) {
-	for _, text := range texts {
-		clones = append(clones, strings.Clone(text))
-	}
-	return clones
-}
-
 // Process is what exists from the start, before it is known which cluster this is.
 type Process struct {
 	Config     config.Config
@@ -74,12 +62,7 @@ func Run(ctx context.Context, c config.Config, out *console.Console, start func(
 	if !errors.Is(err, errRestart) {
 		return err
 	}
-	// The process keeps its ID, so whoever started it notices nothing.
-	program, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	return syscall.Exec(program, commandLine, os.Environ())
+	return StartAgain()
 }
 
 func run(ctx context.Context, c config.Config, out *console.Console, start func(context.Context, *Process) error) error {

@@ -40,7 +40,7 @@ func (p *Process) HookShutdown(ctx context.Context) {
 }
 
 func hookShutdown(ctx context.Context) error {
-	binary, err := os.Executable()
+	binary, err := Installed()
 	if err != nil {
 		return err
 	}

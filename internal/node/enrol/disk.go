@@ -109,7 +109,8 @@ func checkJoined(c config.Config, member cluster.Member, trust cluster.Trust) er
 	if err := cluster.CheckKey(trust.CA, c.CAKeyHashes); err != nil {
 		return err
 	}
-	if member.Role != c.Role {
+	// A crash may have left a promoted server with the membership certificate of an agent.
+	if member.Role != c.Role && (!c.IsServer() || !config.Promoted(c.DataDir)) {
 		return fault.Usagef("%s belongs to the %s %s", c.DataDir, member.Role, member.Name).Remedy("run rove %s; %s", member.Role, leave)
 	}
 	if c.NodeName != "" && !isNamed(member, c) {

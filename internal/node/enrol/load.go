@@ -1,6 +1,7 @@
 package enrol
 
 import (
+	"rove/internal/base/datadir"
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
 	"rove/internal/cluster"
@@ -25,4 +26,17 @@ func Load(c config.Config, id identity.ID) (disk datastore.Disk, member cluster.
 			Remedy("delete that file and start with --server and --token: the cluster still knows this node's key")
 	}
 	return disk, claim.Member, nil
+}
+
+// MemberID returns that of the member that a disk is, or nothing.
+func MemberID(dir datadir.Dir) identity.ID {
+	membership, err := fsutil.Load[cluster.Membership](dir.Membership())
+	if err != nil || membership.Trust.Validate() != nil {
+		return ""
+	}
+	claim, err := membership.MembershipCert.Open(membership.Trust.CA)
+	if err != nil {
+		return ""
+	}
+	return claim.ID()
 }

@@ -72,14 +72,21 @@ func checkPorts(c config.Config) error {
 		for ; errors.Is(err, syscall.EADDRINUSE) && time.Now().Before(deadline); err = p.try() {
 			time.Sleep(50 * time.Millisecond)
 		}
-		if errors.Is(err, syscall.EADDRINUSE) {
-			faults = append(faults, fault.Errorf("%s port %d, which rove needs for %s, is in use", p.protocol, p.number, p.purpose).
-				Remedy("stop what holds it, often another Kubernetes; this shows what: ss -lnp --%s sport = %d", p.protocol, p.number))
-		} else if err != nil {
-			faults = append(faults, fault.Errorf("cannot listen for %s: %w", p.purpose, err).Remedy("bring the loopback device up; ports below 1024 need root"))
-		}
+		faults = append(faults, p.explain(err))
 	}
 	return errors.Join(faults...)
+}
+
+// explain words the result of a try.
+func (p port) explain(err error) error {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fault.Errorf("%s port %d, which rove needs for %s, is in use", p.protocol, p.number, p.purpose).
+			Remedy("stop what holds it, often another Kubernetes; this shows what: ss -lnp --%s sport = %d", p.protocol, p.number)
+	}
+	if err != nil {
+		return fault.Errorf("cannot listen for %s: %w", p.purpose, err).Remedy("bring the loopback device up; ports below 1024 need root")
+	}
+	return nil
 }
 
 // checkVXLANPort names another network's device, for which ss would show no process.

@@ -25,6 +25,8 @@ type Keeper interface {
 	// Dismiss starts the removal of a member.
 	Dismiss(context.Context, identity.ID) error
 	Describe(context.Context) *datastore.Status
+	// Spare returns why the datastore cannot do without this server for the length of a restart.
+	Spare(context.Context) error
 }
 
 // Server is what a keeper needs of a server that belongs to a cluster.
@@ -76,6 +78,9 @@ func (x external) Run(ctx context.Context) {
 	}.Run(ctx)
 	wg.Wait()
 }
+
+// Spare implements Keeper. No server is a part of this datastore.
+func (external) Spare(context.Context) error { return nil }
 
 // relist enters this server in a roster that has lost it: the database was put back to before it joined.
 func (x external) relist(ctx context.Context) error {

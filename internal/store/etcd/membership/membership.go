@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -153,6 +154,16 @@ func (v View) Spares(url string) bool {
 	voters, _ := v.count()
 	_, live := v.count(url)
 	return live >= quorum(voters)
+}
+
+// CanRestart returns why the server at url may not restart. One or two voters can never spare one, so they may while all
+// are there, and etcd pauses meanwhile.
+func (v View) CanRestart(url string) error {
+	voters, live := v.count()
+	if v.Spares(url) || voters <= 2 && live == voters {
+		return nil
+	}
+	return fmt.Errorf("etcd's quorum cannot spare it while %s is down", strings.Join(v.Down(), " and "))
 }
 
 // Tolerance is how many more voters can fail before etcd stops. It is negative without quorum.

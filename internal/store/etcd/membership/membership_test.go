@@ -160,3 +160,18 @@ func (w *world) sound() bool {
 	}
 	return 2*up > voters && learners <= 1
 }
+
+func TestWhoMayRestart(t *testing.T) {
+	for _, c := range []struct {
+		voters, down int
+		may          bool
+	}{{1, 0, true}, {2, 0, true}, {2, 1, false}, {3, 0, true}, {3, 1, false}, {4, 1, false}, {5, 1, true}, {5, 2, false}} {
+		w := newWorld([]string{"a", "b", "c", "d", "e"}[:c.voters]...)
+		for i := range c.down {
+			w.Servers[1+i].Reachable = false
+		}
+		if err := w.CanRestart("a"); (err == nil) != c.may {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
