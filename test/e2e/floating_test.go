@@ -91,6 +91,7 @@ func TestLongFloatingAddress(t *testing.T) {
 		for _, address := range []string{address, sixth} {
 			oneHolder(address, servers)
 			laptop.Eventually("the API at "+address, api(address))
+			servers[0].Eventually("status", says(address+", held by s", outputOf(servers[0], "rove", "status")))
 		}
 	})
 

@@ -75,6 +75,9 @@ func printStatus(out io.Writer, s report.Status) error {
 	if s.SecondAddress.IsValid() {
 		rows = append(rows, []string{"", s.SecondAddress.String()})
 	}
+	for _, f := range s.Floating {
+		rows = append(rows, []string{"Floating", fmt.Sprintf("%s, held by %s", f.Address, f.Node)})
+	}
 	tables := [][][]string{nil}
 	if len(s.Peers) > 0 {
 		tables = append(tables, peerRows(s.Peers))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -64,6 +65,8 @@ type election struct {
 	lastStep time.Time
 	// asked is whether a probe is under way.
 	asked bool
+	// rivals has when each member that this node gives way to was last heard.
+	rivals map[identity.ID]time.Time
 	// members are the hardware addresses of those that have claimed the address.
 	members []string
 	// announcements and farewells are how many are still to be sent.
@@ -82,7 +85,7 @@ type actions struct {
 }
 
 func newElection(self identity.ID, addr netip.Addr, now time.Time) *election {
-	e := &election{self: self, addr: addr, lastStep: now}
+	e := &election{self: self, addr: addr, lastStep: now, rivals: map[identity.ID]time.Time{}}
 	e.listen(now)
 	return e
 }
@@ -136,18 +139,19 @@ func (e *election) hear(now time.Time, from identity.ID, hardwareAddr string, c 
 	if c.Holding {
 		e.stranger, e.sightings = "", 0
 	}
+	maps.DeleteFunc(e.rivals, func(_ identity.ID, heard time.Time) bool { return now.Sub(heard) > silence })
+	_, wasRival := e.rivals[from]
+	delete(e.rivals, from)
 	switch {
 	case e.yieldsTo(from, c):
+		e.rivals[from] = now
 		e.listen(now)
 	case e.phase == holding && (c.Holding || c.Fitness == Unfit):
 		e.announcements = repeats // some neighbours have the other's hardware address
-	case e.phase == listening && c.Fitness == Unfit && e.isHeld(now):
-		e.due = now
+	case e.phase == listening && c.Fitness == Unfit && wasRival && len(e.rivals) == 0:
+		e.due = now // the last rival has let go, so its silence need not be waited for
 	}
 }
-
-// isHeld tells the wait for a holder's silence from the longer pause after a stranger's answer.
-func (e *election) isHeld(now time.Time) bool { return e.sightings == 0 && e.due.After(now) }
 
 func (e *election) yieldsTo(from identity.ID, c Claim) bool {
 	switch {
@@ -171,9 +175,6 @@ func (e *election) lot(id identity.ID) uint32 {
 // fit, and is about to let go.
 func (e *election) probed(now time.Time, owners []string) {
 	e.asked = false
-	if e.phase == listening {
-		return
-	}
 	i := slices.IndexFunc(owners, func(owner string) bool { return !slices.Contains(e.members, owner) })
 	if i >= 0 {
 		e.stranger = owners[i]
@@ -182,12 +183,14 @@ func (e *election) probed(now time.Time, owners []string) {
 		return
 	}
 	e.stranger, e.sightings = "", 0
-	if e.phase == holding {
+	switch e.phase {
+	case holding:
 		e.announcements = max(e.announcements, 1)
 		e.due = now.Add(recheckEvery)
-		return
+	case probing:
+		e.hold(now)
+	case listening: // it has given way meanwhile
 	}
-	e.hold(now)
 }
 
 // failed is for a probe or a lease that did.

@@ -154,6 +154,7 @@ func (h *Holder) hear(a advert) {
 	for _, s := range h.seats {
 		if i := slices.IndexFunc(a.Claims, func(c Claim) bool { return c.Addr == s.addr }); i >= 0 && a.From != h.Self {
 			s.hear(time.Now(), a.From, a.HardwareAddr, a.Claims[i])
+			h.settle(s)
 		}
 	}
 }

@@ -272,6 +272,22 @@ func TestAThawedHolderListensFirst(t *testing.T) {
 	}
 }
 
+func TestALosersFarewellDoesNotUnseatTheHolder(t *testing.T) {
+	now := time.Now()
+	e := newElection("a", address, now)
+	e.step(now, Healthy, false)
+	e.hear(now, "winner", "w", Claim{address, Healthy, true})
+	e.hear(now, "loser", "l", Claim{address, Healthy, true})
+	e.hear(now, "loser", "l", Claim{Addr: address})
+	if e.step(now.Add(beat), Healthy, false).probe {
+		t.Fatal("it goes for an address that is held")
+	}
+	e.hear(now.Add(beat), "winner", "w", Claim{Addr: address})
+	if !e.step(now.Add(2*beat), Healthy, false).probe {
+		t.Fatal("it waits, though the holder has let go")
+	}
+}
+
 func FuzzOpenAdvert(f *testing.F) {
 	packet, _ := advert{From: "a", Claims: []Claim{{address, Healthy, true}}}.seal(key)
 	f.Add(packet)

@@ -29,6 +29,7 @@ type Status struct {
 	LAN netip.Prefix `json:"lan,omitzero"`
 	// SecondAddress is the one in the other family of a dual-stack node.
 	SecondAddress netip.Addr              `json:"secondAddress,omitzero"`
+	Floating      []Floating              `json:"floating,omitempty"`
 	Peers         []Peer                  `json:"peers"`
 	Datastore     *Datastore              `json:"datastore,omitempty"`
 	Firewalls     []health.FirewallReport `json:"firewalls,omitempty"`
@@ -41,6 +42,12 @@ type Node struct {
 	Name string       `json:"name"`
 	ID   identity.ID  `json:"id"`
 	Role cluster.Role `json:"role"`
+}
+
+// Floating is a floating address, and the node that holds it.
+type Floating struct {
+	Address netip.Addr `json:"address"`
+	Node    string     `json:"node"`
 }
 
 // Peer is another member.

@@ -18,6 +18,7 @@ import (
 	"rove/internal/host/supervisor"
 	"rove/internal/mesh"
 	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/report"
 	"rove/internal/mesh/wire"
 	"rove/internal/node/adminapi"
 	"rove/internal/store/datastore"
@@ -92,6 +93,7 @@ func (r *Reporter) Status(ctx context.Context, _ wire.None) (adminapi.Status, er
 			s.LAN = network.Masked()
 		}
 	}
+	s.Floating = heldBy(m.Mesh.Book.Own())
 	paths := m.Paths.get(ctx)
 	for _, peer := range m.Mesh.Book.Peers() {
 		described := describe(peer, m.Mesh)
@@ -99,11 +101,21 @@ func (r *Reporter) Status(ctx context.Context, _ wire.None) (adminapi.Status, er
 			described.Path = &path
 		}
 		s.Peers = append(s.Peers, described)
+		if described.State != adminapi.Lost {
+			s.Floating = append(s.Floating, heldBy(peer.Entry)...)
+		}
 	}
 	if m.Datastore != nil {
 		s.Datastore = m.Datastore(ctx)
 	}
 	return s, nil
+}
+
+func heldBy(e addrbook.Entry) (held []report.Floating) {
+	for _, addr := range e.Front.Holds {
+		held = append(held, report.Floating{Address: addr, Node: e.Name})
+	}
+	return held
 }
 
 func describe(p addrbook.Peer, m *mesh.Mesh) adminapi.Peer {
