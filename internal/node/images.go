@@ -30,7 +30,7 @@ func startImages(m *member, a *admin, plane *plane) {
 	}
 	if m.runtime != nil {
 		keeper.Runtime = m.runtime.Client
-		keeper.Room = func() (int64, error) { return volumes.Room(component.ContainerdRoot(m.Config.DataDir)) }
+		keeper.Room = func() (int64, error) { return volumes.RoomBesidePods(component.ContainerdRoot(m.Config.DataDir)) }
 	}
 	m.Go(func(ctx context.Context) {
 		// The node's own archives come first, so that the cluster's image wins a name that both have.
@@ -38,7 +38,7 @@ func startImages(m *member, a *admin, plane *plane) {
 			keeper.Run(ctx)
 		}
 	})
-	adminapi.Share(a.api, imageapi.Holdings, func(ctx context.Context, _ wire.None) ([]imageapi.Holding, error) { return keeper.Holdings(ctx) })
+	adminapi.Show(a.api, imageapi.Holdings, func(ctx context.Context, _ wire.None) ([]imageapi.Holding, error) { return keeper.Holdings(ctx) })
 	m.embeddedRegistry().Serve()
 }
 
@@ -56,7 +56,7 @@ func startLibrary(m *member, api *adminapi.Server, plane *plane) *images.Library
 		}, err
 	})
 	adminapi.Share(api, imageapi.Delete, library.Delete)
-	adminapi.Share(api, imageapi.List, func(context.Context, wire.None) ([]cluster.Image, error) { return m.mesh.Book.Images().Current, nil })
+	adminapi.Show(api, imageapi.List, func(context.Context, wire.None) ([]cluster.Image, error) { return m.mesh.Book.Images().Current, nil })
 	return library
 }
 

@@ -28,6 +28,6 @@ func startPromotions(m *member, a *admin, server *serverBase, plane *plane, upgr
 		Datastore: plane.keeper.Describe, Admit: server.port.Gate.Host().Admit,
 	}
 	adminapi.Share(a.api, promoteapi.Promote, promoter.Promote)
-	adminapi.Share(a.api, promoteapi.Status, promoter.Progress)
+	adminapi.Show(a.api, promoteapi.Status, promoter.Progress)
 	m.Reconcile("a promotion", promoter.Run)
 }

@@ -105,9 +105,9 @@ func startCoordinator(m *member, server *serverBase, plane *plane, links *upgrad
 	doc := datastore.NewPassingDoc[rollout.Rollout](server.backend.Client, m.disk.Record, "rollout")
 	coordinator := &upgrade.Coordinator{
 		Rollout: doc, Roster: plane.docs.Roster, Nodes: links, Leads: links.Leads(), Files: upgrade.Files(m.Config.DataDir),
-		Conditions: m.Conditions, Log: m.Log,
+		Conditions: m.Conditions, History: historyOf(m.Process), Log: m.Log,
 		Snapshot: func(ctx context.Context) ([]string, error) {
-			return snapshots.Service{Taker: plane.taker}.SaveNamed(ctx, "before-upgrade")
+			return snapshots.Service{Taker: plane.taker}.SaveNamed(ctx, snapshots.BeforeUpgradeName)
 		},
 	}
 	links.ServeCoordinator(coordinator)

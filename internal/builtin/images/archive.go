@@ -88,7 +88,7 @@ func (u unpacked) read(ctx context.Context, archive io.Reader, folder string) ([
 		return nil, err
 	}
 	defer plain.Close()
-	spared := io.TeeReader(plain, volumes.Sparing(io.Discard, folder))
+	spared := io.TeeReader(plain, volumes.SparingPods(io.Discard, folder))
 	index, err := ctrarchive.ImportIndex(ctx, u.store, spared)
 	if err != nil {
 		return nil, err

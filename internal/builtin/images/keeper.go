@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -134,13 +135,27 @@ func (k *Keeper) unpack(ctx context.Context, image cluster.Image, held digest.Di
 	} else {
 		k.fetched.Store(0)
 	}
+	room, err := k.Room()
+	if err != nil {
+		return err
+	}
+	// containerd asks only for what it lacks, and for all of that at once.
+	var needed atomic.Int64
 	return k.Runtime.Share(ctx, image.Name, root, func(ctx context.Context, d oci.Descriptor) (io.ReadCloser, error) {
-		// A layer is kept both packed and unpacked. On a full disk the kubelet would evict pods.
-		if room, err := k.Room(); err == nil && room < 2*d.Size {
-			return nil, fmt.Errorf("the disk has room for %s, and a layer needs %s", volumes.Bytes(room), volumes.Bytes(2*d.Size))
+		if need := needed.Add(footprint(d)); need > room {
+			return nil, fmt.Errorf("the disk has room for %s, and the image needs at least %s", volumes.Bytes(room), volumes.Bytes(need))
 		}
 		return from.Open(ctx, cluster.Digest(d.Digest))
 	})
+}
+
+// footprint estimates the disk space of a layer, which is kept both as it came and unpacked.
+func footprint(d oci.Descriptor) int64 {
+	const compression = 3
+	if strings.HasSuffix(d.MediaType, "gzip") || strings.HasSuffix(d.MediaType, "zstd") {
+		return (1 + compression) * d.Size
+	}
+	return 2 * d.Size
 }
 
 func (k *Keeper) prune(ctx context.Context, all cluster.Images, held map[string]digest.Digest) (err error) {

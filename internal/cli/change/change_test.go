@@ -152,6 +152,16 @@ func FuzzFindSum(f *testing.F) {
 	})
 }
 
+func TestANodeThatIsUpAndCannotTakeImagesIsAFailure(t *testing.T) {
+	s := tally([]cluster.Image{{Name: "app"}}, []remote.Answer[[]imageapi.Holding]{
+		{Node: remote.Node{Name: "old", Reached: true}, Err: wire.Refusal("it is an older version")},
+		{Node: remote.Node{Name: "off"}, Err: wire.Refusal("it has no link")},
+	})
+	if got := fmt.Sprint(s.named(unable), s.Unanswered); got != "[old] [off]" || s.verdict() == nil {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestAnOlderCopyDoesNotCount(t *testing.T) {
 	image := cluster.Image{Name: "app", Root: cluster.Blob{Digest: "new"}}
 	holds := func(name string, digest cluster.Digest) remote.Answer[[]imageapi.Holding] {

@@ -136,6 +136,7 @@ func deleteCommand(target Target) *cobra.Command {
 		if holders := s.holders(); len(holders) > 0 {
 			return fault.Errorf("it is off the list, but still on %s", strings.Join(holders, ", ")).Remedy("they keep trying; rove status there says why")
 		}
+		s.Unanswered = append(s.Unanswered, s.named(unable)...)
 		d := deletion{Unanswered: s.Unanswered}
 		for _, image := range images {
 			d.Deleted = append(d.Deleted, image.Name)

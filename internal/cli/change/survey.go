@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -39,8 +40,13 @@ type holder struct {
 	Error   string         `json:"error,omitempty"`
 }
 
-// unheard is a node whose cluster state does not list the image.
-const unheard imageapi.State = "not-listed"
+// The states that no node says of itself.
+const (
+	// unheard is a node whose cluster state does not list the image.
+	unheard imageapi.State = "not-listed"
+	// unable is one that is up and cannot say, as with an older rove or no containerd.
+	unable imageapi.State = "unable"
+)
 
 // surveyor returns what asks every node about these images.
 func surveyor(server wire.Opener, images []cluster.Image) func(context.Context) (survey, error) {
@@ -59,12 +65,15 @@ func tally(images []cluster.Image, answers []remote.Answer[[]imageapi.Holding]) 
 		s.Images = append(s.Images, spread{image.Name, image.Root.Digest, image.Size, image.Architectures, []holder{}})
 	}
 	for _, a := range answers {
-		if a.Err != nil {
+		if _, refused := errors.AsType[wire.Refusal](a.Err); a.Err != nil && (!refused || !a.Node.Reached) {
 			s.Unanswered = append(s.Unanswered, a.Node.Name)
 			continue
 		}
 		for i, image := range s.Images {
 			node := holder{Name: a.Node.Name, State: unheard}
+			if a.Err != nil {
+				node = holder{Name: a.Node.Name, State: unable, Error: a.Err.Error()}
+			}
 			for _, h := range a.Response {
 				if h.Name == image.Name && h.Digest == image.Digest {
 					node = holder{a.Node.Name, h.State, h.Fetched, h.Error}
@@ -93,7 +102,7 @@ func (s survey) holders() []string {
 }
 
 func (s survey) verdict() error {
-	if len(s.named(imageapi.Failed, unheard)) > 0 {
+	if len(s.named(imageapi.Failed, unheard, unable)) > 0 {
 		return command.ErrReported
 	}
 	return nil
@@ -107,6 +116,8 @@ func (h holder) describe() string {
 		return "failed, and keeps trying: " + plain(h.Error)
 	case imageapi.OtherArchitecture:
 		return "it is not for this node's architecture"
+	case unable:
+		return "cannot take it now: " + plain(h.Error)
 	case unheard:
 		return "has not heard of it"
 	default:

@@ -2,7 +2,10 @@ package promote
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
+	"net"
 	"sync"
 
 	"rove/internal/base/failpoint"
@@ -12,6 +15,7 @@ import (
 	"rove/internal/config"
 	"rove/internal/mesh/join"
 	"rove/internal/mesh/link"
+	"rove/internal/mesh/upload"
 	"rove/internal/mesh/wire"
 	"rove/internal/store/datastore"
 	"rove/internal/store/etcd"
@@ -41,12 +45,20 @@ func (a *Agent) Serve(calls *wire.Mux[*link.Link]) {
 		}
 		return a.check()
 	})
-	wire.Handle(calls, becomeMethod, func(_ context.Context, from *link.Link, w join.Welcome) (wire.None, error) {
+	wire.HandleStream(calls, becomeMethod, func(_ context.Context, from *link.Link, none wire.None) (wire.None, func(net.Conn), error) {
 		if !from.Peer.IsServer() {
-			return wire.None{}, errNotServer
+			return none, nil, errNotServer
 		}
-		return wire.None{}, a.become(w)
+		return none, func(conn net.Conn) { upload.Receive(conn, a.take) }, nil
 	})
+}
+
+func (a *Agent) take(welcome io.Reader) (wire.None, error) {
+	var w join.Welcome
+	if err := json.NewDecoder(io.LimitReader(welcome, wire.FromMember)).Decode(&w); err != nil {
+		return wire.None{}, err
+	}
+	return wire.None{}, a.become(w)
 }
 
 func (a *Agent) check() (tuning []string, _ error) {

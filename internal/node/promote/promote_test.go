@@ -12,11 +12,13 @@ import (
 	"rove/internal/base/version"
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
+	"rove/internal/cluster/identity"
 	"rove/internal/config"
 	"rove/internal/mesh"
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/join"
 	"rove/internal/mesh/meshtest"
+	"rove/internal/mesh/wire"
 	"rove/internal/node/enrol"
 	"rove/internal/node/promote/promoteapi"
 	"rove/internal/store/datastore"
@@ -39,8 +41,16 @@ func TestAPromotion(t *testing.T) {
 		agent.Check = func(config.Config) error { return unfit }
 		agent.Serve(&meshes[1].Calls)
 		host := &enrol.Host{Docs: s.Docs, MakeRoom: func(context.Context) error { return nil }}
+		// A large cluster's roster does not fit in a call's request.
+		admit := func(ctx context.Context, a cluster.Applicant) (join.Welcome, error) {
+			w, err := host.Admit(ctx, a)
+			if err == nil {
+				w.Roster.Removed = []identity.ID{identity.ID(strings.Repeat("x", wire.FromStranger))}
+			}
+			return w, err
+		}
 		server := Server{
-			Mesh: meshes[0], Roster: s.Docs.Roster, Embedded: true, Tuning: []string{"etcd-arg", "kube-apiserver-arg"}, Admit: host.Admit,
+			Mesh: meshes[0], Roster: s.Docs.Roster, Embedded: true, Tuning: []string{"etcd-arg", "kube-apiserver-arg"}, Admit: admit,
 			Datastore: func(context.Context) *datastore.Status { return &datastore.Status{Quorum: true} },
 		}
 		ctx, stop := context.WithCancel(t.Context())

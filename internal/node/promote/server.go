@@ -3,7 +3,9 @@
 package promote
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -20,6 +22,7 @@ import (
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/clusterstate"
 	"rove/internal/mesh/join"
+	"rove/internal/mesh/upload"
 	"rove/internal/mesh/wire"
 	"rove/internal/node/promote/promoteapi"
 	"rove/internal/store/datastore"
@@ -28,8 +31,9 @@ import (
 // The calls that a server makes on an agent.
 const (
 	// checkMethod returns the names of the settings of servers that the node would have.
-	checkMethod  wire.Method[wire.None, []string]     = "promote-check"
-	becomeMethod wire.Method[join.Welcome, wire.None] = "promote"
+	checkMethod wire.Method[wire.None, []string] = "promote-check"
+	// becomeMethod goes on to upload a join.Welcome, which may be too large for a request.
+	becomeMethod wire.Method[wire.None, wire.None] = "promote"
 )
 
 // Server is a server's part in a promotion.
@@ -206,8 +210,22 @@ func (s Server) handOver(ctx context.Context, to mesh.Linked) error {
 	if err != nil {
 		return err
 	}
-	if _, err := becomeMethod.Call(ctx, to, welcome); err != nil && to.Life().Err() == nil {
+	if err := send(ctx, to, welcome); err != nil && to.Life().Err() == nil {
 		return fmt.Errorf("%s: %w", entry.Name, err)
 	}
 	return nil
+}
+
+func send(ctx context.Context, to wire.Opener, w join.Welcome) error {
+	text, err := json.Marshal(w)
+	if err != nil {
+		return err
+	}
+	_, conn, err := becomeMethod.Stream(ctx, to, wire.None{})
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	_, err = upload.Send[wire.None](conn, bytes.NewReader(text))
+	return err
 }

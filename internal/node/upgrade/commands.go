@@ -26,7 +26,7 @@ import (
 func (c *Coordinator) Register(s *adminapi.Server) {
 	adminapi.ShareStream(s, rollout.Upload, c.upload)
 	adminapi.Share(s, rollout.Start, c.start)
-	adminapi.Share(s, rollout.Status, c.status)
+	adminapi.Show(s, rollout.Status, c.status)
 	adminapi.Share(s, rollout.Cancel, c.cancel)
 }
 
@@ -49,7 +49,7 @@ func (c *Coordinator) status(ctx context.Context, _ wire.None) (rollout.Report, 
 }
 
 func (c *Coordinator) cancel(ctx context.Context, none wire.None) (rollout.Report, error) {
-	_, err := c.Rollout.Update(ctx, func(r rollout.Rollout) (rollout.Rollout, error) {
+	err := c.update(ctx, func(r rollout.Rollout) (rollout.Rollout, error) {
 		if r.Stopped == "" && len(r.Pending()) == 0 {
 			return r, errors.New("no upgrade is under way")
 		}
@@ -86,7 +86,7 @@ func (c *Coordinator) start(ctx context.Context, request rollout.Request) (rollo
 			return rollout.Report{}, fault.Errorf("the snapshot before the upgrade fails: %w", err).Remedy("make room for it, or give another etcd-snapshot-dir")
 		}
 	}
-	_, err = c.Rollout.Update(ctx, func(now rollout.Rollout) (rollout.Rollout, error) {
+	err = c.update(ctx, func(now rollout.Rollout) (rollout.Rollout, error) {
 		if now.ID == r.ID {
 			return now, nil
 		}

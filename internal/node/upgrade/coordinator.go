@@ -12,12 +12,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"rove/internal/base/clock"
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh/clusterstate"
+	"rove/internal/mesh/report"
 	"rove/internal/mesh/wire"
+	"rove/internal/node/timeline"
 	"rove/internal/node/upgrade/rollout"
 	"rove/internal/store/blobs"
 )
@@ -34,6 +37,7 @@ type Coordinator struct {
 	// Snapshot saves one, and returns where.
 	Snapshot   func(context.Context) ([]string, error)
 	Conditions *health.Conditions
+	History    timeline.Log
 	Log        *slog.Logger
 }
 
@@ -47,10 +51,16 @@ type Nodes interface {
 }
 
 // Run takes the cluster's rollout forward until ctx ends.
-func (c *Coordinator) Run(ctx context.Context, report func(error)) {
-	observe.Loop{Inputs: []observe.Source{c.Rollout, c.Roster, c.Nodes, c.Leads}, Report: report, Step: func(ctx context.Context) error {
+func (c *Coordinator) Run(ctx context.Context, show func(error)) {
+	observe.Loop{Inputs: []observe.Source{c.Rollout, c.Roster, c.Nodes, c.Leads}, Report: show, Step: func(ctx context.Context) error {
+		// A rollout may wait for days, and each look has every node try its network.
+		pause := observe.Backoff{Min: time.Second, Max: 15 * time.Second}
 		for c.hasWork() {
-			if err := c.step(ctx); err != nil || !observe.Sleep(ctx, time.Second) {
+			moving, err := c.step(ctx)
+			if moving {
+				pause.Reset()
+			}
+			if err != nil || !observe.Sleep(ctx, pause.Next()) {
 				return err
 			}
 		}
@@ -75,28 +85,29 @@ func (c *Coordinator) hasWork() bool {
 
 var errOvertaken = errors.New("another server has changed the rollout")
 
-func (c *Coordinator) step(ctx context.Context) error {
+// step reports whether more is to be expected soon.
+func (c *Coordinator) step(ctx context.Context) (moving bool, _ error) {
 	old, err := c.Rollout.Fetch(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	roster, err := c.Roster.Fetch(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	seen := c.look(ctx, old.Order, old.Pending(), roster)
 	next := old.Next(seen)
 	// What was seen counts only for the rollout that was read before it.
-	_, err = c.Rollout.Update(ctx, func(now rollout.Rollout) (rollout.Rollout, error) {
+	err = c.update(ctx, func(now rollout.Rollout) (rollout.Rollout, error) {
 		if !reflect.DeepEqual(now, old) {
 			return now, errOvertaken
 		}
 		return next, nil
 	})
 	if errors.Is(err, errOvertaken) {
-		return nil
+		return true, nil
 	} else if err != nil {
-		return err
+		return false, err
 	}
 	for n, t := range next.Targets {
 		if t.State != old.Targets[n].State {
@@ -104,6 +115,26 @@ func (c *Coordinator) step(ctx context.Context) error {
 		}
 	}
 	c.tell(ctx, next, seen)
+	return next.Report(seen).Stage == rollout.Running, nil
+}
+
+// update changes the rollout, and notes what is new in the history.
+func (c *Coordinator) update(ctx context.Context, change func(rollout.Rollout) (rollout.Rollout, error)) error {
+	var latest []rollout.News
+	_, err := c.Rollout.Update(ctx, func(now rollout.Rollout) (rollout.Rollout, error) {
+		next, err := change(now)
+		// This may run once more after the write, and then finds nothing new.
+		if news := next.Since(now); news != nil {
+			latest = news
+		}
+		return next, err
+	})
+	if err != nil {
+		return err
+	}
+	for _, news := range latest {
+		c.History.Add(report.Event{Time: clock.Now(), Kind: report.Upgrade, Subject: news.Node, Message: news.Message, Trouble: news.Trouble})
+	}
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -22,7 +23,9 @@ import (
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh"
 	"rove/internal/mesh/meshtest"
+	"rove/internal/mesh/report"
 	"rove/internal/mesh/wire"
+	"rove/internal/node/timeline"
 	"rove/internal/node/upgrade/program"
 	"rove/internal/node/upgrade/rollout"
 	"rove/internal/store/datastore"
@@ -55,6 +58,7 @@ func newFleet(t *testing.T, tweak func(*Installer)) *fleet {
 	f.Coordinator = &Coordinator{
 		Rollout: datastore.NewPassingDoc[rollout.Rollout](f.server.Store, f.server.Docs.Record.Get(), "rollout"), Roster: f.server.Docs.Roster,
 		Nodes: f, Leads: leads, Files: Files(f.server.Dir), Conditions: &health.Conditions{}, Log: log,
+		History: timeline.Log{Dir: t.TempDir(), Logger: log},
 		Snapshot: func(context.Context) ([]string, error) {
 			f.snapshots++
 			return []string{"snapshot"}, nil
@@ -100,11 +104,17 @@ func (f *fleet) request(brokenOn ...string) rollout.Request {
 	return rollout.Request{Files: []program.File{{Arch: runtime.GOARCH, Packed: digester.Blob(), Program: digester.Blob()}}, Timeout: time.Minute}
 }
 
+func (f *fleet) advance() {
+	f.t.Helper()
+	_, err := f.step(f.t.Context())
+	check(f.t, err)
+}
+
 // until takes steps until the report has this text.
 func (f *fleet) until(text string) {
 	f.t.Helper()
 	await(f.t, text, func() bool {
-		check(f.t, f.step(f.t.Context()))
+		f.advance()
 		report, err := f.status(f.t.Context(), wire.None{})
 		check(f.t, err)
 		return strings.Contains(fmt.Sprint(report), text)
@@ -115,11 +125,11 @@ func (f *fleet) until(text string) {
 func (f *fleet) pass(name string) {
 	f.t.Helper()
 	await(f.t, name+" to restart", func() bool {
-		check(f.t, f.step(f.t.Context()))
+		f.advance()
 		return len(f.restarts) > 0
 	})
 	for range 3 {
-		check(f.t, f.step(f.t.Context()))
+		f.advance()
 	}
 	i := f.installers[name]
 	staged, err := fsutil.Load[trial](trialFile(i.Dir))
@@ -128,6 +138,16 @@ func (f *fleet) pass(name string) {
 	}
 	check(f.t, errors.Join(binary(i.Installed).intact(staged.To.Program), staged.end(i.Dir, rollout.Passed, "")))
 	i.trying.Set(rollout.Outcome{})
+}
+
+// told checks that the history has just these events, each by its beginning.
+func (f *fleet) told(want ...string) {
+	f.t.Helper()
+	history, err := f.History.Events(0)
+	check(f.t, err)
+	if !slices.EqualFunc(history.Events, want, func(e report.Event, start string) bool { return strings.HasPrefix(e.Message, start) }) {
+		f.t.Errorf("want the history %q, got %+v", want, history.Events)
+	}
 }
 
 func TestARolloutFromStartToEnd(t *testing.T) {
@@ -157,6 +177,7 @@ func TestARolloutFromStartToEnd(t *testing.T) {
 	if f.hasWork() || f.Wants(t.Context(), request.Files[0].Packed.Digest) {
 		t.Error("it has not ended")
 	}
+	f.told("the upgrade to rove new began", "the upgrade to rove new is done")
 }
 
 func TestNodesThatRefuse(t *testing.T) {
@@ -192,6 +213,7 @@ func TestABuildThatOneNodeCannotRunStopsTheRollout(t *testing.T) {
 	if f.hasWork() || err != nil || len(f.Conditions.List()) > 0 {
 		t.Errorf("once it is given up: %v, %v", err, f.Conditions.List())
 	}
+	f.told("the upgrade to rove new began", "s2 could not use the new build", "the upgrade to rove new has stopped", "the upgrade to rove new was cancelled")
 }
 
 func TestAServerAsksAgainJustBeforeItRestarts(t *testing.T) {

@@ -60,7 +60,7 @@ const maxStarts = 3
 // Run tries the staged build, if a trial is due. One that stays goes on as this process's child until it ends.
 func (g Guard) Run(ctx context.Context) (Sequel, error) {
 	t, err := fsutil.Load[trial](trialFile(g.Dir))
-	if errors.Is(err, os.ErrNotExist) || err == nil && t.Phase != rollout.Trying || g.Dir.Busy() {
+	if errors.Is(err, os.ErrNotExist) || err == nil && t.Phase != rollout.Trying {
 		return RunNode, nil
 	}
 	if err != nil {
@@ -85,13 +85,13 @@ func (g Guard) Run(ctx context.Context) (Sequel, error) {
 	return g.try(ctx, t)
 }
 
-// lock keeps a second rove from guarding the same trial.
+// lock keeps a second rove from guarding the same trial, or from starting one beside a node that runs.
 func (g Guard) lock() (*os.File, error) {
 	folder, err := os.Open(g.Dir.Node())
 	if err != nil {
 		return nil, err
 	}
-	if unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+	if unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil || g.Dir.Busy() {
 		folder.Close()
 		return nil, fault.Errorf("another rove is running on %s", g.Dir).Remedy("stop it first; rove status shows what it is doing")
 	}

@@ -185,6 +185,22 @@ func TestANewerStoreThatNeverStartedAllowsTheWayBack(t *testing.T) {
 	g.expect(g.begin(t.Context()), RunNode, rollout.RolledBack, "no luck")
 }
 
+func TestAnAgentGoesBackFromANewerKubernetes(t *testing.T) {
+	g := newGuarded(t, script+start+writeData+crash)
+	g.Agent = true
+	g.expect(g.begin(t.Context()), RunNode, rollout.RolledBack, "no luck")
+}
+
+func TestTheOldBuildDoesNotRunInPlaceOfATrial(t *testing.T) {
+	g := newGuarded(t, script+crash)
+	lock, err := g.Dir.Open()
+	check(t, err)
+	defer lock.Close()
+	if e := <-g.begin(t.Context()); e.sequel != Exit || e.err == nil || g.outcome().Phase != rollout.Trying {
+		t.Errorf("while the directory is in use: %+v, and %+v", e, g.outcome())
+	}
+}
+
 func TestDataThatChangesWhileTheBuildStopsCounts(t *testing.T) {
 	g := newGuarded(t, script+"late() { "+writeData+" exit 0; }; trap late TERM;"+start+keepOn)
 	g.Seconds = 1

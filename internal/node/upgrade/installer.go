@@ -65,7 +65,8 @@ type Installer struct {
 // Run fetches and switches as it is told to, until ctx ends.
 func (i *Installer) Run(ctx context.Context) {
 	var wg sync.WaitGroup
-	wg.Go(func() { observe.Follow(ctx, i.fetching, i.fetch, &i.fetches) })
+	// This compares pointers, so an order that is given again just as its fetch has failed is a change too.
+	wg.Go(func() { observe.Follow(ctx, i.fetches.Get, i.fetch, &i.fetches) })
 	observe.Loop{Inputs: []observe.Source{&i.switches}, Step: func(ctx context.Context) error {
 		if order := i.switches.Get(); order != nil {
 			i.takeTurn(ctx, *order)
@@ -138,24 +139,15 @@ func (i *Installer) facts(ctx context.Context, order rollout.Order) (rollout.Fac
 }
 
 func room(folder string, need int64) error {
-	free, err := volumes.Room(folder)
+	free, err := volumes.RoomBesidePods(folder)
 	if err == nil && free < need {
 		return fmt.Errorf("the disk of %s has room for %s, and needs %s", folder, volumes.Bytes(free), volumes.Bytes(need))
 	}
 	return err
 }
 
-// fetching returns the ID of the order that is being fetched.
-func (i *Installer) fetching() string {
-	if order := i.fetches.Get(); order != nil {
-		return order.ID
-	}
-	return ""
-}
-
-func (i *Installer) fetch(ctx context.Context, id string) {
-	order := i.fetches.Get()
-	if order == nil || order.ID != id {
+func (i *Installer) fetch(ctx context.Context, order *rollout.Order) {
+	if order == nil {
 		return
 	}
 	i.fetchError.Set("")
@@ -208,7 +200,7 @@ func (i *Installer) takeTurn(ctx context.Context, order rollout.Order) {
 	}
 	file, _ := order.File(runtime.GOARCH)
 	t := trial{
-		Outcome: rollout.Outcome{Rollout: order.ID, Phase: rollout.Trying}, Node: i.Self.ID(), Boots: i.Boots,
+		Outcome: rollout.Outcome{Rollout: order.ID, Phase: rollout.Trying}, Node: i.Self.ID(), Agent: !i.Self.IsServer(), Boots: i.Boots,
 		From: build{This(), i.program}, To: build{order.Build, file.Program.Digest}, Seconds: int(order.Timeout.Seconds()),
 	}
 	// This is said before the others are asked. So of two servers that both think it their turn, one at least gives way.

@@ -44,9 +44,10 @@ func trialFile(dir datadir.Dir) string { return dir.Node("trial.json") }
 type trial struct {
 	rollout.Outcome
 	// Node tells a disk that has since been restored.
-	Node identity.ID `json:"node"`
-	From build       `json:"from"`
-	To   build       `json:"to"`
+	Node  identity.ID `json:"node"`
+	Agent bool        `json:"agent,omitempty"`
+	From  build       `json:"from"`
+	To    build       `json:"to"`
 	// Seconds is how long the build has to be ready.
 	Seconds int `json:"seconds"`
 	// Boots is the node's count of starts before the trial, and Starts how often the trial has begun.
@@ -75,6 +76,9 @@ func (t trial) writer(dir datadir.Dir) program.Description {
 	// A server notes a build only just before that one's API server may write.
 	if last, err := fsutil.Load[version.Build](dir.LastBuild()); err == nil {
 		writer.Build = last
+	}
+	if t.Agent {
+		writer.Build = t.From.Build // Kubernetes's objects are on servers
 	}
 	text, _ := os.ReadFile(dir.FormatFile())
 	format, err := strconv.Atoi(strings.TrimSpace(string(text)))

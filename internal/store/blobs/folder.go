@@ -122,7 +122,7 @@ func (f Folder) prepare(b cluster.Blob, need int64) error {
 	if !b.Digest.Valid() {
 		return fmt.Errorf("%.80q is no digest", b.Digest)
 	}
-	room, err := volumes.Room(string(f))
+	room, err := volumes.RoomBesidePods(string(f))
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,11 @@ func (t Taker) Prune(ctx context.Context, everyName bool) (removed []string, err
 			series := plainSeries(seriesOf(name))
 			return series == t.series() || everyName && (series == config.OnDemand+"-"+t.Node || local && strings.HasSuffix(series, "-"+t.Node))
 		})
-		gone, removeErr := remove(ctx, s, surplus(found, t.Record.ID(), keep, time.Now()))
+		doomed := surplus(found, t.Record.ID(), keep, time.Now())
+		if t.Config.Snapshots.Name == BeforeUpgradeName {
+			doomed = spareWayBack(ctx, s, doomed)
+		}
+		gone, removeErr := remove(ctx, s, doomed)
 		removed = append(removed, gone...)
 		err = errors.Join(err, listErr, removeErr)
 	}

@@ -106,15 +106,19 @@ func describe(ctx context.Context, s store, wanted func(name string) bool) ([]In
 // headerPatience keeps a store that has gone silent from holding up a schedule.
 const headerPatience = time.Minute
 
-func readHeader(info *Info, ctx context.Context, s store) {
+func headerOf(ctx context.Context, s store, name string) (archive.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, headerPatience)
 	defer cancel()
-	file, err := s.open(ctx, info.Name)
+	file, err := s.open(ctx, name)
 	if err != nil {
-		return
+		return archive.Header{}, err
 	}
 	defer file.Close()
-	h, err := archive.ReadHeader(file)
+	return archive.ReadHeader(file)
+}
+
+func readHeader(info *Info, ctx context.Context, s store) {
+	h, err := headerOf(ctx, s, info.Name)
 	if err != nil {
 		return
 	}

@@ -23,6 +23,7 @@ import (
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
+	"rove/internal/base/version"
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
 	"rove/internal/config"
@@ -246,6 +247,29 @@ func TestListSaysWhichOpenHere(t *testing.T) {
 	}
 	if info, err := os.Stat(datadir.Dir(dir).KeptTokens()); err != nil || info.Mode().Perm() != 0o700 {
 		t.Errorf("the tokens are kept in %v, %v", info, err)
+	}
+}
+
+func TestRetriesOfAnUpgradeLeaveTheWayBack(t *testing.T) {
+	defer func(own string) { version.Kubernetes = own }(version.Kubernetes)
+	server := newServer(t, t.TempDir(), clustertest.New(t).Record)
+	for i, minor := range []string{"v1.37.0", "v1.37.1", "v1.38.0", "v1.38.0", "v1.38.0"} {
+		version.Kubernetes = minor
+		server.AsOf = time.Unix(int64(1000+i), 0)
+		_, err := Service{Taker: server}.SaveNamed(t.Context(), BeforeUpgradeName)
+		must(t, err)
+	}
+	stores, err := NewStores(server.Config)
+	must(t, err)
+	found, err := stores.List(t.Context())
+	must(t, err)
+	var kept []int64
+	for _, snapshot := range found {
+		kept = append(kept, snapshot.Created.Unix())
+	}
+	slices.Sort(kept)
+	if !slices.Equal(kept, []int64{1001, 1003, 1004}) {
+		t.Errorf("those of these times are kept: %v", kept)
 	}
 }
 

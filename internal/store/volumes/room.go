@@ -14,6 +14,15 @@ import (
 // Room is how much may be written to the disk that has, or would have, a path. It spares a twentieth of the disk, up to
 // 1 GiB, since etcd and pods may need the same one.
 func Room(path string) (int64, error) {
+	return roomSparing(path, func(size int64) int64 { return min(size/20, 1<<30) })
+}
+
+// RoomBesidePods is Room for what can wait. It spares a sixteenth of the disk, since the kubelet evicts pods at a twentieth.
+func RoomBesidePods(path string) (int64, error) {
+	return roomSparing(path, func(size int64) int64 { return size / 16 })
+}
+
+func roomSparing(path string, share func(size int64) int64) (int64, error) {
 	for !fsutil.Exists(path) {
 		path = filepath.Dir(path)
 	}
@@ -21,7 +30,7 @@ func Room(path string) (int64, error) {
 	if err := unix.Statfs(path, &disk); err != nil {
 		return 0, fmt.Errorf("measure the disk of %s: %w", path, err)
 	}
-	spared := min(int64(disk.Blocks)*disk.Bsize/20, 1<<30)
+	spared := share(int64(disk.Blocks) * disk.Bsize)
 	return max(int64(disk.Bavail)*disk.Bsize-spared, 0), nil
 }
 
@@ -29,11 +38,17 @@ func Room(path string) (int64, error) {
 func IsFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
 // Sparing returns a writer that fails rather than take more than the Room of a path.
-func Sparing(out io.Writer, path string) io.Writer { return &sparing{out: out, path: path} }
+func Sparing(out io.Writer, path string) io.Writer { return &sparing{out: out, path: path, room: Room} }
+
+// SparingPods is Sparing by RoomBesidePods.
+func SparingPods(out io.Writer, path string) io.Writer {
+	return &sparing{out: out, path: path, room: RoomBesidePods}
+}
 
 type sparing struct {
 	out  io.Writer
 	path string
+	room func(path string) (int64, error)
 	// allowed may be written before the disk is measured again.
 	allowed int64
 }
@@ -41,7 +56,7 @@ type sparing struct {
 func (s *sparing) Write(p []byte) (int, error) {
 	size := int64(len(p))
 	if s.allowed < size {
-		room, err := Room(s.path)
+		room, err := s.room(s.path)
 		if err != nil {
 			return 0, err
 		}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"rove/internal/base/version"
 )
 
 // agentsAtOnce may restart together, once one of their architecture has shown that the build works.
@@ -32,6 +34,7 @@ func (r Rollout) Next(seen Sights) Rollout {
 // settle takes up what has become of a node. One that is silent in its turn keeps that: the build may have killed it.
 func (r Rollout) settle(t Target, s Sight) Target {
 	if s.Gone {
+		t.From = version.Build{} // so that no node waits for it
 		return t.in(Skipped, "it was removed from the cluster")
 	}
 	if !s.answers() {
@@ -40,7 +43,8 @@ func (r Rollout) settle(t Target, s Sight) Target {
 	t.Role = s.Role
 	t.Arch = s.Arch
 	file, hasFile := r.File(s.Arch)
-	switch tried := s.Trial.Rollout == r.ID; {
+	// A node is believed about a trial only in its turn, or any agent could stop the servers' upgrade.
+	switch tried := s.Trial.Rollout == r.ID && t.State == Restarting; {
 	case tried && s.Trial.Phase == Trying:
 		return t.in(Restarting, "")
 	case tried && s.Trial.Phase == Passed:
@@ -56,6 +60,7 @@ func (r Rollout) settle(t Target, s Sight) Target {
 	case !hasFile:
 		return t.in(Skipped, "no file was given for "+s.Arch)
 	case t.From.Rove != "" && s.Build.Build != t.From:
+		t.From = s.Build.Build
 		return t.in(Skipped, fmt.Sprintf("it has since been given rove %s by other means", s.Build.Rove))
 	case r.Stopped != "":
 		return t.in(Waiting, "")
@@ -125,6 +130,8 @@ func (r Rollout) queue(t Target, seen Sights) string {
 			proven = proven || other.Arch == t.Arch
 		case other.State == Waiting && other.isServer() && !t.isServer() && r.precedes(other, seen[other.ID]):
 			return "servers go first"
+		case other.State == Skipped && other.isServer() && !t.isServer() && other.From.Serves(r.Build.Build, false) != nil:
+			return "the server " + other.Name + " would refuse it; upgrade or remove that, and run the command again"
 		case other.State == Waiting && other.isServer() && seen[other.ID].fetching():
 			// The one that restarts may have the only copy.
 			return "the servers are fetching the binary"

@@ -70,7 +70,7 @@ func Plan(order Order, targets []Target, seen Sights) (Rollout, error) {
 			faults = append(faults, fmt.Errorf("%s: %w", t.Name, err))
 		}
 		if s.NoRoom != "" {
-			faults = append(faults, fmt.Errorf("%s: %s", t.Name, s.NoRoom))
+			faults = append(faults, fault.Errorf("%s: %s", t.Name, s.NoRoom).Remedy("free some of that disk, or give the node disable-upgrade"))
 		}
 	}
 	if faults == nil {

@@ -218,6 +218,25 @@ func TestAgentsWaitForAServerThatIsOffOnlyIfTheyWouldLoseIt(t *testing.T) {
 	}
 }
 
+func TestAgentsDoNotOvertakeAServerThatTurnsOutToStay(t *testing.T) {
+	w := newWorld("s1 s2 s3 s4 s5 a1")
+	w.order.Build = build("new", 38)
+	w.get("s5").off = true
+	w.get("s5").Refusal = "a package owns it"
+	r := w.run(w.plan(t))
+	const upgraded = "s1=upgraded s2=upgraded s3=upgraded s4=upgraded s5=skipped "
+	removed := r.Next(Sights{"s5": {Gone: true}})
+	w.get("s5").off = false
+	w.expect(t, w.run(r), Blocked, upgraded+"a1=waiting", "the server s5 would refuse it")
+	w.expect(t, w.run(removed), Done, upgraded+"a1=upgraded")
+}
+
+func TestAnAgentCannotStopTheServersUpgrade(t *testing.T) {
+	w := newWorld("s1 s2 s3 a1")
+	w.get("a1").Trial = Outcome{Rollout: w.order.ID, Phase: RolledBack}
+	w.expect(t, w.run(w.plan(t)), Done, "s1=upgraded s2=upgraded s3=upgraded a1=upgraded")
+}
+
 func TestANodeThatDiesInItsTurnHoldsUpTheRest(t *testing.T) {
 	w := newWorld("s1 s2 s3 s4 s5")
 	r := w.tick(w.tick(w.plan(t)))
