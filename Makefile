@@ -126,7 +126,7 @@ lab-rest: lab-tools
 lab: lab-tools
 	$(in_lab) bin/e2e.test -test.v -test.timeout 90m -test.run '$(RUN)' -test.skip '$(APART)'
 
-lab-long: lab-tools dist bin/openrc bin/firewalls bin/avahi
+lab-long: lab-tools dist bin/openrc bin/firewalls bin/avahi bin/resolved bin/helm bin/k9s
 	scripts/packages lab-long
 	go build -ldflags '$(LDFLAGS) -X rove/internal/base/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
 	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '$(or $(RUN),^TestLong)'
@@ -206,7 +206,7 @@ bin/nfpm:
 	GOBIN='$(CURDIR)/bin' $(HOST_GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM)
 
 # Packages that only a lab host unpacks: on this machine they would become its firewall, its resolver, or a part of its init system.
-bin/openrc bin/firewalls bin/avahi:
+bin/openrc bin/firewalls bin/avahi bin/resolved:
 	scripts/packages download $(@F) $(ARCH) $@.new
 	mv $@.new $@
 
@@ -229,6 +229,12 @@ endef
 bin/traefik:
 	$(call conda,traefik=$(TRAEFIK))
 	cp bin/conda/bin/traefik $@
+	rm -rf bin/conda
+
+# Stock programs for the lab's laptop.
+bin/helm bin/k9s &:
+	$(call conda,kubernetes-helm k9s)
+	cp bin/conda/bin/helm bin/conda/bin/k9s bin/
 	rm -rf bin/conda
 
 # The benchmark's peer. Its etcd and containerd are the versions that rove has, built as programs of their own.

@@ -186,4 +186,18 @@ func upgradeFrom(l *lab.Lab, release string) {
 		}
 		t.Logf("%d acknowledged writes are all there", verify(s1))
 	})
+
+	step(l, "nothing new is exposed until it is asked for", func(*testing.T) {
+		neighbour := stage.NewNode(l, "neighbour", "").Connect("second", "10.3.0.99")
+		agent.Plug("eth1", "second", "10.3.0.20/24")
+		s1.Kubectl("label", "pod", app.Pod(agent), "on=agent")
+		s1.Apply(balancerYAML("shop", 80, "selector: {'on': agent},"))
+		s1.Eventually("the Node's address", says("agent", fetch(s1, "http://"+agent.Address)))
+		unanswered(neighbour, "http://10.3.0.20")
+		unanswered(agent, "http://127.0.0.1")
+		s1.Stop()
+		s1.Start("server", "--service-addresses", "all").Ready()
+		neighbour.Eventually("the second interface", says("agent", fetch(neighbour, "http://10.3.0.20")))
+		agent.Eventually("loopback", says("agent", fetch(agent, "http://127.0.0.1")))
+	})
 }

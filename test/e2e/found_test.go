@@ -42,7 +42,7 @@ func (h *home) serve(subnet string) {
 		args = append(args, "--dhcp-host="+n.Name+","+n.Address)
 	}
 	h.dnsmasq = startDNS(h.router, args...)
-	h.router.Eventually("dnsmasq", says("static leases only", func() (string, error) { return h.dnsmasq.Output(), nil }))
+	h.router.Eventually("dnsmasq", says("static leases only", printed(h.dnsmasq)))
 	for n := range h.hosts {
 		if client := h.clients[n]; client != nil {
 			// Its renewal would go to the old router's address. With the lease given up, it asks everyone.
@@ -53,6 +53,10 @@ func (h *home) serve(subnet string) {
 		n.Plug("eth0", "lan", "")
 		h.clients[n] = takeLease(n)
 	}
+}
+
+func printed(p *lab.Process) func() (string, error) {
+	return func() (string, error) { return p.Output(), nil }
 }
 
 func as(laptop stage.Laptop, command ...string) func() (string, error) {
@@ -74,7 +78,7 @@ func TestLongBeingFound(t *testing.T) {
 	}
 	lan.serve("10.1.0")
 	laptop.StartAvahi()
-	ownAvahi := s1.StartAvahi()
+	ownAvahi, ownResolved := s1.StartAvahi(), s2.StartResolved()
 	agent.Give(traefik, "traefik").Write("/etc/on-move", "#!/bin/sh\necho \"$MOVE_NODE from [$MOVE_OLD_ADDRESS] to $MOVE_NEW_ADDRESS\" >>/var/tmp/moves\n")
 	s2.Write("/etc/on-move", "#!/bin/sh\nsleep 600\n")
 	s3.Write("/etc/on-move", "#!/bin/sh\nexit 7\n")
@@ -124,12 +128,15 @@ func TestLongBeingFound(t *testing.T) {
 		laptop.Use(s1.Run("rove", "kubeconfig", "--follow"))
 		l.Must(says("agent", kubectl)())
 		l.Must(says("agent", as(laptop, "kubectl", "exec", app.Pod(agent), "--", "/probe", "name"))())
+		l.Must(says("NAME", as(laptop, "helm", "list"))())
 		l.Must(says("leads to the server s", as(laptop, "rove", "connect"))())
 		laptop.Eventually("the Ingress by its name", says("agent", shop))
 	})
 
 	step(l, "the router is replaced", func(t *testing.T) {
 		watch := laptop.Host.Start(laptop.AsUser("kubectl", "get", "configmaps", "--watch")...)
+		k9s := laptop.Host.Start(laptop.AsUser("TERM=xterm", "sh", "-c", "sleep 600 | script -qfc 'stty rows 40 cols 160; k9s -c configmaps' /dev/null")...)
+		laptop.Eventually("k9s", says("kube-root-ca.crt", printed(k9s)))
 		lan.serve("192.168.7")
 		for n := range lan.hosts {
 			n.Eventually("a new lease", says(n.Address, outputOf(n, "ip", "-4", "address")))
@@ -154,13 +161,19 @@ func TestLongBeingFound(t *testing.T) {
 			}
 			return nil
 		})
+		l.Must(says("NAME", as(laptop, "helm", "list"))())
+		s1.Kubectl("create", "configmap", "zzzzzzzzzz")
+		laptop.Eventually("the k9s that ran through the move", says("zzzzzzzzzz", printed(k9s)))
+		k9s.End(syscall.SIGTERM)
 		agent.Eventually("the hook", says("agent from [] to 10.1.0.20\nagent from [10.1.0.20] to 192.168.7.20", outputOf(agent, "cat", "/var/tmp/moves")))
 		s2.Reports(health.OnMove, "has run for over")
 		s3.Reports(health.OnMove, "exit status 7")
 		allReady(servers)
 		laptop.Eventually("the name of a host with avahi", says(s1.Address, resolves(laptop, "s1.local")))
-		if output := ownAvahi.Output(); strings.Contains(output, "conflict") {
-			t.Fatalf("the server's own avahi has lost its name:\n%s", output)
+		laptop.Eventually("the name of a host with systemd-resolved", says(s2.Address, resolves(laptop, "s2.local")))
+		s2.Eventually("systemd-resolved to resolve", says(agent.Address, outputOf(s2, "getent", "ahostsv4", "shop.local")))
+		if output := ownAvahi.Output() + ownResolved.Output(); strings.Contains(output, "conflict") {
+			t.Fatalf("a server's own responder has lost its name:\n%s", output)
 		}
 	})
 

@@ -102,6 +102,13 @@ func TestTailscale(t *testing.T) {
 		linkedThrough(byFile, "server", "10.1.0.10")
 	})
 
+	step(l, "a LoadBalancer answers on the LAN", func(*testing.T) {
+		server.Kubectl("label", "pod", app.Pod(server), "on=server")
+		server.Apply(balancerYAML("shop", 80, "selector: {'on': server},"))
+		neighbour := stage.NewNode(l, "neighbour", "10.1.0.99")
+		neighbour.Eventually("an agent's LAN address", says("server", fetch(neighbour, "http://10.1.0.30")))
+	})
+
 	step(l, "the key is shown nowhere", func(t *testing.T) {
 		for _, n := range app.Nodes {
 			everything := n.Process.Output() + n.Run("sh", "-c", "cat /proc/[0-9]*/cmdline "+stage.DataDir+"/logs/*; true") + server.Kubectl("get", "nodes", "-o", "yaml")

@@ -19,7 +19,11 @@ func NewLaptop(l *lab.Lab, address string) Laptop {
 	if address != "" {
 		n.Connect("lan", address)
 	}
-	n.Run("sh", "-ec", `mkdir -p $0/bin $0/.kube; cp /run/lab/bin/rove-client $0/bin/rove; ln -s /run/lab/bin/kubectl $0/bin; chown -R 1000 $0`, laptopHome)
+	n.Run("sh", "-ec", `
+		mkdir -p $0/bin $0/.kube
+		cp /run/lab/bin/rove-client $0/bin/rove
+		ln -s /run/lab/bin/kubectl /run/lab/bin/helm /run/lab/bin/k9s $0/bin
+		chown -R 1000 $0`, laptopHome)
 	return Laptop{n}
 }
 
@@ -33,6 +37,22 @@ func (Laptop) AsUser(command ...string) []string {
 
 // Ask runs a command as the user.
 func (l Laptop) Ask(command ...string) (string, error) { return l.Try(l.AsUser(command...)...) }
+
+// StartResolved runs Debian's systemd-resolved with mDNS on eth0, and makes it the host's resolver.
+func (n *Node) StartResolved() *lab.Process {
+	n.Helper()
+	n.Run("sh", "-ec", `
+		mkdir -p /var/tmp/resolved /etc/systemd /run/systemd/resolve/netif
+		cd /var/tmp/resolved
+		for deb in /run/lab/bin/resolved/*.deb; do dpkg-deb --extract $deb .; done
+		cp -a usr/lib/*-linux-gnu /usr/lib
+		cp $(find . -type f -name systemd-resolved -perm -100) /usr/sbin
+		grep -q ^systemd-resolve: /etc/passwd || echo 'systemd-resolve:x:971:971::/:/bin/false' >>/etc/passwd
+		printf '[Resolve]\nMulticastDNS=yes\nLLMNR=no\nFallbackDNS=\n' >/etc/systemd/resolved.conf
+		echo MDNS=yes >/run/systemd/resolve/netif/$(cat /sys/class/net/eth0/ifindex)
+		echo 'nameserver 127.0.0.53' >/etc/resolv.conf`)
+	return n.Host.Start("SYSTEMD_LOG_TARGET=console", "systemd-resolved")
+}
 
 // StartAvahi makes Debian's avahi, with nss-mdns, the host's resolver of .local names.
 func (n *Node) StartAvahi() *lab.Process {
