@@ -77,5 +77,9 @@ func (f floatingFacts) want(addr netip.Addr, isRival func(addrbook.Entry) bool) 
 		// One that has yet to say where it is may be here.
 		return isRival(e) && (len(e.Front.Subnets) == 0 || slices.Contains(e.Front.Subnets, f.lans[i].Masked()))
 	})
-	return floating.Want{Addr: addr, LAN: f.lans[i], Alone: !hasRival}, true
+	w := floating.Want{Addr: addr, LAN: f.lans[i], Alone: !hasRival}
+	for _, e := range f.members {
+		w.Members = append(w.Members, e.Front.HardwareAddrs...)
+	}
+	return w, true
 }

@@ -129,8 +129,21 @@ func (f *Frontend) publish(context.Context) error {
 	f.Conditions.Replace(health.NoFloatingLAN, problems)
 	holds, taken := f.holder.Holds.Get(), f.holder.Taken.Get()
 	return f.Book.PublishFront(addrbook.Front{
-		Subnets: nodeip.Subnets(facts.lans), Holds: holds[:min(len(holds), maxFloating)], Taken: taken[:min(len(taken), maxFloating)],
+		Subnets: nodeip.Subnets(facts.lans), HardwareAddrs: hardwareAddrs(facts.network),
+		Holds: holds[:min(len(holds), maxFloating)], Taken: taken[:min(len(taken), maxFloating)],
 	})
+}
+
+func hardwareAddrs(network nodeip.Snapshot) (addrs []string) {
+	for _, iface := range network.Interfaces {
+		if !iface.Own() || !iface.Up || len(addrs) == addrbook.MaxAddresses {
+			continue
+		}
+		if addr := (floatingip.Kernel{}).HardwareAddr(iface.Name); addr != "" {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
 }
 
 func (f *Frontend) nameFacts() observe.Reader[names.Facts] {
@@ -138,15 +151,19 @@ func (f *Frontend) nameFacts() observe.Reader[names.Facts] {
 	return observe.View(func() names.Facts {
 		frontend, own := f.Book.Frontend(), f.Book.Own()
 		lans := slices.DeleteFunc(f.lans(), func(lan nodeip.LAN) bool {
-			return !slices.Contains(f.Node.Settings.Families(), wellknown.FamilyOf(lan.Addr()))
+			return !frontend.IsNamed() || !slices.Contains(f.Node.Settings.Families(), wellknown.FamilyOf(lan.Addr()))
 		})
+		var members []string
+		for _, e := range f.Book.Entries() {
+			members = append(members, e.LocalName())
+		}
 		return names.Facts{
 			Node: mdns.Node{
 				Cluster: f.Book.Cluster(), ClusterName: frontend.ClusterName(), NamedAt: frontend.NamedAt,
 				Name: own.Name, ID: own.ID(), Role: own.Role, Version: version.Rove, Port: own.Port,
 			},
-			Member: own.Member, Frontend: frontend, LANs: lans,
+			Member: own.Member, Members: members, Frontend: frontend, LANs: lans,
 			Hosts: f.hosts.Get(), Services: plan.Get(), Holds: f.Holds(), OtherBalancer: !f.Addons.Get().On(cluster.ServiceLB),
 		}
-	}, plan, f.Network, f.Address, f.Addons, &f.hosts, &f.holder.Holds)
+	}, plan, f.Book, f.Network, f.Address, f.Addons, &f.hosts, &f.holder.Holds)
 }

@@ -14,7 +14,7 @@ import (
 // and a list that is empty but not nil is cleared.
 type Frontend struct {
 	Name string `json:"name,omitempty"`
-	// NamedAt decides which of two clusters keeps a name. It is zero in a cluster that is older than names.
+	// NamedAt decides which of two clusters keeps a name. It is zero in one that answers for no name.
 	NamedAt     time.Time    `json:"namedAt,omitzero"`
 	FloatingIPs []LANAddress `json:"floatingIPs,omitzero"`
 	Pool        []LANRange   `json:"pool,omitzero"`
@@ -66,15 +66,18 @@ func (f Frontend) ForNewCluster(now time.Time) Frontend {
 	return created
 }
 
-// ForCopy returns that of a cluster which runs beside this one, and so must take none of its addresses, nor its name.
+// ForCopy returns that of a cluster which runs beside this one, and so must take none of its addresses, nor its names.
 func (f Frontend) ForCopy() Frontend {
-	return Frontend{Name: "rove-copy", Exposure: Exposure{Scope: AsReleased}, Revision: f.Revision + 1}
+	return Frontend{Revision: f.Revision + 1}
 }
+
+// IsNamed is false in a copy, and in a cluster that is older than names, until a server states one.
+func (f Frontend) IsNamed() bool { return !f.NamedAt.IsZero() }
 
 // With returns the frontend as a server that states these settings leaves it.
 func (f Frontend) With(stated Frontend, now time.Time) Frontend {
 	next := f
-	if stated.Name != "" && stated.Name != f.ClusterName() {
+	if stated.Name != "" && (stated.Name != f.ClusterName() || !f.IsNamed()) {
 		next.Name = stated.Name
 		next.NamedAt = now.UTC().Truncate(time.Second)
 	}

@@ -96,7 +96,10 @@ func TestFrontendWith(t *testing.T) {
 	if released := (Frontend{}).With(stated, later); released.FloatsServices() || released.Exposure.Admits(netip.MustParseAddr("10.0.0.9"), nil) {
 		t.Errorf("a released cluster exposes more than it did: %+v", released)
 	}
-	if copied := first.ForCopy(); copied.FloatingIPs != nil || copied.FloatsServices() || copied.ClusterName() == first.ClusterName() {
+	if (Frontend{}).With(Frontend{}, later).IsNamed() || !(Frontend{}).With(Frontend{Name: DefaultName}, later).IsNamed() {
+		t.Error("a released cluster has to answer for names once it is given one, and not before")
+	}
+	if copied := first.ForCopy(); copied.FloatingIPs != nil || copied.FloatsServices() || copied.IsNamed() {
 		t.Errorf("a rehearsal would take from the live cluster: %+v", copied)
 	}
 }

@@ -150,6 +150,16 @@ func TestLongFloatingAddress(t *testing.T) {
 		allReady(servers)
 	})
 
+	step(l, "the holder has a second interface on the LAN", func(t *testing.T) {
+		holder, _ := oneHolder(address, servers)
+		holder.Plug("eth1", "lan", "10.1.0.50/24")
+		for range 60 { // through the holder's next look for another machine with the address
+			same(t, "the holders", len(holders(address, []*stage.Node{holder})), 1)
+			time.Sleep(200 * time.Millisecond)
+		}
+		holder.Run("ip", "link", "delete", "eth1")
+	})
+
 	step(l, "a new subnet", func(t *testing.T) {
 		stage.Moves{servers[0]: "10.2.0.11", servers[1]: "10.2.0.12", servers[2]: "10.2.0.13", laptop: "10.2.0.99"}.Running()
 		t.Logf("the API answers at the new address after %s", laptop.Eventually("the API", api("10.2.0.200")))

@@ -196,6 +196,8 @@ func TestRefusals(t *testing.T) {
 	agentToken := strings.TrimSpace(server.Read(stage.DataDir + "/server/agent-token"))
 
 	step(l, "joins that are refused", func(*testing.T) {
+		foreign.Patch("eth0", "apart") // or an agent with its token would find it
+		defer foreign.Patch("eth0", "lan")
 		for _, c := range []struct {
 			role, token string
 			more        []string

@@ -13,4 +13,9 @@ func Own(api uint16) []Port {
 	return []Port{{api, "TCP"}, {BeaconPort, "UDP"}, {VXLANPort, "UDP"}, {KubeletPort, "TCP"}, {ProxyHealthPort, "TCP"}}
 }
 
+// IsComponents reports whether a port is in the ranges where rove's and Kubernetes's components listen on loopback.
+func IsComponents(port uint16) bool {
+	return port >= BalancerPort && port <= 6459 || port >= KubeletHealthPort && port <= SchedulerPort
+}
+
 func (p Port) String() string { return fmt.Sprintf("%d/%s", p.Number, p.Protocol) }

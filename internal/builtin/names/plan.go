@@ -24,8 +24,10 @@ type Host struct {
 
 // Facts are all that the answers depend on.
 type Facts struct {
-	Node     mdns.Node
-	Member   cluster.Member
+	Node   mdns.Node
+	Member cluster.Member
+	// Members are the names of all the cluster's nodes.
+	Members  []string
 	Frontend cluster.Frontend
 	// LANs are those in the cluster's families.
 	LANs []nodeip.LAN
@@ -75,10 +77,10 @@ func (f Facts) ownNames() []string {
 	return append(names, unique)
 }
 
-// isReserved keeps an Ingress from the names that people call the API by.
+// isReserved keeps an Ingress from the names that people call the API and the nodes by.
 func (f Facts) isReserved(name string) bool {
 	plain, unique := f.Frontend.LocalNames(f.Node.Cluster)
-	return name == plain || name == unique || name == f.Member.LocalName()
+	return name == plain || name == unique || slices.Contains(f.Members, name)
 }
 
 var webPorts = []wellknown.Port{{Number: 80, Protocol: "TCP"}, {Number: 443, Protocol: "TCP"}}
@@ -104,7 +106,10 @@ func (f Facts) keepsName() bool {
 	})
 }
 
-// Conflicts returns a message for each other cluster with this one's name.
+// maxConflicts bounds what a stranger on the LAN can have a node report.
+const maxConflicts = 3
+
+// Conflicts returns a message for each of the first few other clusters with this one's name.
 func (f Facts) Conflicts() map[string]string {
 	plain, unique := f.Frontend.LocalNames(f.Node.Cluster)
 	outcome := fmt.Sprintf("%s leads to that one, and %s to this one", plain, unique)
@@ -113,6 +118,9 @@ func (f Facts) Conflicts() map[string]string {
 	}
 	messages := map[string]string{}
 	for _, rival := range f.Rivals {
+		if len(messages) == maxConflicts {
+			break
+		}
 		messages[string(rival.Cluster)] = fmt.Sprintf("cluster %s on this LAN is also named %s; %s", rival.Cluster, f.Node.ClusterName, outcome)
 	}
 	return messages

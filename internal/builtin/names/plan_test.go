@@ -44,6 +44,7 @@ func TestAnswers(t *testing.T) {
 		"MetalLB's": {
 			func(f *Facts) { f.Hosts, f.OtherBalancer = []Host{{"shop.local", one("10.1.0.7")}}, true }, server + "]; 10.1.0.7 [shop.local]",
 		},
+		"one with a node's name":  {func(f *Facts) { f.Hosts, f.Members, f.Services = []Host{{Name: "s2.local"}}, []string{"s2.local"}, web }, server + "]"},
 		"one with the API's name": {func(f *Facts) { f.Hosts, f.Holds = []Host{{"rove.local", one("10.1.0.240")}}, one("10.1.0.240") }, server + "]"},
 	} {
 		f := Facts{

@@ -56,7 +56,7 @@ func connectCommand() *cobra.Command {
 		case bool(*asJSON):
 			return command.PrintJSON(cmd, route)
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s leads to the server %s, at %s.\n", f.listen, route.Server, route.Address)
+		_, err = fmt.Fprintf(command.Plain(cmd.OutOrStdout()), "%s leads to the server %s, at %s.\n", f.listen, route.Server, route.Address)
 		return err
 	}
 	return cmd

@@ -10,7 +10,9 @@ import (
 type Front struct {
 	// Subnets are those of its LANs, the main one of each family first.
 	Subnets []netip.Prefix `json:"subnets,omitempty"`
-	Holds   []netip.Addr   `json:"holds,omitempty"`
+	// HardwareAddrs are those of its interfaces, any of which may answer ARP for an address that it holds.
+	HardwareAddrs []string     `json:"hardwareAddresses,omitempty"`
+	Holds         []netip.Addr `json:"holds,omitempty"`
 	// Taken are those that it has lately found on another machine.
 	Taken []netip.Addr `json:"taken,omitempty"`
 }

@@ -37,6 +37,8 @@ type Want struct {
 	Alone bool
 	// Outlasts means that the node serves it while rove is stopped.
 	Outlasts bool
+	// Members are the hardware addresses of the cluster's nodes, this one's too.
+	Members []string
 }
 
 func (w Want) place() floatingip.Place {
@@ -160,11 +162,15 @@ func (h *Holder) hear(a advert) {
 }
 
 func (r probeResult) apply() {
-	if r.seat.err = r.err; r.err != nil {
-		r.seat.failed(time.Now())
-	} else {
-		r.seat.probed(time.Now(), r.owners)
+	s := r.seat
+	// A recheck that fails has found nobody, and is no reason to let go.
+	if r.err != nil && s.phase != holding {
+		s.err = r.err
+		s.failed(time.Now())
+		return
 	}
+	s.err = nil
+	s.probed(time.Now(), slices.DeleteFunc(r.owners, func(owner string) bool { return slices.Contains(s.want.Members, owner) }))
 }
 
 func (h *Holder) step(ctx context.Context, seats ...*seat) {

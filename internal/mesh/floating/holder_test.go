@@ -228,6 +228,18 @@ func TestAnotherMachinesAddressIsLeftAlone(t *testing.T) {
 	})
 }
 
+// The one that answers may be the holder's other interface, or a node whose rove has stopped.
+func TestAMembersAnswerIsNoObstacle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLAN(t, 2, Want{Fitness: Healthy, Members: []string{"stranger"}})
+		l.change(func() { l.stranger = true })
+		first := l.settled()
+		if l.after(time.Minute); l.settled() != first {
+			t.Fatal("the address has moved")
+		}
+	})
+}
+
 func TestAServicesAddressOutlastsARestart(t *testing.T) {
 	for _, alone := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {

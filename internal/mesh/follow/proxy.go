@@ -66,7 +66,7 @@ func (p *Proxy) Serve(ctx context.Context, l net.Listener) error {
 	p.servers.tls = &tls.Config{RootCAs: roots, ServerName: apiName, MinVersion: tls.VersionTLS13}
 	p.servers.memory = p.Memory
 	p.servers.known, _ = fsutil.Load[[]string](p.Memory)
-	p.servers.calling, p.servers.paths = map[string]bool{}, map[path]life{}
+	p.servers.calling, p.servers.paths = map[string]bool{}, map[path]*life{}
 	wire.Handle(&p.calls, Await, p.await)
 
 	ctx, cancel := context.WithCancel(ctx)

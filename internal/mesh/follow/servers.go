@@ -41,14 +41,18 @@ type servers struct {
 
 	mu       sync.Mutex
 	sessions []session
-	known    []string
-	calling  map[string]bool
-	paths    map[path]life
+	// known are from servers. Any user of the machine can suggest others, which so must not push those out.
+	known, suggested []string
+	calling          map[string]bool
+	paths            map[path]*life
 }
 
+// life is that of the connections on a path.
 type life struct {
 	context.Context
 	end context.CancelFunc
+	// missed is since when other paths have been heard, and this one not.
+	missed time.Time
 }
 
 // best returns the oldest session whose server is serving, or else any, since that one may relay.
@@ -73,7 +77,7 @@ func (s *servers) await(ctx context.Context) (best session, err error) {
 func (s *servers) suggest(targets ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.known = union(targets, s.known)
+	s.suggested = union(targets, s.suggested)
 }
 
 // run looks for servers while none is serving.
@@ -105,7 +109,7 @@ func (s *servers) run(ctx context.Context, nearby func(context.Context, func(tar
 func (s *servers) targets() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.known
+	return slices.Concat(s.known, s.suggested)
 }
 
 // call has a session with the server at a target, if there is one, for as long as that is heard.
@@ -114,12 +118,19 @@ func (s *servers) call(ctx context.Context, target string, limit time.Duration) 
 		return
 	}
 	defer s.setCalling(target, false)
+	for wasHeard := true; wasHeard; { // it may only have stalled
+		wasHeard = s.listen(ctx, target, limit)
+	}
+}
+
+// listen has one session.
+func (s *servers) listen(ctx context.Context, target string, limit time.Duration) (wasHeard bool) {
 	began := time.Now()
 	dialling, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	_, conn, err := greet.Stream(dialling, remote.Server{Target: target, TLS: s.tls}, wire.None{})
 	if err != nil {
-		return
+		return false
 	}
 	defer conn.(*tls.Conn).NetConn().Close() // TLS's goodbye would wait on a dead path
 	patience := 4*heartbeat + time.Since(began)
@@ -131,9 +142,11 @@ func (s *servers) call(ctx context.Context, target string, limit time.Duration) 
 		_ = conn.SetDeadline(time.Now().Add(patience))
 		g, err := wire.Receive[Greeting](conn, wire.FromStranger)
 		if err != nil || !s.hear(ctx, session{Greeting: g, path: p, heard: heard}) {
-			return
+			break
 		}
+		wasHeard = true
 	}
+	return wasHeard
 }
 
 func (s *servers) setCalling(target string, calling bool) (changed bool) {
@@ -158,9 +171,9 @@ func (s *servers) hear(ctx context.Context, news session) bool {
 		s.known = union([]string{news.path.remote.String()}, news.Targets, s.known)
 		s.remember()
 	}
-	if s.paths[news.path].Context == nil {
+	if s.paths[news.path] == nil {
 		carries, end := context.WithCancel(ctx)
-		s.paths[news.path] = life{carries, end}
+		s.paths[news.path] = &life{Context: carries, end: end}
 	}
 	news.carries = s.paths[news.path]
 	if i < 0 {
@@ -185,11 +198,16 @@ func (s *servers) drop(heard context.Context) {
 	s.changed()
 }
 
-// changed closes the connections on the paths that have gone quiet, so that watches start again. Until some server is
-// heard they stay, since the laptop's own network may only have stalled.
+// changed closes the connections on the paths that have gone quiet, so that watches start again. Until another has
+// been heard for a while they stay, since the laptop's own network may only have stalled.
 func (s *servers) changed() {
 	for p, l := range s.paths {
-		if len(s.sessions) > 0 && !slices.ContainsFunc(s.sessions, func(live session) bool { return live.path == p }) {
+		switch {
+		case len(s.sessions) == 0 || slices.ContainsFunc(s.sessions, func(live session) bool { return live.path == p }):
+			l.missed = time.Time{}
+		case l.missed.IsZero():
+			l.missed = time.Now()
+		case time.Since(l.missed) > 3*heartbeat:
 			l.end()
 			delete(s.paths, p)
 		}

@@ -82,13 +82,14 @@ func (r *Responder) add(a Answer) error {
 }
 
 // listen binds to the group itself, which package net will not do. So the socket takes no packet away from avahi or
-// systemd-resolved, and hears none from beyond the LAN.
+// systemd-resolved. The library also listens on a port of its own at every address, but sends all answers through this
+// socket. With a hop limit of 1, none leaves the LAN.
 func listen(iface *net.Interface, group netip.AddrPort) (net.PacketConn, error) {
 	domain, at := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: group.Addr().As16(), Port: int(group.Port()), ZoneId: uint32(iface.Index)})
-	level, hops := unix.IPPROTO_IPV6, unix.IPV6_MULTICAST_HOPS
+	level, multicastHops, unicastHops := unix.IPPROTO_IPV6, unix.IPV6_MULTICAST_HOPS, unix.IPV6_UNICAST_HOPS
 	if group.Addr().Is4() {
 		domain, at = unix.AF_INET, &unix.SockaddrInet4{Addr: group.Addr().As4(), Port: int(group.Port())}
-		level, hops = unix.IPPROTO_IP, unix.IP_MULTICAST_TTL
+		level, multicastHops, unicastHops = unix.IPPROTO_IP, unix.IP_MULTICAST_TTL, unix.IP_TTL
 	}
 	fd, err := unix.Socket(domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -97,7 +98,8 @@ func listen(iface *net.Interface, group netip.AddrPort) (net.PacketConn, error) 
 	file := os.NewFile(uintptr(fd), "mdns")
 	defer file.Close()
 	if err := errors.Join(
-		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.SetsockoptInt(fd, level, hops, 255),
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
+		unix.SetsockoptInt(fd, level, multicastHops, 255), unix.SetsockoptInt(fd, level, unicastHops, 1),
 		unix.BindToDevice(fd, iface.Name), unix.Bind(fd, at),
 	); err != nil {
 		return nil, err

@@ -97,7 +97,10 @@ func newGrant(r report.GrantRequest, record cluster.Record, now time.Time) (g cl
 // server checks a host:port, or chooses one, and says whether that will survive a move.
 func (s Service) server(target string) (_ string, lasts bool, _ error) {
 	if target == "" {
-		target, lasts = credentials.LastingAddress(s.Mesh.Book.Own(), s.Roster.Get().WithTLSNames(s.Files.Node.TLSNames).TLSNames)
+		names := s.Roster.Get().WithTLSNames(s.Files.Node.TLSNames).TLSNames
+		own := s.Mesh.Book.Own()
+		floating := cluster.Strings(s.Mesh.Book.Frontend().Floating(own.Front.Subnets))
+		target, lasts = credentials.LastingAddress(own, slices.Concat(names, floating))
 		return target, lasts, nil
 	}
 	if host, _, _ := net.SplitHostPort(target); !covers(s.Files.APIHosts(), host) {

@@ -98,7 +98,7 @@ func (e Enrolment) seek(ctx context.Context, name string, t, agentToken token.To
 func (e Enrolment) explainWait(s *join.Search) {
 	var strangers []string
 	s.Met = func(id cluster.ID, knowsToken bool) {
-		if !knowsToken {
+		if !knowsToken && len(strangers) < 3 {
 			strangers = append(strangers, fmt.Sprintf("; cluster %s is on this LAN, but does not know the token", id))
 		}
 	}

@@ -35,6 +35,9 @@ func Check(c config.Config, network nodeip.Snapshot) error {
 	if err := c.DataDir.Check(); err != nil {
 		return err
 	}
+	if fsutil.Exists(c.DataDir.Record()) || fsutil.Exists(c.DataDir.Membership()) {
+		c.OnMove = "" // a member starts without it, and reports that it fails
+	}
 	faults := []error{checkPorts(c), CheckFiles(c)}
 	for _, t := range c.Demand(cluster.Settings{}).Trackers() {
 		if err := t.Pin.Contradiction(network); err != nil {

@@ -34,6 +34,8 @@ func (c *Controller) Plan() observe.Reader[Plan] {
 	return observe.View(func() Plan {
 		own := c.Book.Own()
 		p := Plan{Known: c.Known.Get(), Exposure: c.Book.Frontend().Exposure, Families: c.Families, Own: own.Chosen()}
+		p.LANs = own.Front.Subnets
+		p.Fixed = own.Addresses
 		if len(p.Shared) > 0 {
 			p.Needs = servicelb.Needs(own, c.Book.Entries())
 		}
@@ -49,10 +51,9 @@ func (c *Controller) Run(ctx context.Context, report func(error)) {
 		deletions int
 	}
 	want := observe.View(func() wanted {
-		if !servicelb.Redirects(c.Book.Own(), c.Addons.Get()) {
-			return wanted{}
-		}
-		return wanted{plan.Get(), deletions.Get()}
+		p := plan.Get()
+		p.OnlyNarrows = !servicelb.Redirects(c.Book.Own(), c.Addons.Get())
+		return wanted{p, deletions.Get()}
 	}, plan, c.Addons, deletions)
 	observe.Reconciler[wanted]{Want: want, Resync: rescan, Report: report, Apply: func(ctx context.Context, w wanted) error {
 		return c.apply(ctx, w.Plan, w.deletions)

@@ -45,6 +45,16 @@ func TestKnown(t *testing.T) {
 	}
 }
 
+func TestAServiceClosesNoAddressThatTheHostNeeds(t *testing.T) {
+	p := Plan{Families: []wellknown.Family{wellknown.IPv4}, LANs: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24")}, Fixed: own}
+	for _, asked := range []string{"192.0.0.42", "10.42.0.1", "10.0.0.255", "10.0.0.2", "10.0.0.240"} {
+		p.Floating = append(p.Floating, Floating{Addr: netip.MustParseAddr(asked)})
+	}
+	if script := p.Rules().String(); !strings.Contains(script, "ip daddr { 10.0.0.240 } meta l4proto { tcp, udp, sctp } reject") {
+		t.Errorf("got:\n%s", script)
+	}
+}
+
 func TestRules(t *testing.T) {
 	const (
 		everywhere = "ip daddr 0.0.0.0/0 ip daddr set meta l4proto . th dport map { tcp . 80 : 10.0.0.2 }"
@@ -60,6 +70,7 @@ func TestRules(t *testing.T) {
 		"all":                       {Plan{Exposure: cluster.Exposure{Scope: cluster.AllAddresses}}, everywhere + loopback},
 		"as released":               {Plan{}, onOwn},
 		"node":                      {Plan{Exposure: cluster.Exposure{Scope: cluster.NodeAddresses}}, onOwn + narrowed},
+		"node, with ipvs":           {Plan{Exposure: cluster.Exposure{Scope: cluster.NodeAddresses}, OnlyNarrows: true}, narrowed},
 		"a port of the host's":      {Plan{Exposure: cluster.Exposure{Scope: cluster.AllAddresses}, Needs: web}, ""},
 		"one that's on loopback":    {Plan{Exposure: cluster.Exposure{Scope: cluster.AllAddresses}, OnLoopback: web}, everywhere},
 		"a range that the host has": {Plan{Exposure: cluster.Exposure{Scope: cluster.InRanges, Ranges: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}}, loopback + narrowed},

@@ -28,6 +28,11 @@ type Plan struct {
 	Families []wellknown.Family
 	// Own are the Node's addresses.
 	Own []netip.Addr
+	// LANs are the host's subnets, and Fixed all its addresses that do not float.
+	LANs  []netip.Prefix
+	Fixed []netip.Addr
+	// OnlyNarrows is for a node whose kube-proxy takes no part in redirects.
+	OnlyNarrows bool
 	// Needs are the ports of the host's own programs, and OnLoopback those that they have at 127.0.0.1.
 	Needs, OnLoopback []wellknown.Port
 }
@@ -57,8 +62,11 @@ func (p Plan) Rules() nft.Table {
 	outgoing := named("outgoing", nft.Hook(knftables.FilterType, knftables.OutputHook, knftables.ManglePriority))
 	input := nft.Filter(knftables.InputHook)
 	for _, family := range p.Families {
-		p.redirect(local, family)
 		p.narrow(incoming, family)
+		if p.OnlyNarrows {
+			continue
+		}
+		p.redirect(local, family)
 		if floating := p.floating(family); len(floating) > 0 {
 			// What arrives here is for no Service, and the host's own ports do not belong on a Service's address.
 			input.Add("%s daddr %s meta l4proto { tcp, udp, sctp } reject", family.Nft(), set(floating))
@@ -77,9 +85,11 @@ func named(name string, c *nft.Chain) *nft.Chain {
 	return c
 }
 
+// floating returns only the addresses that this node could hold. A Service may name any, also one that the host needs.
 func (p Plan) floating(family wellknown.Family) (addrs []netip.Addr) {
 	for _, f := range p.Floating {
-		if family.Has(f.Addr) {
+		onLAN := slices.ContainsFunc(p.LANs, func(lan netip.Prefix) bool { return cluster.IsHostIn(f.Addr, lan) })
+		if family.Has(f.Addr) && onLAN && !slices.Contains(p.Fixed, f.Addr) {
 			addrs = append(addrs, f.Addr)
 		}
 	}
@@ -161,9 +171,9 @@ func (p Plan) loopback() []*nft.Chain {
 		ports = append(ports, s.Ports...)
 	}
 	ports = slices.DeleteFunc(ports, func(port wellknown.Port) bool {
-		return port.Number >= firstEphemeral || slices.Contains(p.OnLoopback, port) || slices.Contains(onNodeLocal, port)
+		return port.Number >= firstEphemeral || slices.Contains(p.OnLoopback, port) || wellknown.IsComponents(port.Number)
 	})
-	if len(ports) == 0 || !p.exposesLoopback() {
+	if len(ports) == 0 || p.OnlyNarrows || !p.exposesLoopback() {
 		return nil
 	}
 	const rule = "ip saddr %[1]s ip daddr %[1]s meta l4proto . th %[3]s %[4]s ip saddr set %[2]s ip daddr set %[2]s"
