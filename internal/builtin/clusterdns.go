@@ -45,7 +45,7 @@ func (d *DNS) Run(ctx context.Context, report func(error)) {
 func (d *DNS) WriteFiles(context.Context) error {
 	c := d.corefile(wellknown.DNSPort, d.snippets())
 	c.Known = d.Node.KnownServices()
-	c.Metrics = wellknown.Local(dns.MetricsPort).String()
+	c.Metrics = wellknown.Local(wellknown.DNSMetricsPort).String()
 	return fsutil.WriteAll(map[string][]byte{
 		c.Hosts:                []byte(dns.Hosts(d.Book.Entries())),
 		d.Node.Corefile():      []byte(c.String()),

@@ -34,10 +34,14 @@ func kubeconfigCommand() *cobra.Command {
 		case !k.Lasts:
 			command.Warn(cmd, []string{k.Server + " is where this server is now; for a kubeconfig that survives moves, add --follow, or give a server --tls-san NAME"})
 		}
+		command.Warn(cmd, k.Warnings)
+		if k.Grant != "" {
+			fmt.Fprintln(cmd.ErrOrStderr(), "To take this kubeconfig back: rove access revoke", k.Grant)
+		}
 		_, err = fmt.Fprint(cmd.OutOrStdout(), k.Text)
 		return err
 	})
-	cmd.Flags().StringVar(&server, "server", "", "the `URL` to put in it (default: a tls-san, the VPN's address, or the present one)")
+	cmd.Flags().StringVar(&server, "server", "", "the `URL` to put in it (default: a tls-san, the VPN's address, a floating one, or the present one)")
 	cmd.Flags().BoolVar(&follows, "follow", false, "make it follow the cluster through moves and the loss of servers; it then needs rove on that machine's PATH")
 	return cmd
 }

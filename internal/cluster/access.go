@@ -123,6 +123,12 @@ func (r Roster) WithoutSharedAdmins(now time.Time) Roster {
 	return r
 }
 
+// After returns r with the revocation that an earlier roster had. A server of a version without grants drops that.
+func (r Roster) After(earlier Roster) Roster {
+	r.AdminGeneration = max(r.AdminGeneration, earlier.AdminGeneration)
+	return r
+}
+
 // SharedAdminGroups are those of the shared administrator's certificate, in a generation.
 func SharedAdminGroups(generation uint64) []string {
 	if generation == 0 {

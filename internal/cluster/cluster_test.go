@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"bytes"
+	"fmt"
 	"net/netip"
 	"reflect"
 	"strings"
@@ -94,5 +95,17 @@ func TestSettingsAgree(t *testing.T) {
 	err := settings.Agrees(cluster.Settings{PodRanges: []netip.Prefix{netip.MustParsePrefix("10.9.0.0/16")}})
 	if err == nil || !strings.Contains(err.Error(), "cluster-cidr is 10.9.0.0/16 here, but 10.42.0.0/16 in the cluster") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheRemedyForATakenNameHasIt(t *testing.T) {
+	c := clustertest.New(t)
+	c.Add("shed", cluster.Agent)
+	_, err := c.Roster.Admit(cluster.Applicant{Key: identity.NewKey().PublicKey(), Name: "shed", Role: cluster.Agent}, c.Record.Settings)
+	if !strings.Contains(fmt.Sprint(err), "rove node remove shed on") {
+		t.Errorf("got %v", err)
+	}
+	if text := cluster.AsRefusal(err).About("a; reboot").Error(); strings.Contains(text, "reboot") {
+		t.Errorf("a stranger's words are in the command: %s", text)
 	}
 }

@@ -57,6 +57,13 @@ var remedies = map[Reason]string{
 type Refusal struct {
 	Reason Reason `json:"reason"`
 	Detail string `json:"detail"`
+	// Node is the one that the remedy would remove, if that is known.
+	Node string `json:"node,omitempty"`
+}
+
+// About returns the refusal with a node's name in its remedy.
+func (r *Refusal) About(name string) *Refusal {
+	return &Refusal{Reason: r.Reason, Detail: r.Detail, Node: name}
 }
 
 // Refuse returns a refusal.
@@ -84,6 +91,9 @@ func (r *Refusal) Error() string {
 		return ' '
 	}, r.Detail)
 	if remedy := remedies[r.Reason]; remedy != "" {
+		if r.Node != "" && CheckName(r.Node) == nil {
+			remedy = strings.ReplaceAll(remedy, "NAME", r.Node)
+		}
 		return text + "\n  → " + remedy
 	}
 	return text

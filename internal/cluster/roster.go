@@ -93,7 +93,7 @@ func (r Roster) Admit(a Applicant, settings Settings) (Roster, error) {
 		return r, err
 	}
 	if holder, taken := r.ByName(a.Name); taken {
-		return r, Refuse(NameTaken, "the name %s is taken by another %s (%s)", a.Name, holder.Role, holder.ID().Short())
+		return r, Refuse(NameTaken, "the name %s is taken by another %s (%s)", a.Name, holder.Role, holder.ID().Short()).About(a.Name)
 	}
 	if a.Role == Agent && r.namesAPI(a.Name, settings) {
 		return r, Refuse(BadName, "%s is a name of the API or of a Service, which an agent with that name could pose as", a.Name)

@@ -1,5 +1,5 @@
 // Crowd is many simulated agents in one process. Each joins and links as a real one does, and then only listens:
-// what real ones do with the news would be done on machines of their own.
+// what real ones do with the news would be done on machines of their own. Asked for its status, each claims to be ready.
 //
 //	crowd SERVER:PORT TOKEN
 //
@@ -45,6 +45,7 @@ type agent struct {
 	link     *link.Link
 	// complete is whether the server has said, on the present link, that nobody is absent.
 	complete *observe.Value[bool]
+	commands wire.Mux[wire.None]
 }
 
 func main() {
@@ -56,7 +57,7 @@ func main() {
 
 func (c *crowd) grow(size int) {
 	for len(c.agents) < size {
-		a := c.enrol(fmt.Sprint("agent-", len(c.agents)))
+		a := c.enrol(fmt.Sprintf("%s-%02d", must(os.Hostname()), len(c.agents)+1))
 		c.agents = append(c.agents, a)
 		a.connect(c.server, addrbook.Offer{})
 		c.book.Add(a.link.Peer.Entry)
@@ -90,7 +91,9 @@ func (c *crowd) enrol(name string) *agent {
 	check(b.Publish(addrbook.NodeInfo{Build: version.This(), Address: at, Addresses: []netip.Addr{at}}))
 	c.book = cmp.Or(c.book, b)
 	c.book.Add(b.Own())
-	return &agent{endpoint: must(link.NewEndpoint(self, b, wire.OrSystem(nil), func(link.Peer, link.Purpose) *cluster.Refusal { return nil }))}
+	a := &agent{endpoint: must(link.NewEndpoint(self, b, wire.OrSystem(nil), func(link.Peer, link.Purpose) *cluster.Refusal { return nil }))}
+	a.answerCommands(name, c.book)
+	return a
 }
 
 func (a *agent) connect(server netip.AddrPort, opening addrbook.Offer) {
@@ -100,6 +103,7 @@ func (a *agent) connect(server netip.AddrPort, opening addrbook.Offer) {
 	check(err)
 	check(wire.Send(stream, mesh.Bulletin{Offer: opening}))
 	go listen(stream, a.complete)
+	go a.serve(a.link)
 }
 
 func listen(stream net.Conn, complete *observe.Value[bool]) {

@@ -22,17 +22,11 @@ func alone(l *lab.Lab, name string, run func(t *testing.T)) {
 	})
 }
 
-// desk is a machine that is no member, with the client and a kubeconfig.
-type desk struct{ *stage.Node }
-
-func newDesk(l *lab.Lab, address, kubeconfig string) desk {
-	d := desk{(&stage.Node{Host: l.Host("desk")}).Connect(stage.LANOf(address), address)}
-	d.Write("/var/tmp/.kube/config", kubeconfig)
-	return d
-}
+// desk is a laptop with an administrator's kubeconfig.
+type desk struct{ stage.Laptop }
 
 func (d desk) rove(args ...string) (string, error) {
-	return d.Try(append([]string{"rove-client"}, args...)...)
+	return d.Ask(append([]string{"rove"}, args...)...)
 }
 
 // shows waits until a command prints all of these parts, whatever its exit status.
@@ -61,12 +55,14 @@ func TestLongSeeAndHistory(t *testing.T) {
 	l := lab.New(t)
 	stage.Routed(l)
 	servers := fresh(l, 3)
-	s1, s2, s3 := servers[0].Start("server"), servers[1], servers[2]
+	s1, s2, s3 := servers[0].Start("server", "--disable", "metrics-server,traefik"), servers[1], servers[2]
 	s2.Join("server", s1, "--disable-agent")
 	s3.Join("server", s1, "--disable-agent")
 	s1.Voters("s1", "s2", "s3")
 	a1 := stage.NewNode(l, "a1", "10.1.0.21").Join("agent", s1).Ready()
-	d := newDesk(l, "10.3.0.5", s1.Ready().Run("rove", "kubeconfig"))
+	d := desk{stage.NewLaptop(l, "")}
+	d.Connect("net3", "10.3.0.5")
+	d.Use(s1.Ready().Run("rove", "kubeconfig"))
 
 	alone(l, "status covers every node", func(t *testing.T) {
 		output, err := d.rove("status", "--all", "--wait", "100s")
@@ -89,6 +85,12 @@ func TestLongSeeAndHistory(t *testing.T) {
 		has(t, s1.Run("rove", "snapshot", "list"), "on-demand-s2-", "on-demand-s3-")
 		d.shows("snapshot list", "on-demand-s2-", "on-demand-s3-")
 	})
+	alone(l, "each prints JSON", func(t *testing.T) {
+		for _, line := range []string{"status --all", "doctor --node a1", "logs rove --tail 1", "snapshot list", "history", "access list"} {
+			output, err := d.rove(strings.Fields(line + " -o json")...)
+			same(t, fmt.Sprint("JSON from ", line, ": ", output, err), json.Valid([]byte(output)), true)
+		}
+	})
 	alone(l, "an agent says where to go", func(t *testing.T) {
 		for _, line := range []string{"status --all", "doctor --all", "logs etcd --node s1", "history", "snapshot list", "kubectl get nodes"} {
 			_, err := a1.Try(strings.Fields("rove " + line)...)
@@ -101,7 +103,8 @@ func TestLongSeeAndHistory(t *testing.T) {
 
 	var leader *stage.Node
 	step(l, "a night passes", func(t *testing.T) {
-		watcher, follower := d.Host.Start("rove-client", "status", "--all", "--watch"), d.Host.Start("rove-client", "logs", "rove", "--node", "a1", "-f")
+		watcher := d.Host.Start(d.AsUser("rove", "status", "--all", "--watch")...)
+		follower := d.Host.Start(d.AsUser("rove", "logs", "rove", "--node", "a1", "-f")...)
 		a1.MoveTo("net2", "10.2.0.21")
 		consoleOf := func(p *lab.Process) func() (string, error) { return func() (string, error) { return p.Output(), nil } }
 		l.Eventually("the log to follow the move", says("to=10.2.0.21", consoleOf(follower)))

@@ -10,6 +10,7 @@ const (
 	MetricsPort       = 6446 // rove's own, on loopback unless a setting says otherwise
 	MetricsServerPort = 6447 // on loopback only
 	DNSTrialPort      = 6454 // for trying a Corefile out
+	DNSMetricsPort    = 6455 // on loopback only
 	DNSPort           = 6453 // on NodeLocal only; port 53 may belong to the host's own resolver
 	VXLANPort         = 8472 // UDP
 	KubeletPort       = 10250

@@ -1,11 +1,6 @@
 package dns
 
-import (
-	"strings"
-)
-
-// MetricsPort is CoreDNS's, on loopback only.
-const MetricsPort = 6455
+import "strings"
 
 // MetricsAddress returns the host:port at which a Corefile, or a snippet of one, first serves metrics.
 func MetricsAddress(corefile string) (address string, serves bool) {

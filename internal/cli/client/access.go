@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rove/internal/base/fault"
 	"rove/internal/base/wellknown"
 	"rove/internal/cli/command"
 	"rove/internal/cluster"
@@ -27,7 +28,7 @@ func accessCommand(local Local) *cobra.Command {
 // grantFlags declares those of every command that makes a grant. The function that it returns checks and completes r.
 func grantFlags(cmd *cobra.Command, r *report.GrantRequest) (complete func() error) {
 	cmd.Flags().DurationVar(&r.TTL, "ttl", pki.Year, "how long it is valid")
-	server := cmd.Flags().String("server", "", "the `URL` of the API to put in it (default: a tls-san, the VPN's address, or the present one)")
+	server := cmd.Flags().String("server", "", "the `URL` of the API to put in it (default: a tls-san, the VPN's address, a floating one, or the present one)")
 	return func() (err error) {
 		if r.TTL < time.Second {
 			return command.Usage(cmd, errors.New("--ttl has to be a second or more"))
@@ -61,6 +62,7 @@ func grantCommand(local Local) *cobra.Command {
 	var request report.GrantRequest
 	cmd.Flags().StringVar(&request.Role, "role", "view", "a `ClusterRole`, such as view, edit, admin or cluster-admin")
 	cmd.Flags().StringVarP(&request.Namespace, "namespace", "n", "", "the `NAME` of the only namespace in which the role holds")
+	follows := cmd.Flags().Bool("follow", false, "make it follow the cluster through moves and the loss of servers; it then needs rove on that machine's PATH")
 	complete := grantFlags(cmd, &request)
 	asJSON := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -72,9 +74,14 @@ func grantCommand(local Local) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if !granted.Lasts {
-			command.Warn(cmd, []string{granted.Server + " is where this server is now; for a name that survives moves, give a server --tls-san"})
+		if *follows {
+			if granted.Kubeconfig, err = FollowThrough(cmd.Context(), server, granted.Kubeconfig, granted.Server); err != nil {
+				return fault.Errorf("%w", err).Remedy("run rove access revoke %s, and try again", granted.Name)
+			}
+		} else if !granted.Lasts {
+			command.Warn(cmd, []string{granted.Server + " is where this server is now; for a kubeconfig that survives moves, add --follow, or give a server --tls-san"})
 		}
+		command.Warn(cmd, granted.Warnings)
 		if *asJSON {
 			return command.PrintJSON(cmd, granted)
 		}

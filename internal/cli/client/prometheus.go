@@ -59,7 +59,7 @@ func prometheusCommand(local Local) *cobra.Command {
 			return fault.Errorf("%w", err).Remedy("mend that, run rove access revoke %s, and try again", granted.Name)
 		}
 		if !granted.Lasts {
-			command.Warn(cmd, []string{granted.Server + " is where this server is now; give --server a name that survives moves"})
+			command.Warn(cmd, []string{granted.Server + " is where this server is now; give --server a floating address, or a name that survives moves and the loss of a server"})
 		}
 		if *asJSON {
 			return command.PrintJSON(cmd, setup)

@@ -1,11 +1,13 @@
 package apihooks
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,20 +38,28 @@ func (h *Hooks) Barred(ctx context.Context) (func(user string, groups []string) 
 type memberFile struct {
 	path   string
 	latest atomic.Pointer[memberList]
+	// loading keeps an older list from landing on a newer one.
+	loading sync.Mutex
 }
 
 type memberList struct {
+	text   []byte
 	groups []string
 	people cluster.Admitted
 }
 
 func (f *memberFile) load() error {
+	f.loading.Lock()
+	defer f.loading.Unlock()
 	text, err := os.ReadFile(f.path)
-	if err == nil {
-		groups := strings.Fields(string(text))
-		f.latest.Store(&memberList{groups, cluster.AdmittedBy(groups)})
+	if err != nil {
+		return err
 	}
-	return err
+	if last := f.latest.Load(); last == nil || !bytes.Equal(last.text, text) {
+		groups := strings.Fields(string(text))
+		f.latest.Store(&memberList{text, groups, cluster.AdmittedBy(groups)})
+	}
+	return nil
 }
 
 func (f *memberFile) judge(user string, groups []string) error {

@@ -24,7 +24,9 @@ type Router struct {
 
 // Route serves one connection.
 func (r Router) Route(ctx context.Context, call portmux.Call) {
-	if call.ServerName == credentials.ProbeName || call.ServerName == credentials.LoopbackName {
+	// Only from this host: an API server that is cut off still answers from its cache, and knows of no new revocation.
+	fromHere := wire.AddrPort(call.Conn.RemoteAddr()).Addr().IsLoopback()
+	if fromHere && (call.ServerName == credentials.ProbeName || call.ServerName == credentials.LoopbackName) {
 		_ = portmux.Give(r.Socket, call.Conn, call.Consumed) // no other server's answer would do
 		return
 	}

@@ -22,7 +22,7 @@ type host struct {
 
 func (h host) Membership() cluster.Membership { return h.own.Membership }
 func (h host) Terms(context.Context) (Terms, error) {
-	return Terms{h.Record, h.Roster.JoinTokens}, nil
+	return Terms{Record: h.Record, JoinTokens: h.Roster.JoinTokens}, nil
 }
 
 func (h host) Admit(context.Context, cluster.Applicant) (Welcome, error) {

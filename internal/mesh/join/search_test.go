@@ -336,6 +336,22 @@ func TestSkewedServerIsNotAdmitted(t *testing.T) {
 	}
 }
 
+func TestServerWithoutGrantsIsNotAdmittedOnceThereAreAny(t *testing.T) {
+	for _, row := range []struct {
+		role           cluster.Role
+		capabilities   cluster.Capabilities
+		grants, admits bool
+	}{
+		{cluster.Server, nil, false, true}, {cluster.Server, nil, true, false},
+		{cluster.Server, cluster.OwnCapabilities(), true, true}, {cluster.Agent, nil, true, true},
+	} {
+		err := Terms{HasGrants: row.grants}.suit(transcript{}, petition{Role: row.role, Capabilities: row.capabilities, Build: version.This()})
+		if (err == nil) != row.admits {
+			t.Errorf("%+v: got %v", row, err)
+		}
+	}
+}
+
 func TestCandidatesAreBoundedAndForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var lan LAN

@@ -35,6 +35,8 @@ type Host interface {
 type Terms struct {
 	Record     cluster.Record
 	JoinTokens []cluster.JoinToken
+	// HasGrants is whether the roster has any, or has revoked the shared administrator's certificates.
+	HasGrants bool
 }
 
 // Gate answers petitions at a server. Until Open, it answers as a new one.
@@ -162,6 +164,9 @@ func (terms Terms) suit(t transcript, p petition) error {
 	}
 	if s := terms.Record.Settings; (s.Backend == cluster.WireGuard || s.Changed.Revision > 0) && !p.Capabilities.Has(cluster.HasWireGuard) {
 		return cluster.Refuse(cluster.Conflict, "this rove is too old for the cluster's pod network (flannel-backend %s): upgrade it", s.CurrentBackend())
+	}
+	if terms.HasGrants && p.Role == cluster.Server && !p.Capabilities.Has(cluster.KeepsGrants) {
+		return cluster.Refuse(cluster.VersionSkew, "this rove is too old to be a server here: it would drop the cluster's grants, and let revoked kubeconfigs in")
 	}
 	if p.AgentTokenProof != nil && !token.Derive(terms.Record.AgentSecret).Proved(p.AgentTokenProof, t.parts(ofAgentToken)...) {
 		return cluster.ErrAgentTokenDiffers

@@ -51,8 +51,9 @@ type NewGrant struct {
 	Grant
 	Kubeconfig string `json:"kubeconfig"`
 	// Server is the host:port in it, and Lasts whether that will survive a move.
-	Server string `json:"server"`
-	Lasts  bool   `json:"lasts"`
+	Server   string   `json:"server"`
+	Lasts    bool     `json:"lasts"`
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // GrantSelection has one of its fields set.

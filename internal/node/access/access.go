@@ -148,12 +148,11 @@ func (s Service) checkServers(r cluster.Roster) error {
 		}
 	}
 	if older != nil {
-		return fault.Errorf("%w: %s", errOlderServers, strings.Join(older, ", ")).Remedy("start and upgrade them, or remove them")
+		return fault.Errorf("these servers are not known to run a version that can take access back: %s", strings.Join(older, ", ")).
+			Remedy("start and upgrade them, or remove them")
 	}
 	return nil
 }
-
-var errOlderServers = errors.New("these servers are not known to run a version that can take access back")
 
 func needsDatastore(err error) error {
 	if errors.Is(err, datastore.ErrSilent) {

@@ -20,14 +20,18 @@ import (
 	"rove/internal/node/adminapi"
 )
 
-// kubeconfig answers rove kubeconfig with a grant of its own. Beside a server that knows no grants, it has to be a copy
-// of this server's.
-func (s Service) kubeconfig(ctx context.Context, target string) (adminapi.Kubeconfig, error) {
-	granted, err := s.issue(ctx, report.GrantRequest{Role: cluster.AdminRole, TTL: pki.Year, Server: target})
-	k := adminapi.Kubeconfig{Text: granted.Kubeconfig, Server: granted.Server, Lasts: granted.Lasts, Grant: granted.Name}
-	if !errors.Is(err, errOlderServers) {
+// kubeconfig answers rove kubeconfig with a grant of its own. Where none can be made, as with no quorum or beside an older
+// server, it gives a copy of this server's, as the first release did.
+func (s Service) kubeconfig(ctx context.Context, target string) (k adminapi.Kubeconfig, err error) {
+	if k.Server, k.Lasts, err = s.server(target); err != nil {
 		return k, err
 	}
+	granted, err := s.issue(ctx, report.GrantRequest{Role: cluster.AdminRole, TTL: pki.Year, Server: target})
+	if err == nil {
+		return adminapi.Kubeconfig{Text: granted.Kubeconfig, Server: granted.Server, Lasts: granted.Lasts, Grant: granted.Name, Warnings: granted.Warnings}, nil
+	}
+	cause, _ := fault.Split(err.Error())
+	k.Warnings = []string{"this is a copy of the server's own kubeconfig, which only rove access revoke --shared takes back; no grant could be made: " + cause}
 	text, err := s.Files.AdminKubeconfig(k.Server).Text()
 	k.Text = string(text)
 	return k, err
@@ -70,7 +74,9 @@ func (s Service) issue(ctx context.Context, r report.GrantRequest) (granted repo
 	}
 	s.Note(report.Access, g.Name, fmt.Sprintf("granted %s the role %s in %s", g.Name, g.Role, cmp.Or(g.Namespace, "every namespace")))
 	// Every server keeps the bindings, so this only has the grant work at once. An administrator's is of use with no API.
-	_ = s.Bindings.Bind(ctx, g)
+	if err := s.Bindings.Bind(ctx, g); err != nil {
+		granted.Warnings = []string{fmt.Sprintf("kubectl is refused until the role is bound, which servers keep trying; until then use rove kubectl on a server: %v", err)}
+	}
 	s.spread(ctx)
 	granted.Grant = s.describe(g)
 	granted.Kubeconfig = string(text)

@@ -67,8 +67,9 @@ type Kubeconfig struct {
 	Server string `json:"server"`
 	// Lasts is whether Server will survive a move.
 	Lasts bool `json:"lasts"`
-	// Grant is the name under which it can be revoked, unless a server is of an older version.
-	Grant string `json:"grant,omitempty"`
+	// Grant is the name under which it can be revoked. If there is none, a warning says why.
+	Grant    string   `json:"grant,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // TokenRequest asks for an agent token. A TTL of zero means for ever.

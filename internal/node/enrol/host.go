@@ -37,7 +37,8 @@ func (h *Host) Membership() cluster.Membership { return h.Own }
 // Terms implements join.Host.
 func (h *Host) Terms(ctx context.Context) (join.Terms, error) {
 	err := h.refresh(ctx)
-	return join.Terms{Record: h.Docs.Record.Get(), JoinTokens: h.Docs.Roster.Get().JoinTokens}, err
+	roster := h.Docs.Roster.Get()
+	return join.Terms{Record: h.Docs.Record.Get(), JoinTokens: roster.JoinTokens, HasGrants: len(roster.Grants) > 0 || roster.AdminGeneration > 0}, err
 }
 
 func (h *Host) refresh(ctx context.Context) error {

@@ -69,15 +69,24 @@ func describeOutcome(out *console.Console, c config.Config, in restore.Intent, d
 	if revived := validTokens(done.Roster.JoinTokens); revived != "" {
 		out.Warn("These join tokens admit agents, even if they were deleted after the snapshot: %s; rove token delete ID ends one", revived)
 	}
-	if len(done.Roster.Grants) > 0 {
-		out.Warn("Kubeconfigs from rove kubeconfig and rove access grant are suspended, since one may have been revoked after the snapshot; " +
-			"once this server runs, see rove access list, and run rove access resume --all")
-	}
 	if in.Isolated {
 		out.Say("\nStart it with rove server, and without the --token and --server of cluster %s.", done.Record.CopyOf)
 		return
 	}
+	describeAccess(out, done.Roster)
 	out.Say("\nStart it as usual. On each other server, run rove reset --identity and join again.")
+}
+
+func describeAccess(out *console.Console, r cluster.Roster) {
+	if len(r.Grants) > 0 {
+		out.Warn("Kubeconfigs from rove kubeconfig and rove access grant are suspended, since one may have been revoked after the snapshot; " +
+			"once this server runs, revoke those in rove access list that should stay out, and then run rove access resume --all")
+	}
+	if r.AdminGeneration > 0 {
+		out.Done("Copies of a server's own kubeconfig are revoked")
+	} else {
+		out.Say("Copies of a server's own kubeconfig work. If rove access revoke --shared was run after the snapshot, run it again.")
+	}
 }
 
 // validTokens names those that have not expired.

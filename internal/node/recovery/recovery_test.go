@@ -253,7 +253,7 @@ func TestWhatARestoreSays(t *testing.T) {
 	warnAlive(console.New(&before), findings{servers: map[string]netip.AddrPort{"s1": netip.MustParseAddrPort("127.0.0.1:6443")}})
 	has(t, before.String(), "shuts out the servers s1, s2", "join tokens "+valid.ID()+" (autoscaling)", "is alive", "s1 at 127.0.0.1:6443")
 	describeOutcome(console.New(&after), c, intent, restore.Outcome{Plan: plan, SetAside: "/aside"})
-	has(t, after.String(), "set aside in /aside", "stay so: "+deleted.ID(), "after the snapshot: "+valid.ID())
+	has(t, after.String(), "set aside in /aside", "stay so: "+deleted.ID(), "after the snapshot: "+valid.ID(), "rove access revoke --shared")
 
 	must(t, UnlessAlive(false))
 	has(t, UnlessAlive(true), "nothing was restored", "--isolated")

@@ -36,6 +36,8 @@ type Doc[T any] struct {
 	open      func([]byte) (T, error)
 	// optional makes a value that is absent the zero one.
 	optional bool
+	// after, if set, adds to a version what may not be lost of the last one.
+	after func(v, last T) T
 
 	mu       sync.Mutex
 	revision int64
@@ -58,7 +60,7 @@ type NodeInfos map[identity.ID]addrbook.Signed
 func NewDocs(store Store, dir datadir.Dir, record cluster.Record, roster cluster.Roster) Docs {
 	d := Docs{
 		&Doc[cluster.Record]{store: store, key: recordKey, path: dir.Record(), seal: cluster.Record.Seal, open: record.OpenRecord},
-		&Doc[cluster.Roster]{store: store, key: rosterKey, path: dir.Roster(), seal: record.SealRoster, open: record.OpenRoster},
+		&Doc[cluster.Roster]{store: store, key: rosterKey, path: dir.Roster(), seal: record.SealRoster, open: record.OpenRoster, after: cluster.Roster.After},
 		&Doc[cluster.SignedState]{store: store, key: stateKey, optional: true, seal: record.SealState, open: record.OpenState},
 		&Doc[NodeInfos]{
 			store: store, key: nodeInfosKey, optional: true,
@@ -89,6 +91,9 @@ func (d *Doc[T]) fetch(ctx context.Context) (v T, revision int64, err error) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.after != nil {
+		v = d.after(v, d.Get())
+	}
 	if revision <= d.revision {
 		return v, revision, nil
 	}

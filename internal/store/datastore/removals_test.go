@@ -242,6 +242,20 @@ func TestRosterNamesEveryRemovalWhileAMemberNeedsThat(t *testing.T) {
 	}
 }
 
+func TestAReleasedServerCannotUndoARevocation(t *testing.T) {
+	s := newLoneServer(t)
+	revoked, err := s.Roster.Update(t.Context(), func(r cluster.Roster) (cluster.Roster, error) { return r.WithoutSharedAdmins(time.Now()), nil })
+	s.check(err)
+	after, err := s.Roster.Update(t.Context(), func(r cluster.Roster) (cluster.Roster, error) {
+		r.AdminGeneration = 0 // as that server writes it
+		return r, nil
+	})
+	s.check(err)
+	if after.AdminGeneration != revoked.AdminGeneration || s.Roster.Get().AdminGeneration == 0 {
+		t.Errorf("the generation fell from %d to %d", revoked.AdminGeneration, after.AdminGeneration)
+	}
+}
+
 func TestMembersGoByIDBesideAReleasedServer(t *testing.T) {
 	s := newLoneServer(t)
 	a := s.join("a")

@@ -97,6 +97,10 @@ func succeed(m archive.Manifest, p past, in Intent, now time.Time) Plan {
 			}
 		}
 	}
+	// Those who have revoked the shared certificates once may have done so again, where no witness saw it.
+	if out.Roster.AdminGeneration > 0 {
+		out.Roster = out.Roster.WithoutSharedAdmins(now)
+	}
 	for _, server := range out.Roster.Servers() {
 		if server.ID() != in.Key.ID() {
 			out.Replaced = append(out.Replaced, server.Name)
@@ -109,7 +113,7 @@ func succeed(m archive.Manifest, p past, in Intent, now time.Time) Plan {
 // newerAccess returns r with what the witness knows to have been granted or revoked since. The new epoch suspends every
 // grant all the same, since no witness is sure to have seen the last revocation.
 func (w witness) newerAccess(r cluster.Roster) cluster.Roster {
-	r.AdminGeneration = max(r.AdminGeneration, w.roster.AdminGeneration)
+	r = r.After(w.roster)
 	if w.laterRoster && len(w.roster.Entries) > 0 {
 		r.Grants = w.roster.Grants
 	}

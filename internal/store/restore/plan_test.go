@@ -187,6 +187,18 @@ func TestTheNewerTokenStays(t *testing.T) {
 	}
 }
 
+func TestARestoreRevokesSharedAdminsOnlyWhereThatWasDoneBefore(t *testing.T) {
+	f := newFixture(t)
+	if got := f.plan().Roster.AdminGeneration; got != 0 {
+		t.Errorf("a cluster that has revoked none is in generation %d", got)
+	}
+	revoked := f.Roster.WithoutSharedAdmins(time.Now())
+	f.write(f.Record, revoked, time.Minute)
+	if got := f.plan().Roster.AdminGeneration; got <= revoked.AdminGeneration {
+		t.Errorf("generation %d is not above the disk's %d", got, revoked.AdminGeneration)
+	}
+}
+
 func TestDeletedJoinTokensStayDeleted(t *testing.T) {
 	f := newFixture(t)
 	kept, deleted := cluster.JoinToken{Key: token.Key("kept")}, cluster.JoinToken{Key: token.Key("deleted")}
