@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"rove/internal/base/health"
 	"rove/internal/node/adminapi"
@@ -16,26 +17,35 @@ import (
 	"rove/test/stage"
 )
 
-// commander is a machine on the LAN that has only the client, and an administrator's kubeconfig.
-type commander struct{ *lab.Host }
+// commander is a laptop on the LAN, with an administrator's kubeconfig.
+type commander struct{ stage.Laptop }
 
 func newCommander(server *stage.Node) commander {
-	c := commander{server.Lab.Host("laptop").Plug("eth0", "lan", "10.1.0.99/24")}
-	c.Write("/var/tmp/.kube/config", server.Run("rove", "kubeconfig", "--server", server.Address))
+	c := commander{stage.NewLaptop(server.Lab, "10.1.0.99")}
+	c.Use(server.Run("rove", "kubeconfig"))
 	return c
 }
 
 func (c commander) rove(args ...string) (string, error) {
-	return c.Try(append([]string{"rove-client"}, args...)...)
+	return c.Ask(append([]string{"rove"}, args...)...)
 }
 
-// decoded runs a command with -o json.
-func decoded[T any](c commander, args ...string) (result T, err error) {
-	output, err := c.rove(append(args, "-o", "json")...)
-	if json.Unmarshal([]byte(output), &result) != nil {
-		return result, fmt.Errorf("it said %q: %w", output, err)
-	}
-	return result, nil
+// begin starts a command as the user.
+func (c commander) begin(command ...string) *lab.Process {
+	return c.Host.Start(c.AsUser(command...)...)
+}
+
+// ends waits for a command to exit with this status, having said each of these things.
+func ends(t lab.T, command *lab.Process, status int, parts ...string) {
+	t.Helper()
+	got := command.Wait()
+	t.Logf("\n%s", command.Output())
+	same(t, "the exit status", got, status)
+	has(t, command.Output(), parts...)
+}
+
+func sayingOf(p *lab.Process) func() (string, error) {
+	return func() (string, error) { return p.Output(), nil }
 }
 
 // behindNAT returns a node that reaches the LAN only through a router that hides it.
@@ -106,29 +116,38 @@ func TestLongUpgradeByOneCommand(t *testing.T) {
 			n.Write("/etc/lab/description.json", description)
 		}
 		laptop.Run("sh", "-c", "gzip -1 </run/lab/bin/probe >/var/tmp/dud.gz && cd /var/tmp && sha256sum dud.gz >SHA256SUMS")
-		command := laptop.Start("rove-client", "upgrade", "/var/tmp/dud.gz")
-		same(t, "the exit status", command.Wait(), 1)
-		t.Log("\n" + command.Output())
-		has(t, command.Output(), "its checksum is right", "has stopped: "+servers[0].Name+" went back to its old build", "usage: probe")
+		command := laptop.begin("rove", "upgrade", "/var/tmp/dud.gz")
+		l.Eventually("the first server's turn", says("to try rove dud", sayingOf(servers[0].Process)))
+		began := time.Now()
+		l.Eventually("its way back", says("Going back to rove "+old, sayingOf(servers[0].Process)))
+		servers[0].Ready()
+		t.Logf("%s was not ready for %.1f s", servers[0].Name, time.Since(began).Seconds())
+		ends(t, command, 1, "its checksum is right", "has stopped: "+servers[0].Name+" went back to its old build", "usage: probe")
 		allReady(servers)
 		servers[1].Reports(health.UpgradeStopped, "went back")
 		same(t, "the installed version", versionOn(servers[0]), old)
 		steady()
 	})
 
-	step(l, "the rollout outlives its command", func(t *testing.T) {
-		command := laptop.Start("rove-client", "upgrade", next)
-		l.Eventually("the first server", says(": upgraded", func() (string, error) { return command.Output(), nil }))
+	step(l, "the rollout waits for quorum to spare a server, and outlives its command", func(t *testing.T) {
+		steady := stage.Steady(servers[:2], "kubelet")
+		servers[2].Stop()
+		command := laptop.begin("rove", "upgrade", next)
+		l.Eventually("the rollout to wait", says("quorum cannot spare it while "+servers[2].Name+" is down", sayingOf(command)))
+		steady()
+		servers[2].Start().Ready()
+		began := time.Now()
+		l.Eventually("the first server", says(": upgraded", sayingOf(command)))
 		command.End(syscall.SIGKILL)
 		t.Log("\n" + command.Output())
 		for _, n := range running {
-			l.Eventually(n.Name+"'s new binary", func() error {
-				_, err := n.Try("sh", "-c", `sleep 1; grep -q '"passed"' `+stage.DataDir+"/node/trial.json")
-				return err
-			})
+			l.Eventually(n.Name+"'s new binary", says("Upgraded to rove "+nextVersion, sayingOf(n.Process)))
 		}
-		report, err := decoded[rollout.Report](laptop, "upgrade", "--watch")
+		t.Logf("four nodes took %.0f s", time.Since(began).Seconds())
+		output, err := laptop.rove("upgrade", "--watch", "-o", "json")
 		l.Must(err)
+		var report rollout.Report
+		l.Must(json.Unmarshal([]byte(output), &report))
 		same(t, "the nodes", states(report), fmt.Sprintf("%s=upgraded %s=upgraded %s=upgraded far=upgraded off=waiting", servers[0].Name, servers[1].Name, servers[2].Name))
 		same(t, "those that did not answer", fmt.Sprint(report.Unanswered), "[off]")
 		for _, n := range running {
@@ -146,11 +165,26 @@ func TestLongUpgradeByOneCommand(t *testing.T) {
 
 	step(l, "the node that was off follows", func(t *testing.T) {
 		off.PowerOn("lan", off.Address)
+		took := l.Eventually("its new binary", says("Upgraded to rove "+nextVersion, sayingOf(off.Process)))
+		t.Logf("it took %.0f s from its boot", took.Seconds())
 		l.Eventually("the upgrade to be done", says("is done: 5 of 5", func() (string, error) { return laptop.rove("upgrade", "--status") }))
 		same(t, "its installed version", versionOn(off), nextVersion)
 		off.Stop()
 		off.Start().Until("to be ready with no guard", func(s adminapi.Status) bool { return s.Ready && s.Version == nextVersion })
 		same(t, "its count of rove processes", len(off.PIDs("rove", "agent")), 1)
+	})
+
+	step(l, "the history tells of both upgrades", func(t *testing.T) {
+		history, err := laptop.rove("history", "--kind", "upgrade")
+		l.Must(err)
+		t.Log("\n" + history)
+		for _, event := range []string{
+			"rove dud began", servers[0].Name + " went back to its old build", "rove dud has stopped", nextVersion + " began",
+			"far went from rove " + old + " to " + nextVersion, "off went from", nextVersion + " is done",
+		} {
+			has(t, history, event)
+			_, history, _ = strings.Cut(history, event)
+		}
 	})
 }
 
@@ -174,23 +208,23 @@ func TestLongUpgradeOfALoneService(t *testing.T) {
 	command := n.Host.Start("rove", "upgrade", "/run/lab/bin/next/rove")
 	n.Until("to serve on the new build", func(s adminapi.Status) bool { return s.Ready && s.Version == "v999.0.0" })
 	n.Signal(n.PIDs("/usr/local/bin/rove", "server")[1], syscall.SIGKILL)
-	same(t, "the exit status", command.Wait(), 1)
-	t.Log("\n" + command.Output())
-	has(t, command.Output(), "box went back to its old build: it ended with signal: killed", "it has the setting disable-upgrade", "/usr/bin/rove belongs to a package")
+	ends(t, command, 1, "box went back to its old build: it ended with signal: killed", "it has the setting disable-upgrade", "/usr/bin/rove belongs to a package")
 	n.Ready().Run("cmp", "/run/lab/bin/rove", "/usr/local/bin/rove")
 
 	// The second starts from a node that still has the guard of the first.
 	for _, build := range []string{"/run/lab/bin/next/rove", "/run/lab/bin/rove"} {
-		command := n.Host.Start("rove", "upgrade", build)
-		same(t, "the exit status", command.Wait(), 0)
-		t.Log("\n" + command.Output())
-		has(t, command.Output(), "box: upgraded", "is done")
+		ends(t, n.Host.Start("rove", "upgrade", build), 0, "box: upgraded", "is done")
 		n.Run("cmp", build, "/usr/local/bin/rove")
 		has(t, n.Run("systemctl", "show", "rove"), mainPID+"\n", "NRestarts=0", "SubState=running")
 		same(t, "the count of rove processes", roves(), 2)
 		same(t, "the binary for a shutdown", n.Run("readlink", "/run/rove/rove"), "/usr/local/bin/rove")
 	}
-	has(t, n.Run("rove", "upgrade", "/run/lab/bin/rove"), "current", "is done: 3 of 3")
+	const url = "http://10.1.0.21:8000/rove"
+	packaged.Host.Start("busybox", "httpd", "-f", "-p", "8000", "-h", "/run/lab/bin")
+	packaged.Eventually("the web server", says(":8000", outputOf(packaged, "ss", "-ltn")))
+	refused(t, errorOf(n.Try("rove", "upgrade", url)), "has no checksum", "--sha256")
+	sum := strings.Fields(n.Run("sha256sum", "/run/lab/bin/rove"))[0]
+	ends(t, n.Host.Start("rove", "upgrade", url, "--sha256", sum), 0, "current", "is done: 3 of 3")
 	t.Logf("memory with a guard: %v", n.Memory()["rove"])
 	n.Run("systemctl", "restart", "rove")
 	n.Ready()

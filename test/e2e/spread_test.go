@@ -24,19 +24,22 @@ func bulky(l *lab.Lab, name string, mib int) *stage.Recipe {
 	return recipe
 }
 
-// importImage pipes an image into the client, and returns the most anonymous memory that each host's rove had meanwhile.
+// importImage pipes an image into the client, and returns the most anonymous memory that each host's rove and containerd had meanwhile.
 func importImage(c commander, recipe *stage.Recipe, hosts ...*lab.Host) (peaks map[string]float64) {
 	c.Helper()
 	archive, err := recipe.Archive()
 	c.Must(err)
 	c.Write("/var/tmp/image.tar", string(archive))
 	began := time.Now()
-	command := c.Start("sh", "-c", "cat /var/tmp/image.tar | rove-client image import -")
+	command := c.begin("sh", "-c", "cat /var/tmp/image.tar | rove image import -")
 	peaks = map[string]float64{}
 	c.Eventually("the import", func() error {
 		for _, h := range hosts {
-			memory := h.Memory()
-			peaks[h.Name] = max(peaks[h.Name], math.Round(memory["rove"].Anonymous+memory["rove-client"].Anonymous))
+			for program, memory := range h.Memory() {
+				if who := program + " on " + h.Name; program == "rove" || program == "containerd" {
+					peaks[who] = max(peaks[who], math.Round(memory.Anonymous))
+				}
+			}
 		}
 		if time.Sleep(200 * time.Millisecond); !command.Exited() {
 			return fmt.Errorf("it says: %s", command.Output())
@@ -45,6 +48,7 @@ func importImage(c commander, recipe *stage.Recipe, hosts ...*lab.Host) (peaks m
 	})
 	c.Logf("%s took %s, with these MiB at most: %v\n%s", recipe.Name, time.Since(began).Round(100*time.Millisecond), peaks, command.Output())
 	same(c.Lab, "the exit status", command.Wait(), 0)
+	has(c.Lab, command.Output(), "3 of 3")
 	return peaks
 }
 
@@ -53,11 +57,11 @@ func imagesOn(n *stage.Node) string { return n.Run("rove", "ctr", "images", "lis
 func TestLongImagesAndPromotion(t *testing.T) {
 	l := lab.New(t)
 	server := stage.NewNode(l, "server", "10.1.0.10").Start("server", "--embedded-registry", "--disable", "metrics-server,traefik")
-	far, near := behindNAT(l, "far").Join("agent", server), stage.NewNode(l, "near", "10.1.0.20").Join("agent", server)
-	late := stage.NewNode(l, "late", "10.1.0.21")
-	server.Ready()
+	far := behindNAT(l, "far").Join("agent", server)
+	near, late := stage.NewNode(l, "near", "10.1.0.20"), stage.NewNode(l, "late", "10.1.0.21")
+	// Its token would not let a server join.
+	joinByPrintedCommand(near, server.Ready())
 	far.Ready()
-	near.Ready()
 	laptop := newCommander(server)
 
 	step(l, "an image from the laptop runs behind NAT", func(t *testing.T) {
@@ -65,9 +69,10 @@ func TestLongImagesAndPromotion(t *testing.T) {
 		before := drops()
 		small := importImage(laptop, bulky(l, "docker.io/library/small:1", 50), laptop.Host, server.Host, far.Host)
 		large := importImage(laptop, bulky(l, "docker.io/library/large:1", 500), laptop.Host, server.Host, far.Host)
-		for host, peak := range large {
-			if peak > small[host]+100 {
-				t.Errorf("%s needed %.0f MiB for the small image, and %.0f for the large", host, small[host], peak)
+		same(t, "the count of programs that were measured", len(large), 5)
+		for who, peak := range large {
+			if peak > small[who]+100 {
+				t.Errorf("%s needed %.0f MiB for the small image, and %.0f for the large", who, small[who], peak)
 			}
 		}
 		same(t, "the count of links that were lost", drops(), before)
@@ -76,11 +81,18 @@ func TestLongImagesAndPromotion(t *testing.T) {
 	})
 
 	step(l, "a cut archive and an agent change nothing", func(t *testing.T) {
-		refused(t, errorOf(laptop.Try("sh", "-c", "head -c 9000000 /var/tmp/image.tar | rove-client image import -")), "cannot be read")
-		refused(t, errorOf(laptop.Try("sh", "-c", "yes | head -c 99000000 | rove-client image import -")), "cannot be read")
+		refused(t, errorOf(laptop.Ask("sh", "-c", "head -c 9000000 /var/tmp/image.tar | rove image import -")), "cannot be read")
+		refused(t, errorOf(laptop.Ask("sh", "-c", "yes | head -c 99000000 | rove image import -")), "cannot be read")
 		refused(t, errorOf(near.Try("rove", "image", "delete", "small:1")), "this node is an agent")
 		refused(t, errorOf(laptop.rove("image", "delete", "small:1", "absent")), "no image docker.io/library/absent:latest")
 		has(t, server.Run("rove", "image", "list"), "small:1", "3 of 3")
+	})
+
+	step(l, "a user with a view role can change nothing", func(t *testing.T) {
+		laptop.Write("/var/tmp/viewer", server.Run("rove", "access", "grant", "viewer", "--role", "view"))
+		for _, line := range []string{"image import /var/tmp/image.tar", "image delete small:1", "node promote near", "upgrade /run/lab/bin/probe", "upgrade --cancel"} {
+			refused(t, errorOf(laptop.rove(strings.Fields(line+" --kubeconfig /var/tmp/viewer")...)), "not an administrator")
+		}
 	})
 
 	step(l, "a deletion reaches a node that was off, and an image one that joins later", func(t *testing.T) {
@@ -88,6 +100,7 @@ func TestLongImagesAndPromotion(t *testing.T) {
 		output, err := laptop.rove("image", "delete", "large:1")
 		l.Must(err)
 		has(t, output, "Deleted docker.io/library/large:1", "Did not answer", "near")
+		has(t, server.Run("rove", "image", "list", "-o", "json"), `"name": "docker.io/library/small:1"`, "\"unanswered\": [\n    \"near\"")
 		near.Start()
 		late.Join("agent", server).Ready()
 		runs(server, "late", "small:1", `"nodeName": "late"`)
@@ -101,6 +114,12 @@ func TestLongImagesAndPromotion(t *testing.T) {
 			})
 		}
 		same(t, "large blobs on the server", server.Run("find", stage.DataDir+"/server/images", "-size", "+100M"), "")
+		near.Eventually("its disk space", func() error {
+			if large, err := near.Try("find", stage.DataDir+"/agent/containerd", "-size", "+100M"); err != nil || large != "" {
+				return fmt.Errorf("it has %q: %w", large, err)
+			}
+			return nil
+		})
 		server.Kubectl("exec", "large", "--", "/probe", "name")
 	})
 
@@ -130,22 +149,21 @@ func TestLongImagesAndPromotion(t *testing.T) {
 	})
 
 	step(l, "two agents become servers, with their pods running", func(t *testing.T) {
-		command := laptop.Start("rove-client", "node", "promote", "near")
-		same(t, "the exit status", command.Wait(), 0)
-		t.Log("\n" + command.Output())
-		has(t, command.Output(), "near is a server", "promote a third")
+		began := time.Now()
+		ends(t, laptop.begin("rove", "node", "promote", "near"), 0, "near is a server", "promote a third")
+		t.Logf("that took %.1f s", time.Since(began).Seconds())
 
 		// This one dies when its disk has just become a server's.
 		late.Stop()
 		late.Env = []string{"ROVE_TEST_FAILPOINT=bootstrap/committed"}
 		late.Start().Ready()
-		command = server.Host.Start("rove", "node", "promote", "late", "-o", "json")
+		command := server.Host.Start("rove", "node", "promote", "late", "-o", "json")
 		same(t, "the node's exit status", late.Process.Wait(), -1)
 		late.Env = nil
 		late.Start()
-		same(t, "the exit status", command.Wait(), 0)
-		has(t, command.Output(), `"stage": "done"`, `"tolerates": 1`)
+		ends(t, command, 0, `"stage": "done"`, `"tolerates": 1`)
 		server.Voters("server", "near", "late")
+		has(t, server.Run("rove", "history", "--kind", "member"), "became a server")
 		dependant.Undisturbed(everyCall...)
 		containers()
 	})
