@@ -39,9 +39,10 @@ func configCheckCommand() *cobra.Command {
 		}
 		// A joiner inherits what it leaves out, so only the first server's ranges can be judged alone.
 		if c := resolved.Config; c.IsServer() && len(c.Servers) == 0 {
-			err = c.Cluster.WithDefaults().Validate()
+			err = c.NewCluster().Validate()
 		}
-		if err = errors.Join(err, preflight.CheckFiles(resolved.Config)); err != nil {
+		err = errors.Join(err, preflight.CheckFiles(resolved.Config), preflight.CheckArguments(cmd.Context(), resolved.Config, "/proc/self/exe"))
+		if err != nil {
 			return fault.Usagef("%w", err)
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "The settings are sound for rove %s.\n", resolved.Role)

@@ -49,7 +49,7 @@ func storeCommand(use, short string, arguments int, run func(*cobra.Command, wir
 		return pflag.NormalizedName(strings.TrimPrefix(strings.TrimPrefix(name, "etcd-"), "snapshot-"))
 	})
 	for _, name := range config.Names() {
-		if strings.HasPrefix(name.Text, "etcd-s") && !strings.HasSuffix(name.Text, "-cron") {
+		if strings.HasPrefix(name.Text, "etcd-s") && !strings.HasSuffix(name.Text, "-cron") && name.Setting.Class == config.Honoured {
 			flag := settingFlag(name, &given)
 			flag.DefValue = ""
 			cmd.Flags().AddFlag(flag)
@@ -136,6 +136,9 @@ func listUnaided(cmd *cobra.Command, r snapshots.Request) ([]snapshots.Info, err
 	c, err := settingsOf(cmd).With(r.Settings)
 	if err != nil {
 		return nil, err
+	}
+	if c.S3.InSecret() {
+		command.Warn(cmd, []string{"S3 is left out, since " + snapshots.ErrSecretUnread.Error()})
 	}
 	stores, err := snapshots.NewStores(c)
 	if err != nil {

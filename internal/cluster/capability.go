@@ -33,12 +33,15 @@ const SharesImages Capability = "images"
 // TakesPromotion means that an agent can become a server in place.
 const TakesPromotion Capability = "promotion"
 
+// SizesPodRanges means that a server keeps node-cidr-mask-size, and gives nodes ranges of that size.
+const SizesPodRanges Capability = "node-range-size"
+
 // Capabilities may include some that this build does not know.
 type Capabilities []Capability
 
 // OwnCapabilities returns this build's.
 func OwnCapabilities() Capabilities {
-	return Capabilities{KeepsState, KeepsHistory, ResumesTunnels, HasWireGuard, KeepsGrants, RedirectsLoadBalancers, TakesUpgrades, SharesImages, TakesPromotion}
+	return Capabilities{KeepsState, KeepsHistory, ResumesTunnels, HasWireGuard, KeepsGrants, RedirectsLoadBalancers, TakesUpgrades, SharesImages, TakesPromotion, SizesPodRanges}
 }
 
 // Has reports whether c is among them.

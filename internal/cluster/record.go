@@ -60,7 +60,7 @@ type Record struct {
 func NewRecord(stated Settings, serverSecret, agentSecret string) (Record, error) {
 	r := Record{
 		Epoch:        1,
-		Settings:     stated.WithDefaults(),
+		Settings:     stated.WithDefaults().withNodeBits(),
 		SecretsKey:   randomKey(),
 		BeaconKey:    randomKey(),
 		DataKey:      randomKey(),

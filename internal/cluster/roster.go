@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"rove/internal/base/wellknown"
 	"rove/internal/cluster/identity"
 )
 
@@ -100,9 +99,9 @@ func (r Roster) Admit(a Applicant, settings Settings) (Roster, error) {
 	}
 	member := Member{Key: a.Key, Name: a.Name, Role: a.Role, Number: a.Number}
 	for _, all := range settings.PodRanges {
-		share, ok := r.freeRange(all)
+		share, ok := r.freeRange(all, settings.nodeBitsIn(all))
 		if !ok {
-			return r, Refuse(NoPodRange, "no pod range is left: cluster-cidr %s has a /%d for each of %d nodes", all, nodeBits(all), len(r.Entries))
+			return r, Refuse(NoPodRange, "no pod range is left: cluster-cidr %s has a /%d for each of %d nodes", all, settings.nodeBitsIn(all), len(r.Entries))
 		}
 		member.PodRanges = append(member.PodRanges, share)
 	}
@@ -138,20 +137,6 @@ func (r Roster) APINames(settings Settings) []string {
 
 func (r Roster) namesAPI(name string, settings Settings) bool {
 	return slices.Contains(r.APINames(settings), name) || strings.HasSuffix(name, ".svc") || strings.HasSuffix(name, "."+settings.Domain)
-}
-
-func (r Roster) freeRange(all netip.Prefix) (netip.Prefix, bool) {
-	taken := map[netip.Prefix]bool{}
-	for _, e := range r.Entries {
-		for _, share := range e.PodRanges {
-			taken[share] = true
-		}
-	}
-	for i := uint32(0); ; i++ {
-		if share := wellknown.Subnet(all, nodeBits(all), i); !taken[share] {
-			return share, all.Contains(share.Addr())
-		}
-	}
 }
 
 // Remove frees a member's name and pod range, and bars its key.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"rove/internal/base/wellknown"
@@ -37,6 +38,9 @@ type Settings struct {
 	DNS           []netip.Addr   `json:"dns,omitempty"`
 	Domain        string         `json:"domain,omitempty"`
 	NodePorts     string         `json:"nodePorts,omitempty"`
+	// These are zero in the record of a cluster that is older than they are. NodeBits reads them.
+	NodeBitsIPv4 int `json:"nodeBitsIPv4,omitempty"`
+	NodeBitsIPv6 int `json:"nodeBitsIPv6,omitempty"`
 
 	// Backend is the one that the cluster was created with, and decides pods' MTU for good.
 	Backend  Backend `json:"backend,omitempty"`
@@ -63,8 +67,6 @@ var defaults = [...]familyDefaults{
 	wellknown.IPv4: {netip.MustParsePrefix("10.42.0.0/16"), netip.MustParsePrefix("10.43.0.0/16"), 24},
 	wellknown.IPv6: {netip.MustParsePrefix("fd00:42::/56"), netip.MustParsePrefix("fd00:43::/112"), 64},
 }
-
-func nodeBits(pods netip.Prefix) int { return defaults[wellknown.FamilyOf(pods.Addr())].nodeBits }
 
 func familiesOf(ranges []netip.Prefix) (families []wellknown.Family) {
 	for _, r := range ranges {
@@ -96,6 +98,14 @@ func (s Settings) WithDefaults() Settings {
 	s.Domain, s.NodePorts = cmp.Or(s.Domain, "cluster.local"), cmp.Or(s.NodePorts, "30000-32767")
 	s.Backend, s.VPN = cmp.Or(s.Backend, VXLAN), cmp.Or(s.VPN, NoVPN)
 	s.IPv6Masq, s.ViaExternal = cmp.Or(s.IPv6Masq, No), cmp.Or(s.ViaExternal, No)
+	return s
+}
+
+// OrServices returns the settings with these ranges for Services, unless they state their own.
+func (s Settings) OrServices(ranges []netip.Prefix) Settings {
+	if len(s.ServiceRanges) == 0 {
+		s.ServiceRanges = ranges
+	}
 	return s
 }
 
@@ -132,7 +142,7 @@ func (s Settings) Validate() error {
 	}
 	for i, family := range s.Families() {
 		pods, services, own := s.PodRanges[i], s.ServiceRanges[i], family.NodeLocal()
-		forbid(pods.Bits() > nodeBits(pods), "cluster-cidr %s is smaller than the /%d that each node takes", pods, nodeBits(pods))
+		forbid(pods.Bits() > s.NodeBits(family), "cluster-cidr %s is smaller than the /%d that each node takes", pods, s.NodeBits(family))
 		forbid(pods.Overlaps(services), "cluster-cidr %s overlaps service-cidr %s", pods, services)
 		forbid(pods.Contains(own) || services.Contains(own), "cluster-cidr and service-cidr must not hold %s, which rove uses on every node", own)
 	}
@@ -158,8 +168,11 @@ func (s Settings) Agrees(stated Settings) error {
 		return Refuse(NotOnVPN, "the cluster's pod network runs over %s, and this machine is not logged in to it", s.VPN)
 	}
 	conflicts := s.Addons.conflicts(stated.Addons)
+	if s.NodeBitsIPv6 == 0 {
+		stated.NodeBitsIPv6 = 0 // the release that made this cluster took any size as an argument, and its nodes have to start
+	}
 	theirs := stated.byName()
-	for i, ours := range s.WithDefaults().byName() {
+	for i, ours := range s.WithDefaults().withNodeBits().byName() {
 		if value := theirs[i].value; value != "" && value != ours.value {
 			conflicts = append(conflicts, fmt.Sprintf("%s is %s here, but %s in the cluster", ours.name, value, ours.value))
 		}
@@ -179,11 +192,20 @@ func (s Settings) byName() []namedValue {
 		{"cluster-dns", Commas(s.DNS)},
 		{"cluster-domain", s.Domain},
 		{"service-node-port-range", s.NodePorts},
+		{"node-cidr-mask-size-ipv4", unlessZero(s.NodeBitsIPv4)},
+		{"node-cidr-mask-size-ipv6", unlessZero(s.NodeBitsIPv6)},
 		{"flannel-backend", string(s.CurrentBackend())},
 		{"flannel-ipv6-masq", string(s.IPv6Masq)},
 		{"flannel-external-ip", string(s.ViaExternal)},
 		{"the VPN (vpn-auth)", string(s.VPN)},
 	}
+}
+
+func unlessZero(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.Itoa(n)
 }
 
 // Strings returns each item's text.

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,23 +16,12 @@ func (a Arg) String() string { return a.Name + "=" + a.Value }
 
 var argName = regexp.MustCompile(`^[a-z][a-z0-9.-]*$`)
 
-// wiring lists the flags of a component that rove depends on, each with the setting to use instead.
-type wiring map[string]string
-
-const (
-	// none marks a flag that no setting replaces.
-	none = ""
-
-	clusterCIDR = "cluster-cidr"
-	serviceCIDR = "service-cidr"
-)
-
 func splitArg(text string) (name, value string) {
 	name, value, hasValue := strings.Cut(strings.TrimLeft(text, "-"), "=")
 	if !hasValue {
 		value = "true"
 	}
-	// Kubernetes reads _ in a flag's name as -, so it is no way around the lists below.
+	// Kubernetes reads _ in a flag's name as -, so it is no way around the wiring.
 	return strings.ReplaceAll(name, "_", "-"), value
 }
 
@@ -50,55 +40,83 @@ func (w wiring) parse(text string) (Arg, error) {
 	if !argName.MatchString(name) {
 		return Arg{}, errors.New("write flag=value")
 	}
-	switch instead, wired := w[name]; {
-	case wired && instead == none:
+	switch rule := w[name]; {
+	case !rule.refuses:
+		return Arg{name, value}, nil
+	case rule.instead == "":
 		return Arg{}, fmt.Errorf("rove sets %s itself and depends on it: leave it out", name)
-	case wired:
-		return Arg{}, fmt.Errorf("rove sets %s itself: use the setting %s", name, instead)
+	default:
+		return Arg{}, fmt.Errorf("rove sets %s itself: use the setting %s", name, rule.instead)
 	}
-	return Arg{name, value}, nil
 }
 
-// lifted are the kubelet's flags that mean one of rove's settings.
-var lifted = map[string]string{"node-ip": "node-ip", "node-labels": "node-label", "register-with-taints": "node-taint"}
-
-var kubeletWiring = wiring{
-	"hostname-override": "node-name", "cluster-dns": "cluster-dns", "cluster-domain": "cluster-domain",
-	"config": "kubelet-config-dir", "config-dir": "kubelet-config-dir", "address": "bind-address",
-	"container-runtime-endpoint": "container-runtime-endpoint",
-	"kubeconfig":                 none, "bootstrap-kubeconfig": none, "register-node": none,
-	"port": none, "healthz-port": none, "healthz-bind-address": none,
-	"tls-cert-file": none, "tls-private-key-file": none, "client-ca-file": none,
-	"rotate-certificates": none, "rotate-server-certificates": none,
+// siftArgs takes out the arguments that mean one of rove's settings, or that say what is so anyway.
+func (r *resolver) siftArgs() {
+	for _, setting := range slices.Sorted(maps.Keys(wirings)) {
+		args, _ := Lookup(setting)
+		given := r.chosen[args.Setting]
+		var kept []value
+		for _, v := range given.values {
+			flag, text := splitArg(v.text)
+			switch rule := wirings[setting][flag]; {
+			case rule.anyway != nil && rule.anyway(text):
+				r.notef("%s: rove has no need of %s %s: %s", v.from, setting, flag, rule.because)
+			case rule.means != nil:
+				r.lift(rule.means(text), []string{text}, v.from, v.layer)
+			default:
+				kept = append(kept, v)
+			}
+		}
+		r.chosen[args.Setting] = choice{kept, given.layer}
+	}
 }
 
-var proxyWiring = wiring{
-	"hostname-override": "node-name", "cluster-cidr": clusterCIDR,
-	"config": "kube-proxy-configuration", "kubeconfig": none, "master": none,
+// lift gives a setting values that were written in a component's terms.
+func (r *resolver) lift(setting string, texts []string, from string, l layer) {
+	name, _ := Lookup(setting)
+	old := r.chosen[name.Setting].values
+	var fresh []string
+	for _, text := range texts {
+		fresh = append(fresh, name.Setting.split(text)...)
+	}
+	fresh = slices.DeleteFunc(fresh, func(text string) bool {
+		return slices.ContainsFunc(old, func(o value) bool { return o.text == text })
+	})
+	addsUp := setting == "node-label" || setting == "node-taint"
+	if len(old) > 0 && len(fresh) > 0 && !addsUp {
+		r.faultf("%s and %s give different values for %s: keep one", old[0].from, from, setting)
+		return
+	}
+	r.shared[name.Setting] = true
+	r.assign(name, fresh, from, l, true)
 }
 
-var etcdWiring = wiring{
-	"data-dir": "data-dir", "force-new-cluster": "cluster-reset",
-	"name": none, "config-file": none, "wal-dir": none, "listen-client-urls": none, "advertise-client-urls": none,
-	"listen-peer-urls": none, "initial-advertise-peer-urls": none, "initial-cluster": none,
-	"initial-cluster-state": none, "initial-cluster-token": none, "peer-cert-file": none, "peer-key-file": none,
-	"peer-trusted-ca-file": none, "peer-client-cert-auth": none,
+// NamedFile is a file that a setting names.
+type NamedFile struct{ Setting, Path string }
+
+// inputFlag matches the flags that name a file, and notInput the exceptions.
+var (
+	inputFlag = regexp.MustCompile(`(file|config|conf)$`)
+	notInput  = []string{"lock-file", "log-file", "runtime-config", "machine-id-file", "boot-id-file"}
+)
+
+// ComponentArgs returns the arguments that were given for each component, by their setting.
+func (c Config) ComponentArgs() map[string][]Arg {
+	return map[string][]Arg{
+		kubeletArg: c.KubeletArgs, proxyArg: c.KubeProxyArgs, etcdArg: c.EtcdArgs,
+		apiServerArg: c.APIServerArgs, controllerArg: c.ControllerArgs, schedulerArg: c.SchedulerArgs,
+	}
 }
 
-var apiServerWiring = wiring{
-	"secure-port": "https-listen-port", "advertise-address": "advertise-address",
-	"service-cluster-ip-range": serviceCIDR, "service-node-port-range": "service-node-port-range",
-	"tls-cert-file": "tls-san", "tls-private-key-file": "tls-san",
-	"bind-address": "bind-address", "etcd-servers": "datastore-endpoint", "client-ca-file": none, "endpoint-reconciler-type": none,
-	"egress-selector-config-file": "egress-selector-mode", "kubelet-preferred-address-types": none, "kubelet-certificate-authority": none,
-	"kubelet-client-certificate": none, "kubelet-client-key": none, "enable-aggregator-routing": none,
-	"encryption-provider-config": none,
+// ArgFiles returns the files that components' arguments name as their input.
+func (c Config) ArgFiles() (files []NamedFile) {
+	all := c.ComponentArgs()
+	for _, setting := range slices.Sorted(maps.Keys(all)) {
+		for _, arg := range all[setting] {
+			if arg.Value != "" && inputFlag.MatchString(arg.Name) && !slices.Contains(notInput, arg.Name) {
+				files = append(files, NamedFile{setting + " " + arg.Name, arg.Value})
+			}
+		}
+	}
+	return files
 }
-
-var controllerWiring = wiring{
-	"cluster-cidr": clusterCIDR, "service-cluster-ip-range": serviceCIDR,
-	"kubeconfig": none, "master": none, "allocate-node-cidrs": none, "node-cidr-mask-size": none,
-	"node-cidr-mask-size-ipv4": none, "root-ca-file": none,
-}
-
-var schedulerWiring = wiring{"kubeconfig": none, "master": none}

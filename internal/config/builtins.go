@@ -77,21 +77,38 @@ func storeEmbeddedRegistry(c *Config, v value) (string, error) {
 // flannel is not a service that can be switched off, but people list it beside flannel-backend none.
 const flannel = "flannel"
 
-// rke2Names maps RKE2's charts to ours. One that rove has no part of maps to none.
-var rke2Names = map[string]string{
-	"rke2-coredns": "coredns", "rke2-metrics-server": "metrics-server", "rke2-runtimeclasses": "runtimes",
-	"rke2-ingress-nginx": "traefik", "rke2-traefik": "traefik", "rke2-traefik-crd": "traefik", "rke2-canal": flannel, "rke2-flannel": flannel,
-	"rke2-snapshot-controller": "none", "rke2-snapshot-controller-crd": "none", "rke2-snapshot-validation-webhook": "none",
+// otherNames maps RKE2's charts, and what else k3s takes, to rove's add-ons.
+var otherNames = map[string]cluster.Addon{
+	"rke2-coredns": cluster.CoreDNS, "rke2-metrics-server": cluster.MetricsServer, "rke2-runtimeclasses": cluster.Runtimes,
+	"rke2-ingress-nginx": cluster.Traefik, "rke2-traefik": cluster.Traefik, "rke2-traefik-crd": cluster.Traefik,
+}
+
+// absentAddons are those of k3s and RKE2 that rove has no part of.
+var absentAddons = []string{
+	"ccm", "rke2-snapshot-controller", "rke2-snapshot-controller-crd", "rke2-snapshot-validation-webhook", "rke2-security-responder", "rke2-calico-crd",
+	"rancher-vsphere-cpi", "rancher-vsphere-csi", "harvester-cloud-provider", "harvester-csi-driver", "rke2-ovirt-csi-driver",
 }
 
 func storeDisable(c *Config, v value) (string, error) {
 	name := strings.ToLower(v.text)
-	name = cmp.Or(rke2Names[name], name)
+	name = cmp.Or(string(otherNames[name]), name)
 	for _, b := range disableable {
-		c.setSwitch(b, c.Cluster.Addons.Off[b] || string(b) == name)
+		c.choose(b, string(b) != name)
 	}
-	c.disablesFlannel = c.disablesFlannel || name == flannel
-	if name != "none" && name != flannel && !slices.Contains(disableable, cluster.Addon(name)) {
+	chart, isChart := strings.CutPrefix(name, "rke2-")
+	switch {
+	case name == "none" || slices.Contains(disableable, cluster.Addon(name)):
+	case name == flannel:
+		c.disablesFlannel = true
+	case isChart && slices.Contains(ownCNIs, chart):
+		c.cni.disabled = append(c.cni.disabled, chart)
+		name = flannel
+	case isChart && slices.Contains(otherCNIs, chart):
+		c.cni.disabled = append(c.cni.disabled, chart)
+	case slices.Contains(absentAddons, name):
+		c.notef("%s: rove has no %s to disable", v.from, name)
+		name = "none"
+	default:
 		return "", errors.New("write coredns, servicelb, traefik, local-storage, metrics-server, runtimes or none; to leave a manifest out, put FILE.skip beside it")
 	}
 	return name, nil

@@ -54,10 +54,15 @@ type Config struct {
 	KubeletOverlay, ProxyOverlay Overlay
 	ProtectKernel                bool
 	Runtime                      Runtime
+	SELinux                      bool
+	Hardening                    Hardening
+	ExtraEnv                     []Variable
 
 	// The rest is for servers.
 
-	Cluster                              cluster.Settings
+	Cluster cluster.Settings
+	// DefaultServices is no setting, but the service-cidr that a kubeadm file leaves unsaid.
+	DefaultServices                      []netip.Prefix
 	AgentToken                           Secret
 	ClusterInit                          bool
 	BootstrapExpect                      int
@@ -79,6 +84,7 @@ type Config struct {
 	LocalStoragePath string
 	SystemRegistry   string
 	disablesFlannel  bool
+	cni              cniChoice
 
 	DatastoreEndpoint Secret
 	DatastoreTLS      dsn.TLS

@@ -47,6 +47,7 @@ var examples = map[string]string{
 	"KEY=VALUE:EFFECT": "a=b:NoSchedule", "ADDRESS|RANGE": "10.1.0.0/16", "INTERFACE": "eth1", "ADDRESS": "10.43.0.53", "FLAG=VALUE": "a=b,c=d",
 	"HASH": "sha256:" + strings.Repeat("a", 64), "JSON": `{"logging":{"verbosity":2}}`, "SOCKET": "unix:///run/a.sock", "EGRESS": "pod", "CIPHER": "aescbc", "CNI": "none", "FIREWALL": "manual",
 	"BACKEND": "host-gw", "SERVICE": "traefik", "TEXT": "a/b", "CRON": "0 3 * * *", "DURATION": "1m0s", "N": "3", "PORT": "7443", "MODE": "0640", "RANGE": "10.9.0.0/16", "DOMAIN": "a.example", "FIRST-LAST": "100-200",
+	"16-28": "22", "48-124": "80", "PROFILE": "cis", "INGRESS": "none", "CLOUD": "external", "LOOKUP": "dns", "VARIABLE=VALUE": "TZ=UTC",
 	"POOL": ".240-.250", "SCOPE": "node",
 }
 
@@ -67,6 +68,11 @@ func TestEverySettingIsAlikeFromEverySource(t *testing.T) {
 				sources = append(sources, Sources{File: empty, Environ: []string{s.K3s + "=" + text}})
 			}
 			want := text
+			if s.Placeholder == "VARIABLE=VALUE" {
+				want = "TZ=" + Secret{text: "UTC"}.String()
+			} else if s.Class == NoEffect && s.Shape == Args {
+				want = unused
+			}
 			if s.Shape == Hidden {
 				want = Secret{text: text}.String()
 				for _, saved := range []string{text, text + "\n", text + "\r\n", "\ufeff" + text + "\r\n"} {
@@ -135,17 +141,17 @@ func TestEditorsChangeNothing(t *testing.T) {
 }
 
 func TestAllFaultsAtOnce(t *testing.T) {
-	_, err := Resolve(Sources{Role: cluster.Agent, File: file(t, `node-nam: a
+	_, err := Resolve(Sources{Role: cluster.Agent, Flags: []Flag{{"tls-san", "a"}}, File: file(t, `node-nam: a
 node-ip: 10.1.0.999
 token: one
 token: hunter2
-tls-san: a
-kubelet-arg: --hostname-override=b
+node-name: a
+kubelet-arg: --address=10.1.0.5
 server: https://user:hunter2@host
 `)})
 	for _, want := range []string{
 		`:1: rove has no setting "node-nam"; the nearest is node-name`, `:2: node-ip "10.1.0.999"`, ":4: token is also set on line 3",
-		":5: tls-san is a setting of servers", ":6: kubelet-arg: rove sets hostname-override itself: use the setting node-name", ":7: server: write",
+		"--tls-san: tls-san is a setting of servers", ":6: kubelet-arg: rove sets address itself: use the setting bind-address", ":7: server: write",
 	} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("want %q in:\n%v", want, err)

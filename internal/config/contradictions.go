@@ -46,6 +46,7 @@ func (c Config) contradictions() []error {
 			"bind-address is not an address that node-ip selects, so no peer would find this node: keep one",
 		},
 		{isBound && len(c.Cluster.Frontend.FloatingIPs) > 0, "with bind-address the API does not listen on floating-ip: drop one"},
+		{c.Hardening.CIS && !c.ProtectKernel, "profile cis needs protect-kernel-defaults: do not set that to false"},
 		{c.InCloud() && last(c.KubeletArgs, "cloud-provider") != "external", "kubelet-arg: the only cloud-provider that Kubernetes still has is external"},
 	})
 	for _, label := range c.Labels {
@@ -56,5 +57,8 @@ func (c Config) contradictions() []error {
 	if _, err := c.VPN(); err != nil && !unread(err) {
 		faults = append(faults, err)
 	}
-	return slices.Concat(faults, c.Runtime.contradictions(), c.storageContradictions())
+	if _, err := c.S3.ProxyURL(); err != nil && !unread(err) {
+		faults = append(faults, err)
+	}
+	return slices.Concat(faults, c.cniContradictions(), c.Runtime.contradictions(), c.storageContradictions())
 }

@@ -49,6 +49,10 @@ type entry struct {
 	role cluster.Role
 	// shared marks a key that describes the whole cluster, which an agent may be given too.
 	shared bool
+	// kind is that of the document which the key was translated from, if it was.
+	kind string
+	// endpoint, with no key, is kubeadm's controlPlaneEndpoint.
+	endpoint Seed
 }
 
 // parseEntries reads the keys of every document in a file, kubeadm's included. Scalars are kept as they were written.

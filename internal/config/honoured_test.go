@@ -32,7 +32,7 @@ func isRead(s Setting, read map[string]bool) bool {
 
 // filled names the innermost fields that are set, as package.Type.Field.
 func filled(v reflect.Value) (names []string) {
-	groups := []string{"Runtime", "Snapshots", "S3", "Settings", "TLS"}
+	groups := []string{"Runtime", "Snapshots", "S3", "Settings", "TLS", "Hardening"}
 	for field, inner := range v.Fields() {
 		if slices.Contains(groups, field.Type.Name()) {
 			names = append(names, filled(inner)...)

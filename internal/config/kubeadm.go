@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -10,7 +11,14 @@ import (
 	"rove/internal/cluster"
 )
 
-var kubeadmVersions = []string{"kubeadm.k8s.io/v1beta2", "kubeadm.k8s.io/v1beta3", "kubeadm.k8s.io/v1beta4"}
+var kubeadmVersions = []string{"kubeadm.k8s.io/v1beta1", "kubeadm.k8s.io/v1beta2", "kubeadm.k8s.io/v1beta3", "kubeadm.k8s.io/v1beta4", "kubeadm.k8s.io/v1"}
+
+const (
+	initKind    = "InitConfiguration"
+	joinKind    = "JoinConfiguration"
+	clusterKind = "ClusterConfiguration"
+	kubeletKind = "KubeletConfiguration"
+)
 
 // document reads one of kubeadm's documents.
 func (t *translation) document(root *yaml.Node) {
@@ -18,10 +26,12 @@ func (t *translation) document(root *yaml.Node) {
 		versions []string
 		read     reader
 	}{
-		"InitConfiguration":      {kubeadmVersions, initConfiguration()},
-		"JoinConfiguration":      {kubeadmVersions, joinConfiguration()},
-		"ClusterConfiguration":   {kubeadmVersions, clusterConfiguration()},
-		"KubeletConfiguration":   {[]string{"kubelet.config.k8s.io/v1beta1"}, kubeletDocument.read},
+		initKind:                 {kubeadmVersions, initConfiguration()},
+		joinKind:                 {kubeadmVersions, joinConfiguration()},
+		clusterKind:              {kubeadmVersions, clusterConfiguration()},
+		"ResetConfiguration":     {kubeadmVersions, needless("rove uninstall takes no file")},
+		"UpgradeConfiguration":   {kubeadmVersions, needless("rove upgrade takes no file")},
+		kubeletKind:              {[]string{"kubelet.config.k8s.io/v1beta1"}, kubeletDocument.read},
 		"KubeProxyConfiguration": {[]string{"kubeproxy.config.k8s.io/v1alpha1"}, proxyDocument.read},
 	}
 	names := slices.Sorted(maps.Keys(kinds))
@@ -35,13 +45,16 @@ func (t *translation) document(root *yaml.Node) {
 		t.faultf(root, "the apiVersion of a %s has to be %s", name, strings.Join(kind.versions, " or "))
 		return
 	}
-	if t.shared = !strings.HasPrefix(name, "Init") && !strings.HasPrefix(name, "Join"); !t.shared {
-		role := cluster.Server
-		if name == "JoinConfiguration" && child(root, "controlPlane") == nil {
-			role = cluster.Agent
-		}
-		t.entries = append(t.entries, entry{line: root.Line, role: role})
+	start := entry{line: root.Line, kind: name}
+	switch {
+	case name == joinKind && child(root, "controlPlane") == nil:
+		start.role = cluster.Agent
+	case name == joinKind || name == initKind:
+		start.role = cluster.Server
 	}
+	t.kind = name
+	t.shared = start.role == ""
+	t.entries = append(t.entries, start)
 	kind.read(t, name, root)
 }
 
@@ -52,7 +65,9 @@ const (
 	ownPKI   = "it makes and renews its own certificates"
 )
 
-func typeFields() fields { return fields{"apiVersion": ignore, "kind": ignore} }
+func typeFields() fields {
+	return fields{"apiVersion": ignore, "kind": ignore, "metadata": needless("it names no document")}
+}
 
 func nodeFields() fields {
 	return fields{
@@ -72,7 +87,7 @@ func nodeFields() fields {
 			if node.Value == "addon" || node.Value == "addon/coredns" {
 				t.set("disable", node, "coredns")
 			}
-			if !strings.HasPrefix(node.Value, "addon") {
+			if !slices.Contains([]string{"addon", "addon/kube-proxy", "addon/coredns"}, node.Value) {
 				needless("it has no phase "+node.Value)(t, path, node)
 			}
 		}),
@@ -105,10 +120,14 @@ func initConfiguration() reader {
 		"localAPIEndpoint": apiEndpoint(), "certificateKey": certificateKey(),
 		"bootstrapTokens": each(object(fields{
 			"token": func(t *translation, path string, node *yaml.Node) {
+				if slices.ContainsFunc(t.entries, func(e entry) bool { return e.key == "token" }) {
+					t.notef(node, "%s: only the first token counts; rove token create makes others", path)
+					return
+				}
 				t.notef(node, "%s: %s", path, lasting)
 				to("token")(t, path, node)
 			},
-			"description": ignore, "ttl": needless(lasting), "expires": needless(lasting), "usages": needless(lasting), "groups": needless(lasting),
+			"description": needless(lasting), "ttl": needless(lasting), "expires": needless(lasting), "usages": needless(lasting), "groups": needless(lasting),
 		})),
 	})
 }
@@ -128,34 +147,53 @@ func joinConfiguration() reader {
 	})
 }
 
+func controlPlaneEndpoint(t *translation, path string, node *yaml.Node) {
+	seed, err := ParseSeed(node.Value)
+	if err != nil {
+		to("tls-san")(t, path, node) // which says what is wrong with it
+		return
+	}
+	t.set("tls-san", node, seed.Host)
+	t.entries = append(t.entries, entry{line: node.Line, endpoint: seed})
+}
+
+func extraVariable(setting string) reader {
+	return func(t *translation, path string, node *yaml.Node) {
+		if child(node, "valueFrom") != nil {
+			t.faultf(node, "%s.valueFrom: rove's components are not pods: give a value", path)
+			return
+		}
+		variable := t.texts(path, node, "name", "value")
+		t.set(setting, node, variable["name"]+"="+variable["value"])
+	}
+}
+
+func extraVolume(t *translation, path string, node *yaml.Node) {
+	volume := t.texts(path, node, "name", "hostPath", "mountPath", "readOnly", "pathType")
+	if filepath.Clean(volume["hostPath"]) != filepath.Clean(volume["mountPath"]) {
+		t.faultf(node, "%s: %s: name %s in extraArgs, and leave this out", path, hostFiles, volume["hostPath"])
+		return
+	}
+	needless(hostFiles)(t, path, node)
+}
+
 func clusterConfiguration() reader {
 	image := fields{"imageRepository": needless(noPods), "imageTag": needless(noPods)}
-	component := func(setting string) fields {
-		return fields{
-			"extraArgs": extraArgs(setting), "extraEnvs": unsupported("components get rove's own environment: set it there"),
-			"extraVolumes": each(func(t *translation, path string, node *yaml.Node) {
-				if volume := t.texts(path, node, "name", "hostPath", "mountPath", "readOnly", "pathType"); volume["hostPath"] != volume["mountPath"] {
-					t.faultf(node, "%s: components see the host's files where they are: name %s in extraArgs, and leave this out", path, volume["hostPath"])
-				}
-			}),
-		}
+	component := func(program string) fields {
+		return fields{"extraArgs": extraArgs(program + "-arg"), "extraEnvs": each(extraVariable(program + "-extra-env")), "extraVolumes": each(extraVolume)}
 	}
 	return object(typeFields(), fields{
-		"clusterName": to("write-kubeconfig-name"),
-		"controlPlaneEndpoint": through("tls-san", func(text string) string {
-			if seed, err := ParseSeed(text); err == nil {
-				return seed.Host
-			}
-			return text
-		}),
-		"networking":        object(fields{"podSubnet": to("cluster-cidr"), "serviceSubnet": to("service-cidr"), "dnsDomain": to("cluster-domain")}),
-		"apiServer":         object(component("kube-apiserver-arg"), fields{"certSANs": to("tls-san"), "timeoutForControlPlane": needless(waits)}),
-		"controllerManager": object(component("kube-controller-manager-arg")),
-		"scheduler":         object(component("kube-scheduler-arg")),
+		"clusterName":          to("write-kubeconfig-name"),
+		"controlPlaneEndpoint": controlPlaneEndpoint,
+		"networking":           object(fields{"podSubnet": to("cluster-cidr"), "serviceSubnet": to("service-cidr"), "dnsDomain": to("cluster-domain")}),
+		"apiServer":            object(component("kube-apiserver"), fields{"certSANs": to("tls-san"), "timeoutForControlPlane": needless(waits)}),
+		"controllerManager":    object(component("kube-controller-manager")),
+		"scheduler":            object(component("kube-scheduler")),
 		"etcd": object(fields{
-			"local": object(image, component("etcd-arg"), fields{"dataDir": needless(ownFiles), "serverCertSANs": needless(ownPKI), "peerCertSANs": needless(ownPKI)}),
+			"local": object(image, component("etcd"), fields{"dataDir": needless(ownFiles), "serverCertSANs": needless(ownPKI), "peerCertSANs": needless(ownPKI)}),
 			"external": object(fields{
-				"caFile": to("datastore-cafile"), "certFile": to("datastore-certfile"), "keyFile": to("datastore-keyfile"),
+				"httpEndpoints": needless("it checks etcd's health at endpoints"),
+				"caFile":        to("datastore-cafile"), "certFile": to("datastore-certfile"), "keyFile": to("datastore-keyfile"),
 				"endpoints": func(t *translation, path string, node *yaml.Node) {
 					urls, err := scalars(node)
 					if err != nil {
@@ -175,7 +213,7 @@ func clusterConfiguration() reader {
 			return ""
 		})}),
 		"proxy":             object(fields{"disabled": to("disable-kube-proxy")}),
-		"featureGates":      unsupported("these are kubeadm's own: give Kubernetes's as feature-gates in extraArgs"),
+		"featureGates":      needless("these are kubeadm's own; Kubernetes's are feature-gates in extraArgs"),
 		"kubernetesVersion": needless("it runs the Kubernetes that it holds"),
 		"imageRepository":   needless(noPods), "useHyperKubeImage": needless(noPods), "certificatesDir": needless(ownFiles),
 		"encryptionAlgorithm": needless(ownPKI), "certificateValidityPeriod": needless(ownPKI), "caCertificateValidityPeriod": needless(ownPKI),

@@ -78,8 +78,18 @@ var networkSettings = []Setting{
 	},
 	{
 		Name: "cluster-cidr", Default: cluster.Commas(defaults.PodRanges), ServerOnly: true, ClusterWide: true,
-		Help:  "the range of pods' addresses in each family; a node takes a /24, or a /64",
+		Help:  "the range of pods' addresses in each family, of which each node takes a part",
 		field: perFamily("RANGE", parseNetwork, func(c *Config) *[]netip.Prefix { return &c.Cluster.PodRanges }),
+	},
+	{
+		Name: nodeMaskIPv4, Default: strconv.Itoa(defaults.NodeBits(wellknown.IPv4)), ServerOnly: true, ClusterWide: true,
+		Help:  "the prefix length of each node's part of cluster-cidr",
+		field: one("16-28", parseBits(16, 28), func(c *Config) *int { return &c.Cluster.NodeBitsIPv4 }),
+	},
+	{
+		Name: nodeMaskIPv6, Default: strconv.Itoa(defaults.NodeBits(wellknown.IPv6)), ServerOnly: true, ClusterWide: true,
+		Help:  "the same for IPv6",
+		field: one("48-124", parseBits(48, 124), func(c *Config) *int { return &c.Cluster.NodeBitsIPv6 }),
 	},
 	{
 		Name: "service-cidr", Default: cluster.Commas(defaults.ServiceRanges), ServerOnly: true, ClusterWide: true,
@@ -130,17 +140,14 @@ func parseBackend(text string) (cluster.Backend, error) {
 	return oneOf(cluster.VXLAN, cluster.WireGuard, cluster.HostGW, cluster.NoBackend)(text)
 }
 
-func storeCNI(c *Config, v value) (string, error) {
-	name, err := oneOf("canal", "flannel", "none")(v.text)
-	switch none := name == "none"; {
-	case err != nil:
-		return "", errors.New("rove holds no other CNI: give none, and install it with a HelmChart in server/manifests")
-	case c.Cluster.Backend != "" && none != (c.Cluster.Backend == cluster.NoBackend):
-		return "", errors.New("flannel-backend says otherwise: keep one")
-	case none:
-		c.Cluster.Backend = cluster.NoBackend
+func parseBits(least, most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		bits, err := strconv.Atoi(strings.TrimPrefix(text, "/"))
+		if err != nil || bits < least || bits > most {
+			return 0, fmt.Errorf("write a prefix length from %d to %d", least, most)
+		}
+		return bits, nil
 	}
-	return name, nil
 }
 
 func parseBindAddress(text string) (netip.Addr, error) {

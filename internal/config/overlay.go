@@ -26,6 +26,22 @@ func (o Overlay) String() string {
 	return string(text)
 }
 
+// Over returns base with these fields in place of its own, at any depth.
+func (o Overlay) Over(base map[string]any) Overlay {
+	merged := Overlay{}
+	maps.Copy(merged, base)
+	for name, value := range o {
+		below, _ := base[name].(map[string]any)
+		if above, nested := value.(map[string]any); nested && below != nil {
+			value = map[string]any(Overlay(above).Over(below))
+		}
+		if value != "" { // as in kubeadm's dumps, which mean "the default" by it
+			merged[name] = value
+		}
+	}
+	return merged
+}
+
 func (o Overlay) text(field string) string {
 	text, _ := o[field].(string)
 	return text
@@ -87,6 +103,9 @@ func (d componentDocument) read(t *translation, kind string, root *yaml.Node) {
 		case custom:
 		case schema.Kind() == reflect.Struct:
 			found, types := map[string]any{}, fieldsOf(schema)
+			if path == kind {
+				types["metadata"] = nil
+			}
 			t.keys(path, node, slices.Sorted(maps.Keys(types)), func(name, path string, inner *yaml.Node) {
 				if read := wired[strings.TrimPrefix(path, kind+".")]; read != nil {
 					read(t, path, inner)

@@ -48,12 +48,15 @@ func (c Config) AsServer() (Config, error) {
 // Tuning names the settings that a server has, and that change what the cluster does unless every server has them.
 func (c Config) Tuning() (names []string) {
 	for name, given := range map[string]bool{
-		"kube-apiserver-arg":          len(c.APIServerArgs) > 0,
-		"kube-controller-manager-arg": len(c.ControllerArgs) > 0,
-		"kube-scheduler-arg":          len(c.SchedulerArgs) > 0,
-		"etcd-arg":                    len(c.EtcdArgs) > 0,
-		"default-local-storage-path":  c.LocalStoragePath != "",
-		"system-default-registry":     c.SystemRegistry != "",
+		"kube-apiserver-arg":                 len(c.APIServerArgs) > 0,
+		"kube-controller-manager-arg":        len(c.ControllerArgs) > 0,
+		"kube-scheduler-arg":                 len(c.SchedulerArgs) > 0,
+		"profile":                            c.Hardening.CIS,
+		"audit-policy-file":                  c.Hardening.AuditPolicy != "",
+		"pod-security-admission-config-file": c.Hardening.Admission != "",
+		"etcd-arg":                           len(c.EtcdArgs) > 0,
+		"default-local-storage-path":         c.LocalStoragePath != "",
+		"system-default-registry":            c.SystemRegistry != "",
 	} {
 		if given {
 			names = append(names, name)

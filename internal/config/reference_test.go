@@ -66,28 +66,3 @@ func TestReferenceIsCurrent(t *testing.T) {
 		t.Errorf("%s is out of date (%v): run make reference", referencePage, err)
 	}
 }
-
-// k3sNames are the flags of k3s's server and agent.
-const k3sNames = `server token token-file data-dir debug v vmodule log alsologtostderr enable-pprof bind-address node-name with-node-id
-node-label node-taint node-ip node-external-ip node-internal-dns node-external-dns resolv-conf lb-server-port flannel-iface flannel-conf
-flannel-cni-conf vpn-auth vpn-auth-file container-runtime-endpoint image-service-endpoint docker default-runtime snapshotter pause-image
-nonroot-devices private-registry disable-default-registry-endpoint airgap-extra-registry image-credential-provider-bin-dir
-image-credential-provider-config selinux protect-kernel-defaults rootless prefer-bundled-bin kubelet-arg kube-proxy-arg disable-apiserver-lb
-tls-san tls-san-security https-listen-port advertise-address advertise-port supervisor-port apiserver-port apiserver-bind-address cluster-init
-agent-token agent-token-file cluster-reset cluster-reset-restore-path cluster-cidr service-cidr cluster-dns cluster-domain service-node-port-range
-flannel-backend flannel-ipv6-masq flannel-external-ip egress-selector-mode servicelb-namespace write-kubeconfig write-kubeconfig-mode
-write-kubeconfig-group write-kubeconfig-name datastore-endpoint datastore-cafile datastore-certfile datastore-keyfile kine-tls etcd-expose-metrics
-disable disable-network-policy disable-kube-proxy disable-cloud-controller disable-helm-controller disable-scheduler disable-apiserver
-disable-controller-manager disable-etcd disable-agent kube-apiserver-arg etcd-arg kube-scheduler-arg kube-controller-manager-arg
-kube-cloud-controller-manager-arg secrets-encryption secrets-encryption-provider default-local-storage-path system-default-registry
-embedded-registry supervisor-metrics helm-job-image etcd-disable-snapshots etcd-snapshot-name etcd-snapshot-schedule-cron etcd-snapshot-retention
-etcd-snapshot-dir etcd-snapshot-compress etcd-s3 etcd-s3-endpoint etcd-s3-endpoint-ca etcd-s3-skip-ssl-verify etcd-s3-access-key etcd-s3-secret-key
-etcd-s3-session-token etcd-s3-bucket etcd-s3-region etcd-s3-folder etcd-s3-retention etcd-s3-insecure etcd-s3-timeout`
-
-func TestEveryNameOfK3sIsKnown(t *testing.T) {
-	for name := range strings.FieldsSeq(k3sNames) {
-		if _, err := Lookup(name); err != nil {
-			t.Error(err)
-		}
-	}
-}

@@ -63,11 +63,11 @@ func resolve(src Sources) (Resolved, error) {
 		file = cmp.Or(file, src.Installed)
 	}
 	if src.Outdated != nil {
-		given := resolver{role: r.role, env: r.env, chosen: map[*Setting]choice{}}
+		given := resolver{role: r.role, env: r.env, chosen: map[*Setting]choice{}, shared: map[*Setting]bool{}}
 		given.readK3sVariables()
 		given.readVariables(src.Environ)
 		given.readFlags(src.Flags)
-		given.liftKubeletArgs()
+		given.siftArgs()
 		r.outdated, r.anew = src.Outdated(cmp.Or(file, DefaultFile)), given.chosen
 	}
 	// From the weakest source to the strongest.
@@ -75,9 +75,24 @@ func resolve(src Sources) (Resolved, error) {
 	r.readFiles(file)
 	r.readVariables(src.Environ)
 	r.readFlags(src.Flags)
-	r.liftKubeletArgs()
+	r.siftArgs()
+	kubeletFile := r.readKubeletFile()
 
 	result := r.store()
+	if len(kubeletFile) > 0 {
+		result.KubeletOverlay = result.KubeletOverlay.Over(kubeletFile)
+	}
+	result.settleCNI()
+	if r.faults == nil && result.IsServer() {
+		if r.describesCluster {
+			result.takeKubeadmDefaults()
+		}
+		result.showDerivedDefaults()
+		result.noteEndpointPort(r.endpoint)
+		if result.S3.ConfigSecret != "" && result.S3.Bucket != "" {
+			result.notef("etcd-s3-config-secret is not read, since etcd-s3-bucket is given")
+		}
+	}
 	result.File, result.chosen = cmp.Or(file, DefaultFile), r.chosen
 	if r.faults == nil {
 		r.faults = result.contradictions()
@@ -112,8 +127,15 @@ type resolver struct {
 	// In the file outdated, the settings that are given anew are passed over.
 	outdated string
 	anew     map[*Setting]choice
-	faults   []error
-	warnings []string
+	// describesCluster is whether a file has an InitConfiguration or a ClusterConfiguration.
+	describesCluster bool
+	endpoint         endpoint
+	faults           []error
+	warnings         []string
+}
+
+func (r *resolver) notef(format string, args ...any) {
+	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
 }
 
 func (r *resolver) faultf(format string, args ...any) {
@@ -207,8 +229,9 @@ func (r *resolver) readEntries(path string, entries []entry) {
 		switch line, repeated := firstLine[use{name.Setting, add}]; {
 		case e.err != nil:
 			r.faultf("%s: %s: %w", from, name.Text, e.err)
-		case e.shared && !name.Setting.For(r.role) && (!name.Setting.ClusterWide || name.Setting.Shape == Hidden):
-			r.warnings = append(r.warnings, fmt.Sprintf("%s: %s has nothing to act on here: it is for servers", from, name.Text))
+		case !name.Setting.For(r.role) && (!e.shared || !name.Setting.ClusterWide || name.Setting.Shape == Hidden):
+			// One file often serves every node.
+			r.notef("%s: %s has nothing to act on here: it is for servers", from, name.Text)
 		case repeated:
 			r.faultf("%s: %s is also set on line %d: keep one", from, name.Setting.Name, line)
 		case add && !name.Setting.repeats():
@@ -221,37 +244,17 @@ func (r *resolver) readEntries(path string, entries []entry) {
 }
 
 func (r *resolver) remark(from string, e entry) {
+	r.describesCluster = r.describesCluster || e.kind == initKind || e.kind == clusterKind
 	switch {
 	case e.err != nil:
 		r.faultf("%s: %w", from, e.err)
 	case e.note != "":
 		r.warnings = append(r.warnings, from+": "+e.note)
-	case e.role != r.role:
+	case e.endpoint != Seed{}:
+		r.endpoint = endpoint{e.endpoint, from}
+	case e.role != "" && e.role != r.role:
 		r.faultf("%s: this document is for rove %s, since controlPlane is what makes a join a server's", from, e.role)
 	}
-}
-
-// liftKubeletArgs turns the kubelet's flags that rove acts on itself into the settings for that.
-func (r *resolver) liftKubeletArgs() {
-	args, _ := Lookup("kubelet-arg")
-	given := r.chosen[args.Setting]
-	var kept []value
-	for _, v := range given.values {
-		flag, text := splitArg(v.text)
-		if lifted[flag] == "" {
-			kept = append(kept, v)
-			continue
-		}
-		name, _ := Lookup(lifted[flag])
-		old := r.chosen[name.Setting].values
-		fresh := slices.DeleteFunc(name.Setting.split(text), func(t string) bool { return slices.ContainsFunc(old, func(o value) bool { return o.text == t }) })
-		if flag == "node-ip" && len(old) > 0 && len(fresh) > 0 {
-			r.faultf("%s and %s give different values for node-ip: keep one", old[0].from, v.from)
-			continue
-		}
-		r.assign(name, fresh, v.from, v.layer, true)
-	}
-	r.chosen[args.Setting] = choice{kept, given.layer}
 }
 
 func (r *resolver) readVariables(environ []string) {

@@ -32,7 +32,12 @@ type S3 struct {
 	Endpoint, Bucket, Region, Folder   string
 	AccessKey, SecretKey, SessionToken Secret
 	CA                                 string
-	SkipVerify, Insecure               bool
+	// CAText is PEM from the ConfigSecret.
+	CAText               []byte
+	Proxy                Secret
+	Lookup               BucketLookup
+	ConfigSecret         string
+	SkipVerify, Insecure bool
 	// Retention is nil to follow that of Snapshots.
 	Retention *int
 	Timeout   time.Duration
@@ -158,6 +163,21 @@ var snapshotSettings = []Setting{
 		field: one("TEXT", parseText, func(c *Config) *string { return &c.S3.Folder }),
 	},
 	{
+		Name: "etcd-s3-bucket-lookup-type", Default: string(AutoLookup),
+		Help:  "where requests name the bucket: in the host's name (dns), in the path (path), or as suits the server (auto)",
+		field: one("LOOKUP", oneOf(AutoLookup, DNSLookup, PathLookup), func(c *Config) *BucketLookup { return &c.S3.Lookup }),
+	},
+	{
+		Name:  "etcd-s3-proxy",
+		Help:  "the URL of a proxy for S3 alone (default: HTTPS_PROXY and its like)",
+		field: secret(func(c *Config) *Secret { return &c.S3.Proxy }),
+	},
+	{
+		Name:  "etcd-s3-config-secret",
+		Help:  "the Secret in kube-system whose keys are the other etcd-s3 settings; it is read at each use, unless etcd-s3-bucket is given",
+		field: one("NAME", parseDomain, func(c *Config) *string { return &c.S3.ConfigSecret }),
+	},
+	{
 		Name: "etcd-s3-retention",
 		Help: "how many of this server's snapshots to keep in S3 (default: etcd-snapshot-retention)",
 		field: one("N", parseLimit, func(c *Config) *int {
@@ -211,7 +231,7 @@ func (c Config) storageContradictions() (faults []error) {
 		{!e.Shared() && c.DatastoreTLS != dsn.TLS{}, "datastore-cafile, -certfile and -keyfile need a datastore-endpoint on the network"},
 		{(c.DatastoreTLS.Cert == "") != (c.DatastoreTLS.Key == ""), "datastore-certfile and datastore-keyfile go together: give both"},
 		{c.RestorePath != "" && !c.ClusterReset, "cluster-reset-restore-path needs cluster-reset; or run rove snapshot restore"},
-		{c.S3.Enabled && c.S3.Bucket == "", "etcd-s3 needs etcd-s3-bucket"},
+		{c.S3.Enabled && c.S3.Bucket+c.S3.ConfigSecret == "", "etcd-s3 needs etcd-s3-bucket, or etcd-s3-config-secret"},
 	})
 }
 

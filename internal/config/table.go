@@ -58,13 +58,15 @@ var Table = slices.Concat(
 	group("Network", networkSettings),
 	group("Being found", frontendSettings),
 	group("API and kubeconfig", apiSettings),
-	group("Add-ons", forServers(builtinSettings)),
+	group("Add-ons", forServers(slices.Concat(builtinSettings, rke2Addons))),
 	group("Datastore", forServers(datastoreSettings)),
 	group("Snapshots", forServers(snapshotSettings)),
 	group("Container runtime and images", runtimeSettings),
-	group("Kubernetes components", componentSettings),
+	group("Hardening", hardeningSettings),
+	group("Kubernetes components", slices.Concat(componentSettings, rke2ComponentSettings)),
 	group("Logs and metrics", logSettings),
 	foreignSettings,
+	rke2Foreign,
 )
 
 func group(heading string, settings []Setting) []Setting {
@@ -216,8 +218,8 @@ var apiSettings = []Setting{
 var componentSettings = []Setting{
 	{
 		Name:  "kubelet-arg",
-		Help:  "an extra flag for the kubelet",
-		field: args(kubeletWiring, func(c *Config) *[]Arg { return &c.KubeletArgs }),
+		Help:  "an extra flag for the kubelet; config=FILE is laid over rove's own configuration",
+		field: args(wirings[kubeletArg], func(c *Config) *[]Arg { return &c.KubeletArgs }),
 	},
 	{
 		Name: "kubelet-config-dir", Default: "/etc/rove/kubelet.conf.d",
@@ -237,7 +239,7 @@ var componentSettings = []Setting{
 	{
 		Name:  "kube-proxy-arg",
 		Help:  "an extra flag for kube-proxy",
-		field: args(proxyWiring, func(c *Config) *[]Arg { return &c.KubeProxyArgs }),
+		field: args(wirings[proxyArg], func(c *Config) *[]Arg { return &c.KubeProxyArgs }),
 	},
 	{
 		Name:  "kube-proxy-configuration",
@@ -247,22 +249,22 @@ var componentSettings = []Setting{
 	{
 		Name: "etcd-arg", ServerOnly: true,
 		Help:  "an extra flag for this server's etcd",
-		field: args(etcdWiring, func(c *Config) *[]Arg { return &c.EtcdArgs }),
+		field: args(wirings[etcdArg], func(c *Config) *[]Arg { return &c.EtcdArgs }),
 	},
 	{
 		Name: "kube-apiserver-arg", ServerOnly: true,
 		Help:  "an extra flag for the API server",
-		field: args(apiServerWiring, func(c *Config) *[]Arg { return &c.APIServerArgs }),
+		field: args(wirings[apiServerArg], func(c *Config) *[]Arg { return &c.APIServerArgs }),
 	},
 	{
-		Name: "kube-controller-manager-arg", ServerOnly: true,
+		Name: "kube-controller-manager-arg", Alias: "kube-controller-arg", ServerOnly: true,
 		Help:  "an extra flag for the controller manager",
-		field: args(controllerWiring, func(c *Config) *[]Arg { return &c.ControllerArgs }),
+		field: args(wirings[controllerArg], func(c *Config) *[]Arg { return &c.ControllerArgs }),
 	},
 	{
 		Name: "kube-scheduler-arg", ServerOnly: true,
 		Help:  "an extra flag for the scheduler",
-		field: args(schedulerWiring, func(c *Config) *[]Arg { return &c.SchedulerArgs }),
+		field: args(wirings[schedulerArg], func(c *Config) *[]Arg { return &c.SchedulerArgs }),
 	},
 	{
 		Name: "disable-scheduler", ServerOnly: true,

@@ -14,6 +14,7 @@ type translation struct {
 	entries []entry
 	// shared is whether the document being read describes the whole cluster.
 	shared bool
+	kind   string
 }
 
 // A reader takes the value at a path in a document. It is never given a null.
@@ -35,7 +36,7 @@ func (t *translation) set(setting string, node *yaml.Node, texts ...string) {
 	switch {
 	case len(texts) == 0:
 	case i < 0:
-		t.entries = append(t.entries, entry{key: setting, line: node.Line, texts: texts, shared: t.shared})
+		t.entries = append(t.entries, entry{key: setting, line: node.Line, texts: texts, shared: t.shared, kind: t.kind})
 	default:
 		old := t.entries[i].texts
 		t.entries[i].texts = slices.Concat(old, slices.DeleteFunc(texts, func(text string) bool { return slices.Contains(old, text) }))
@@ -148,7 +149,11 @@ func extraArgs(setting string) reader {
 			}
 		default:
 			each(func(t *translation, path string, item *yaml.Node) {
-				if arg := t.texts(path, item, "name", "value"); item.Kind == yaml.MappingNode {
+				arg := t.texts(path, item, "name", "value", "mergeMethod")
+				if arg["mergeMethod"] != "" {
+					t.faultf(item, "%s.mergeMethod: rove's own arguments are not kubeadm's: give the whole value", path)
+				}
+				if item.Kind == yaml.MappingNode {
 					args = append(args, arg["name"]+"="+arg["value"])
 				}
 			})(t, path, node)

@@ -54,6 +54,7 @@ func startControlPlane(ctx context.Context, m *member, server *serverBase, arriv
 		Config: m.Config, Node: m.spec.Member.Name, Store: server.backend.Client, Record: m.disk.Record,
 		NodeInfos: func() []addrbook.Signed { return m.mesh.Book.Stored().NodeInfos },
 		Volumes:   folders.Read,
+		API:       client.CoreV1(),
 		Written: func(path string) {
 			historyOf(m.Process).Note(report.Backup, m.spec.Member.Name, "saved the snapshot "+path)
 		},

@@ -42,9 +42,10 @@ var samples = map[string]string{
 	"FORMAT": "json", "HASH": "sha256:" + strings.Repeat("a", 64), "INTERFACE": "eth1", "JSON": `{"logging":{"verbosity":2}}`,
 	"KEY=VALUE": "a=b", "KEY=VALUE:EFFECT": "a=b:NoSchedule", "MODE": "0640", "N": "3", "NAME": "one", "PATH": "/absent/path", "PORT": "7443",
 	"POOL": ".240-.250", "SCOPE": "node", "RANGE": "10.9.0.0/16", "SECRET": "a-secret", "SERVICE": "traefik", "SOCKET": "unix:///run/a.sock", "TEXT": "text", "URL": "https://a.example:6443",
+	"16-28": "22", "48-124": "80", "PROFILE": "cis", "INGRESS": "none", "CLOUD": "external", "LOOKUP": "dns", "VARIABLE=VALUE": "TZ=UTC",
 	"duration": "1m", "string": "text", "version": "true", "": "true",
 
-	"vpn-auth": "name=tailscale", "datastore-endpoint": "sqlite://",
+	"vpn-auth": "name=tailscale", "datastore-endpoint": "sqlite://", "etcd-s3-proxy": "http://proxy.example:3128",
 }
 
 // companions are tried in turn beside a setting, since some are refused alone.

@@ -30,6 +30,7 @@ var (
 	)
 	serverName = ownName(
 		`etcd(\.restored|\.before-restore)?`, `db`, `tls`, `manifests`, `static`, `images`, `flex-volumes`,
+		`audit`, `(admission|audit-policy)\.json`,
 		`token`, `agent-token`, `hosts`, `members`, `removed`, `reset-unfinished`,
 		`(backend|ballot|egress|etcd-seat|record|record\.pending|restoring|roster|volumes-\d+|yielding)\.json`,
 		`(admin|kube-controller-manager|kube-scheduler|metrics-server)\.kubeconfig`,

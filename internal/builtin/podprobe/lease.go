@@ -37,6 +37,9 @@ func leaseFrom(dir, holder string, pods netip.Prefix) (netip.Addr, error) {
 	var free []netip.Addr
 	for n := uint32(highestLease); n > 1; n-- {
 		addr := wellknown.Nth(pods, n)
+		if !pods.Contains(addr.Next()) {
+			continue // the range is smaller than a /24
+		}
 		held, err := os.ReadFile(filepath.Join(dir, addr.String()))
 		if string(held) == holder {
 			return addr, nil

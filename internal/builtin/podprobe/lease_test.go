@@ -31,3 +31,10 @@ func TestLeasesSparePodsAndOutlastARestart(t *testing.T) {
 	}
 	leased("three", "[] pods have every address of 10.42.1.0/24")
 }
+
+func TestLeasesStayInASmallRange(t *testing.T) {
+	addrs, err := lease(t.TempDir(), "one", []netip.Prefix{netip.MustParsePrefix("10.42.0.64/26")})
+	if got := fmt.Sprint(addrs, err); got != "[10.42.0.126/26] <nil>" {
+		t.Errorf("got %s", got)
+	}
+}

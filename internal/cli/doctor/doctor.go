@@ -68,7 +68,7 @@ func (p Patient) Examine(ctx context.Context) (report.Diagnosis, error) {
 	dir := p.Config.DataDir
 	membership, _ := fsutil.Load[cluster.Membership](dir.Membership())
 	memory, _ := fsutil.Load[netmon.Memory](dir.Address())
-	settings := p.Config.Cluster.WithDefaults()
+	settings := p.Config.NewCluster()
 	if membership.Trust.Validate() == nil {
 		settings = membership.Trust.Settings.WithDefaults()
 		r.tryPaths(ctx, dir, membership)

@@ -44,10 +44,10 @@ func (n Node) Corefile() string { return n.DataDir.Agent("Corefile") }
 func (n Node) AgentFiles(trust cluster.Trust) map[string][]byte {
 	files := map[string][]byte{
 		n.DataDir.Agent("client-ca.crt"): trust.ClientCA.PEM(),
-		n.DataDir.Agent("kubelet.json"):  encode(overlaid(n.kubeletConfig(), n.KubeletOverlay)),
+		n.DataDir.Agent("kubelet.json"):  encode(n.KubeletOverlay.Over(n.kubeletConfig())),
 	}
 	if len(n.ProxyOverlay) > 0 {
-		files[n.DataDir.Agent("kube-proxy.json")] = encode(overlaid(n.proxyConfig(), n.ProxyOverlay))
+		files[n.DataDir.Agent("kube-proxy.json")] = encode(n.ProxyOverlay.Over(n.proxyConfig()))
 	}
 	return files
 }
@@ -69,7 +69,9 @@ func (n Node) KubeletArgs() []string {
 	if n.InCloud() && len(n.NodeIPs) > 0 && !slices.ContainsFunc(n.NodeIPs, func(r config.Range) bool { return !r.IsSingleIP() }) {
 		f["node-ip"] = cluster.Commas(n.NodeIPs) // which is how a cloud controller learns of it
 	}
-	return n.logging(f).with(n.Config.KubeletArgs)
+	// The user's file is a part of rove's.
+	users := slices.DeleteFunc(slices.Clone(n.Config.KubeletArgs), func(arg config.Arg) bool { return arg.Name == "config" })
+	return n.logging(f).with(users)
 }
 
 func (n Node) kubeletConfig() object {

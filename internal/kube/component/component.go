@@ -132,21 +132,6 @@ func Environ(program string, dir datadir.Dir, environ []string) []string {
 // object is a part of a configuration file whose schema is upstream's.
 type object = map[string]any
 
-// overlaid returns base with the overlay's fields in place of its own, at any depth.
-func overlaid(base, overlay object) object {
-	merged := maps.Clone(base)
-	for name, value := range overlay {
-		below, _ := base[name].(object)
-		if above, nested := value.(object); nested && below != nil {
-			value = overlaid(below, above)
-		}
-		if value != "" { // as in kubeadm's dumps, which mean "the default" by it
-			merged[name] = value
-		}
-	}
-	return merged
-}
-
 // encode writes a configuration file as JSON, which is also YAML, and keeps users' text as text.
 func encode(o object) []byte {
 	text, err := json.MarshalIndent(o, "", "  ")

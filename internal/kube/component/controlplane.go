@@ -60,7 +60,7 @@ func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string, adminGene
 // ControlPlaneFiles returns what the control plane reads besides its bundles, by path.
 func (n Node) ControlPlaneFiles(r cluster.Record) map[string][]byte {
 	a := r.CAs
-	return map[string][]byte{
+	files := map[string][]byte{
 		n.tls("serving-ca.crt"):      a.Serving.Certificate.PEM(),
 		n.tls("serving-ca.key"):      a.Serving.KeyPEM(),
 		n.tls("client-ca.crt"):       a.Client.Certificate.PEM(),
@@ -82,6 +82,8 @@ func (n Node) ControlPlaneFiles(r cluster.Record) map[string][]byte {
 			}}},
 		}),
 	}
+	maps.Copy(files, n.hardeningFiles())
+	return files
 }
 
 // ciphers has both on every server, so that each reads what any has written. The first is the one that writes.
@@ -141,6 +143,7 @@ func (n Node) APIServerArgs() []string {
 		"shutdown-send-retry-after":               "true",
 	}
 	maps.Copy(f, n.frontProxied())
+	maps.Copy(f, n.hardeningFlags())
 	if n.Store.Kind == dsn.Etcd {
 		f["etcd-servers"] = strings.Join(n.Store.URLs, ",")
 		f["etcd-cafile"] = n.Store.TLS.CA

@@ -168,6 +168,9 @@ func (terms Terms) suit(t transcript, p petition) error {
 	if terms.HasGrants && p.Role == cluster.Server && !p.Capabilities.Has(cluster.KeepsGrants) {
 		return cluster.Refuse(cluster.VersionSkew, "this rove is too old to be a server here: it would drop the cluster's grants, and let revoked kubeconfigs in")
 	}
+	if terms.Record.Settings.ResizesNodeRanges() && p.Role == cluster.Server && !p.Capabilities.Has(cluster.SizesPodRanges) {
+		return cluster.Refuse(cluster.Conflict, "this rove is too old for the size of the cluster's pod ranges (node-cidr-mask-size): upgrade it")
+	}
 	if p.AgentTokenProof != nil && !token.Derive(terms.Record.AgentSecret).Proved(p.AgentTokenProof, t.parts(ofAgentToken)...) {
 		return cluster.ErrAgentTokenDiffers
 	}

@@ -170,7 +170,7 @@ func (e Enrolment) create(ctx context.Context, name string, t, agentToken token.
 	e.stated.Frontend = e.stated.Frontend.ForNewCluster(time.Now())
 	created, err := e.Bootstrap(ctx, datastore.Bootstrapper{
 		Dir: c.DataDir, Self: cluster.Applicant{Key: e.Key.PublicKey(), Name: name, Role: c.Role},
-		Build: version.This(), Stated: e.stated, Token: t, AgentSecret: agentToken.Secret,
+		Build: version.This(), Stated: e.stated, DefaultServices: c.DefaultServices, Token: t, AgentSecret: agentToken.Secret,
 		Check: func() error { return e.checkNewCluster(ctx, t) },
 	})
 	if err != nil {

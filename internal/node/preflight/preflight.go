@@ -59,6 +59,9 @@ func CheckKernel(c config.Config) []error {
 		return nil
 	}
 	faults := []error{checkCgroups(), needs("nft", "nftables"), checkHostsFile("/etc/hosts")}
+	if c.Hardening.CIS {
+		faults = append(faults, checkSysctls("/proc/sys"))
+	}
 	host := Inspect(c)
 	if host.UsesIPTables() {
 		faults = append(faults, needs("iptables", "iptables"))
@@ -96,7 +99,7 @@ func Overlaps(settings cluster.Settings, network nodeip.Snapshot) map[string]str
 
 // CheckNewCluster returns why no cluster should be founded here with these settings.
 func CheckNewCluster(c config.Config, network nodeip.Snapshot) error {
-	settings := c.Cluster.WithDefaults()
+	settings := c.NewCluster()
 	if pinned := c.Demand(settings).Ranges; len(pinned) > 0 && !settings.Primary().PickRange(pinned).IsValid() && len(settings.PodRanges) == 1 {
 		return fault.Usagef("node-ip has no %s address, and the cluster would have no other family", settings.Primary()).
 			Remedy("give cluster-cidr and service-cidr in node-ip's family, such as fd00:42::/56 and fd00:43::/112")

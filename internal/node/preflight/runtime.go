@@ -52,15 +52,27 @@ func CheckFiles(c config.Config) error {
 	if _, err := exec.LookPath(c.OnMove); c.OnMove != "" && err != nil {
 		faults = append(faults, fault.Usagef("on-move: %w", err).Remedy("name a program that exists and is executable; put any arguments in a script"))
 	}
+	for _, file := range []config.NamedFile{
+		{Setting: "audit-policy-file", Path: c.Hardening.AuditPolicy},
+		{Setting: "pod-security-admission-config-file", Path: c.Hardening.Admission},
+	} {
+		if _, err := os.Stat(file.Path); file.Path != "" && err != nil {
+			faults = append(faults, missing(file.Setting, err))
+		}
+	}
 	if !c.RunsPods() {
 		return errors.Join(faults...)
+	}
+	faults = append(faults, checkSELinux(c, "/sys/fs/selinux"))
+	if _, err := os.ReadFile(c.KubeletFile()); c.KubeletFile() != "" && err != nil {
+		faults = append(faults, missing("kubelet-arg config", err))
 	}
 	if _, err := c.Runtime.Registries(); err != nil {
 		faults = append(faults, fault.Usagef("%w", err))
 	}
 	for setting, path := range map[string]string{"resolv-conf": c.ResolvConf, "image-credential-provider-config": c.Runtime.CredentialConfig} {
 		if _, err := os.Stat(path); path != "" && err != nil {
-			faults = append(faults, fault.Usagef("%s: %w", setting, err).Remedy("name a file that exists, or leave the setting out"))
+			faults = append(faults, missing(setting, err))
 		}
 	}
 	unread, _ := filepath.Glob(filepath.Join(c.KubeletDropIns, "*.y*ml"))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -28,6 +29,8 @@ type Bootstrapper struct {
 	// Token and AgentSecret are generated if they are empty.
 	Token       token.Token
 	AgentSecret string
+	// DefaultServices, if set, replace rove's default service-cidr in a new cluster.
+	DefaultServices []netip.Prefix
 	// Check, if set, may forbid creating a cluster. It has no say in joining.
 	Check func() error
 }
@@ -38,7 +41,7 @@ type Bootstrapper struct {
 func (f Bootstrapper) Propose() (cluster.Record, error) {
 	record, err := fsutil.Load[cluster.Record](f.Dir.PendingRecord())
 	if err != nil || record.Validate() != nil || f.agrees(record) != nil || f.Token.Secret != "" && f.Token.Secret != record.ServerSecret {
-		if record, err = cluster.NewRecord(f.Stated, f.Token.Secret, f.AgentSecret); err != nil {
+		if record, err = cluster.NewRecord(f.Stated.OrServices(f.DefaultServices), f.Token.Secret, f.AgentSecret); err != nil {
 			return record, err
 		}
 		if err := fsutil.Save(f.Dir.PendingRecord(), record); err != nil {

@@ -14,15 +14,12 @@ import (
 
 // Prune deletes this node's oldest snapshots of the configured name, or of every name. It returns where they were.
 func (t Taker) Prune(ctx context.Context, everyName bool) (removed []string, err error) {
-	stores, err := NewStores(t.Config)
-	if err != nil {
-		return nil, err
-	}
+	stores, err := t.stores(ctx) // the folder must not fill up for a fault of the bucket's
 	for _, s := range stores.all() {
 		_, local := s.(folder)
 		keep := t.Config.Snapshots.Retention
-		if !local && t.Config.S3.Retention != nil {
-			keep = *t.Config.S3.Retention
+		if !local && stores.bucket.retention != nil {
+			keep = *stores.bucket.retention
 		}
 		found, listErr := describe(ctx, s, func(name string) bool {
 			// A bucket is shared, and only a full name tells node-1's series from big-node-1's.

@@ -1,6 +1,8 @@
 package snapshots
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -11,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,13 +33,19 @@ type bucket struct {
 	name    string
 	prefix  string
 	timeout time.Duration
+	// retention is nil to follow that of the folder.
+	retention *int
+	ambient   *ambientKeys
 }
+
+var lookups = map[config.BucketLookup]minio.BucketLookupType{config.DNSLookup: minio.BucketLookupDNS, config.PathLookup: minio.BucketLookupPath}
 
 func newBucket(c config.S3) (*bucket, error) {
 	accessKey, accessErr := c.AccessKey.Reveal()
 	secretKey, secretErr := c.SecretKey.Reveal()
 	session, sessionErr := c.SessionToken.Reveal()
-	if err := errors.Join(accessErr, secretErr, sessionErr); err != nil {
+	proxy, proxyErr := c.ProxyURL()
+	if err := errors.Join(accessErr, secretErr, sessionErr, proxyErr); err != nil {
 		return nil, err
 	}
 	host, secure := c.Endpoint, !c.Insecure
@@ -49,21 +58,37 @@ func newBucket(c config.S3) (*bucket, error) {
 	}
 	transport.DisableKeepAlives = true // requests are few and far between, and a kept connection may not outlast a move
 	transport.TLSClientConfig.InsecureSkipVerify = c.SkipVerify
-	if c.CA != "" {
-		text, err := os.ReadFile(c.CA)
-		if transport.TLSClientConfig.RootCAs = x509.NewCertPool(); !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(text) {
-			return nil, fault.Usagef("etcd-s3-endpoint-ca: %w", errors.Join(err, errors.New("no certificate was read"))).Remedy("give the path of a PEM file")
+	if c.CA != "" || len(bytes.TrimSpace(c.CAText)) > 0 {
+		if transport.TLSClientConfig.RootCAs, err = trusted(c); err != nil {
+			return nil, err
 		}
 	}
-	keys := credentials.NewStaticV4(accessKey, secretKey, session)
-	if accessKey == "" { // AWS's own variables, its file, or the machine's role
-		keys = credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}, &credentials.IAM{}})
+	ambient := newAmbientKeys(transport.Clone())
+	if proxy != nil {
+		transport.Proxy = http.ProxyURL(proxy)
 	}
-	client, err := minio.New(host, &minio.Options{Creds: keys, Secure: secure, Region: c.Region, Transport: transport, MaxRetries: 3})
+	keys := credentials.NewStaticV4(accessKey, secretKey, session)
+	if accessKey == "" {
+		keys = credentials.New(ambient)
+	}
+	client, err := minio.New(host, &minio.Options{Creds: keys, Secure: secure, Region: c.Region, BucketLookup: lookups[c.Lookup], Transport: transport, MaxRetries: 3})
 	if err != nil {
 		return nil, fault.Usagef("etcd-s3-endpoint: %w", err).Remedy("write HOST[:PORT]")
 	}
-	return &bucket{client, c.Bucket, strings.TrimPrefix(path.Clean("/"+c.Folder)+"/", "/"), c.Timeout}, nil
+	return &bucket{client, c.Bucket, strings.TrimPrefix(path.Clean("/"+c.Folder)+"/", "/"), c.Timeout, c.Retention, ambient}, nil
+}
+
+func trusted(c config.S3) (*x509.CertPool, error) {
+	var file []byte
+	var err error
+	if c.CA != "" {
+		file, err = os.ReadFile(c.CA)
+	}
+	pool := x509.NewCertPool()
+	if err != nil || !pool.AppendCertsFromPEM(slices.Concat(file, c.CAText)) {
+		return nil, fault.Usagef("etcd-s3-endpoint-ca: %w", cmp.Or(err, errors.New("no certificate was read"))).Remedy("give the path of a PEM file, or in a Secret the PEM itself")
+	}
+	return pool, nil
 }
 
 func (b *bucket) key(name string) string { return strings.TrimPrefix(b.prefix, "/") + name }
@@ -76,6 +101,10 @@ func (b *bucket) explain(err error) error {
 	}
 	if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
 		return fs.ErrNotExist
+	}
+	if b.ambient.none.Load() {
+		return fault.Errorf("%s: no credentials were found, so the request was anonymous: %w", b.location(""), err).
+			Remedy("give etcd-s3-access-key and -secret-key, AWS's variables, ~/.aws/credentials of the user that runs rove, or a role for the machine")
 	}
 	return fault.Errorf("%s: %w", b.location(""), err).Remedy("check the etcd-s3 settings, and that the bucket exists")
 }

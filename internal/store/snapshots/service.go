@@ -25,16 +25,17 @@ type Service struct {
 // with returns the taker with other settings.
 func (s Service) with(settings []config.Flag) (t Taker, err error) {
 	t = s.Taker
+	t.given = settings
 	t.Config, err = t.Config.With(settings)
 	return t, err
 }
 
-func (s Service) stores(r Request) (Stores, error) {
+func (s Service) stores(ctx context.Context, r Request) (Stores, error) {
 	t, err := s.with(r.Settings)
 	if err != nil {
 		return Stores{}, err
 	}
-	return NewStores(t.Config)
+	return t.stores(ctx)
 }
 
 // Save takes a snapshot, and returns where it is.
@@ -70,7 +71,7 @@ func (s Service) Prune(ctx context.Context, r Request) ([]string, error) {
 
 // Delete deletes a snapshot, and returns where it was.
 func (s Service) Delete(ctx context.Context, r Request) ([]string, error) {
-	stores, err := s.stores(r)
+	stores, err := s.stores(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func (s Service) Delete(ctx context.Context, r Request) ([]string, error) {
 
 // List describes every snapshot.
 func (s Service) List(ctx context.Context, r Request) ([]Info, error) {
-	stores, err := s.stores(r)
+	stores, err := s.stores(ctx, r)
 	if err != nil {
 		return nil, err
 	}

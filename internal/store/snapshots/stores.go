@@ -36,13 +36,19 @@ type Stores struct {
 	dir    datadir.Dir
 	folder folder
 	bucket *bucket // nil without etcd-s3
+	// unread is whether there is a bucket that only etcd-s3-config-secret knows.
+	unread bool
 }
+
+// ErrSecretUnread is why a command that works without rove does not see the bucket.
+var ErrSecretUnread = errors.New("only a running server can read etcd-s3-config-secret")
 
 // NewStores returns the snapshot stores of these settings. It touches none.
 func NewStores(c config.Config) (s Stores, err error) {
 	s.dir = c.DataDir
 	s.folder = folder(cmp.Or(c.Snapshots.Dir, c.DataDir.Snapshots()))
-	if !c.S3.Enabled {
+	s.unread = c.S3.InSecret()
+	if !c.S3.Enabled || s.unread {
 		return s, nil
 	}
 	// An isolated copy is likely to run with the live cluster's settings.
@@ -139,6 +145,9 @@ func (s Stores) Find(name string) func(context.Context) (io.ReadCloser, error) {
 			if file, err := store.open(ctx, name); !errors.Is(err, fs.ErrNotExist) {
 				return file, err
 			}
+		}
+		if s.unread {
+			return nil, fault.Errorf("there is no snapshot %s on this machine, and %w", name, ErrSecretUnread).Remedy("give etcd-s3-bucket and the other etcd-s3 settings")
 		}
 		return nil, fault.Errorf("there is no snapshot %s", name).Remedy("give a file, or a name that rove snapshot list shows")
 	}

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"time"
 
+	core "k8s.io/client-go/kubernetes/typed/core/v1"
+
 	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
@@ -37,6 +39,11 @@ type Taker struct {
 	AsOf time.Time
 	// Written, if set, is told of each file that holds a new snapshot.
 	Written func(path string)
+	// API is needed only for etcd-s3-config-secret.
+	API core.CoreV1Interface
+
+	// given are one command's settings, which go before that Secret's too.
+	given []config.Flag
 }
 
 // Write writes a snapshot to a file, which appears whole or not at all.
@@ -91,7 +98,7 @@ func writeFile(path string, write func(io.Writer) error) error {
 
 // Save puts a snapshot without volumes in the snapshot stores, and returns where it is. That is not empty if only S3 failed.
 func (t Taker) Save(ctx context.Context) (locations []string, err error) {
-	stores, storesErr := NewStores(t.Config)
+	stores, storesErr := t.stores(ctx)
 	name := stores.folder.newName(t.series())
 	t.sweep(stores.folder)
 	if err := t.Write(ctx, stores.folder.path(name)); err != nil {

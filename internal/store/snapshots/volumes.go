@@ -104,7 +104,7 @@ func (t Taker) writeWithVolumes(ctx context.Context, path string) (volumes.Inven
 
 // saveWithVolumes gives the file the name of a whole snapshot only once it is known to be one.
 func (t Taker) saveWithVolumes(ctx context.Context) (s Saved, err error) {
-	stores, storesErr := NewStores(t.Config)
+	stores, storesErr := t.stores(ctx)
 	name := stores.folder.newName(t.series() + someVolumes)
 	t.sweep(stores.folder)
 	if s.Volumes, err = t.writeWithVolumes(ctx, stores.folder.path(name)); err != nil {
