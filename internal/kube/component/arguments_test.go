@@ -54,6 +54,18 @@ func TestAPIServerArgs(t *testing.T) {
 		--kubelet-preferred-address-types=InternalIP --v=3`)
 }
 
+func TestFlagsThatAUsersFlagExcludesAreLeftOut(t *testing.T) {
+	for name, want := range map[string]string{
+		"authorization-config":             "!--authorization-mode --anonymous-auth=false",
+		"authentication-config":            "!--anonymous-auth --authorization-mode=Node,RBAC",
+		"service-account-signing-endpoint": "!--service-account-key-file !--service-account-signing-key-file",
+	} {
+		n := server()
+		n.Config.APIServerArgs = []config.Arg{{Name: name, Value: "/mine"}}
+		hasArguments(t, n.APIServerArgs(), want+" --"+name+"=/mine --rove-members-file="+n.DataDir.Members())
+	}
+}
+
 func TestControllersListenOnLoopback(t *testing.T) {
 	n := server()
 	hasArguments(t, n.ControllerManagerArgs(true), `--bind-address=127.0.0.1 --secure-port=10257 --leader-elect=true

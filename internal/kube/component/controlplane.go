@@ -153,7 +153,19 @@ func (n Node) APIServerArgs() []string {
 	if !n.Tunnels() {
 		f["kubelet-preferred-address-types"] = "InternalIP"
 	}
+	for _, arg := range n.Config.APIServerArgs {
+		for _, name := range excludes[arg.Name] {
+			delete(f, name)
+		}
+	}
 	return n.logging(f).with(n.Config.APIServerArgs)
+}
+
+// excludes lists, for a flag that a user may give, those of rove's that the API server may refuse beside it.
+var excludes = map[string][]string{
+	"authorization-config":             {"authorization-mode"},
+	"authentication-config":            {"anonymous-auth"}, // which is off in rove's API server even without the flag
+	"service-account-signing-endpoint": {"service-account-key-file", "service-account-signing-key-file"},
 }
 
 // ControllerManagerArgs returns the controller manager's arguments.

@@ -32,6 +32,8 @@ import (
 func APIServer() int {
 	var hooks apihooks.Hooks
 	opts := options.NewServerRunOptions()
+	// The flag cannot be given beside an authentication-config that has a word on this, and one that has none must not turn it on.
+	opts.Authentication.Anonymous.Allow = false
 	cmd := &cobra.Command{
 		Use: "kube-apiserver", SilenceUsage: true, Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
