@@ -40,7 +40,7 @@ bin/payload.$(ARCH): go.mod internal/host/payload/pack/main.go
 	rm -rf bin/payload bin/payload.*
 	go build -ldflags '-s -w' -o bin/payload/ \
 		github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2 sigs.k8s.io/cri-tools/cmd/crictl \
-		$(addprefix github.com/containernetworking/plugins/plugins/,main/bridge main/loopback ipam/host-local meta/portmap)
+		$(addprefix github.com/containernetworking/plugins/plugins/,main/bridge main/loopback ipam/host-local meta/bandwidth meta/portmap)
 	CGO_ENABLED=1 CC=$(TARGET_CC) go build -tags 'seccomp netgo osusergo' -ldflags '-s -w -linkmode external -extldflags -static' \
 		-o bin/payload/ github.com/opencontainers/runc
 	$(TARGET_CC) -Os -static -s -o bin/payload/pause "$$(go list -m -f '{{.Dir}}' k8s.io/kubernetes)/build/pause/linux/pause.c"

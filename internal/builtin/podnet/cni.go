@@ -53,6 +53,10 @@ func (p Plan) CNIConfig(proxyMode string, former []byte) ([]byte, error) {
 		}
 		plugins = append(plugins, slices.DeleteFunc(list.Plugins, notChained)...)
 	}
+	// One that is there may have limits that someone has given it.
+	if !slices.ContainsFunc(plugins, func(plugin object) bool { return plugin["type"] == "bandwidth" }) {
+		plugins = append(plugins, object{"type": "bandwidth", "capabilities": object{"bandwidth": true}})
+	}
 	return json.MarshalIndent(object{"cniVersion": "1.0.0", "name": "rove", "plugins": plugins}, "", "  ")
 }
 

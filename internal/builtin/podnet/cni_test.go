@@ -33,7 +33,7 @@ func pluginsOf(t *testing.T, proxyMode, former string) string {
 
 func TestPortmapGetsABackendThatItKnows(t *testing.T) {
 	for mode, want := range map[string]string{"nftables": "nftables", "iptables": "iptables", "ipvs": "iptables"} {
-		if got := pluginsOf(t, mode, ""); got != "[{bridge } {portmap "+want+"}]" {
+		if got := pluginsOf(t, mode, ""); got != "[{bridge } {portmap "+want+"} {bandwidth }]" {
 			t.Errorf("%s: got %s", mode, got)
 		}
 	}
@@ -41,8 +41,16 @@ func TestPortmapGetsABackendThatItKnows(t *testing.T) {
 
 func TestChainedPluginsAreKept(t *testing.T) {
 	const former = `{"plugins": [{"type": "bridge"}, {"type": "portmap", "backend": "iptables"}, {"type": "istio-cni"}, null, {}]}`
-	if got := pluginsOf(t, "nftables", former); got != "[{bridge } {portmap nftables} {istio-cni }]" {
+	if got := pluginsOf(t, "nftables", former); got != "[{bridge } {portmap nftables} {istio-cni } {bandwidth }]" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAUsersBandwidthPluginIsTheOnlyOne(t *testing.T) {
+	text, err := planFor(cluster.Settings{}).CNIConfig("nftables", []byte(`{"plugins": [{"type": "bandwidth", "egressRate": 8000}]}`))
+	must(t, err)
+	if bytes.Count(text, []byte(`"type": "bandwidth"`)) != 1 || !bytes.Contains(text, []byte(`"egressRate": 8000`)) {
+		t.Errorf("got %s", text)
 	}
 }
 

@@ -118,7 +118,7 @@ func TestCNIConfig(t *testing.T) {
 	text, err := planFor(cluster.Settings{}).CNIConfig("iptables", nil)
 	const want = `{"cniVersion":"1.0.0","name":"rove","plugins":[{"bridge":"rove0","hairpinMode":true,` +
 		`"ipam":{"dataDir":"/run/rove/ipam","ranges":[[{"subnet":"10.42.0.0/24"}]],"type":"host-local"},"isDefaultGateway":true,"mtu":1450,"type":"bridge"},` +
-		`{"backend":"iptables","capabilities":{"portMappings":true},"type":"portmap"}]}`
+		`{"backend":"iptables","capabilities":{"portMappings":true},"type":"portmap"},{"capabilities":{"bandwidth":true},"type":"bandwidth"}]}`
 	if got := strings.Join(strings.Fields(string(text)), ""); err != nil || got != want {
 		t.Errorf("got %s, %v", got, err)
 	}

@@ -34,7 +34,7 @@ const PauseImage = "rove.invalid/pause:builtin"
 var ForPods = append([]string{Shim, Runc, Pause}, CNIPlugins...)
 
 // CNIPlugins are those of rove's pod network.
-var CNIPlugins = []string{"bridge", "host-local", "loopback", "portmap"}
+var CNIPlugins = []string{"bandwidth", "bridge", "host-local", "loopback", "portmap"}
 
 //go:embed packed
 var packed embed.FS
