@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,10 +22,12 @@ import (
 	"rove/internal/kube"
 )
 
+var group = schema.GroupVersion{Group: "helm.cattle.io", Version: "v1"}
+
+// The resources of HelmChart and HelmChartConfig.
 var (
-	group           = schema.GroupVersion{Group: "helm.cattle.io", Version: "v1"}
-	chartsResource  = group.WithResource("helmcharts")
-	configsResource = group.WithResource("helmchartconfigs")
+	Charts  = group.WithResource("helmcharts")
+	Configs = group.WithResource("helmchartconfigs")
 )
 
 const (
@@ -46,8 +49,8 @@ type Controller struct {
 
 // Run gives each chart a worker of its own, since one chart's hooks may be waiting for another's CNI.
 func (c *Controller) Run(ctx context.Context) {
-	c.charts = kube.Watch(ctx, &unstructured.Unstructured{}, c.Client.Dynamic.Resource(chartsResource), "")
-	c.configs = kube.Watch(ctx, &unstructured.Unstructured{}, c.Client.Dynamic.Resource(configsResource), "")
+	c.charts = kube.Watch(ctx, &unstructured.Unstructured{}, c.Client.Dynamic.Resource(Charts), "")
+	c.configs = kube.Watch(ctx, &unstructured.Unstructured{}, c.Client.Dynamic.Resource(Configs), "")
 	var workers sync.WaitGroup
 	var working sync.Map
 	observe.Loop{Inputs: []observe.Source{c.charts, c.configs}, Step: func(context.Context) error {
@@ -113,13 +116,13 @@ func (c *Controller) tend(ctx context.Context, uid types.UID) {
 }
 
 func (c *Controller) reconcile(ctx context.Context, in inputs) error {
-	fresh, err := c.Client.Dynamic.Resource(chartsResource).Namespace(in.namespace).Get(ctx, in.name, meta.GetOptions{})
+	fresh, err := c.Client.Dynamic.Resource(Charts).Namespace(in.namespace).Get(ctx, in.name, meta.GetOptions{})
 	if err != nil {
 		return kube.IgnoreAbsent(err)
 	}
 	object, err := decode(fresh)
 	if object.DeletionTimestamp != nil {
-		return c.uninstall(ctx, fresh, object.Status.Namespace)
+		return c.uninstall(ctx, fresh, object.Status.Namespace, object.Spec.Driver)
 	}
 	var config chart
 	if err == nil && in.config != nil {
@@ -151,14 +154,25 @@ func (c *Controller) reconcile(ctx context.Context, in inputs) error {
 	if err := errors.Join(setFinalizer(ctx, c.Client, fresh, true), c.patchStatus(ctx, fresh, object.Status)); err != nil {
 		return err
 	}
-	err = c.Helm(ctx, job)
+	err = withRemedy(c.Helm(ctx, job))
 	object.Status.Digest = job.digest()
 	return errors.Join(err, c.record(ctx, fresh, object.Status, err))
 }
 
-func (c *Controller) uninstall(ctx context.Context, object *unstructured.Unstructured, namespace string) error {
+// withRemedy names the field that mends a failure of server-side apply. Helm's errors arrive as text.
+func withRemedy(err error) error {
+	switch text := fmt.Sprint(err); {
+	case strings.Contains(text, "duplicate entries for key"):
+		return fmt.Errorf(`%w; for a chart that repeats a name in a list, set serverSide: "false"`, err)
+	case strings.Contains(text, "conflict occurred while applying"):
+		return fmt.Errorf("%w; to overwrite what others have changed, set forceConflicts: true", err)
+	}
+	return err
+}
+
+func (c *Controller) uninstall(ctx context.Context, object *unstructured.Unstructured, namespace, driver string) error {
 	if slices.Contains(object.GetFinalizers(), finalizer) && namespace != "" {
-		if err := c.Helm(ctx, Job{Release: object.GetName(), Namespace: namespace, Uninstall: true, Timeout: 5 * time.Minute}); err != nil {
+		if err := c.Helm(ctx, Job{Release: object.GetName(), Namespace: namespace, Driver: driver, Uninstall: true, Timeout: 5 * time.Minute}); err != nil {
 			return err
 		}
 	}
@@ -182,7 +196,7 @@ func (c *Controller) record(ctx context.Context, object *unstructured.Unstructur
 func (c *Controller) patchStatus(ctx context.Context, object meta.Object, s status) error {
 	patch, err := json.Marshal([]map[string]any{{"op": "add", "path": "/status", "value": s}})
 	if err == nil {
-		_, err = c.Client.Dynamic.Resource(chartsResource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.JSONPatchType, patch, meta.PatchOptions{}, "status")
+		_, err = c.Client.Dynamic.Resource(Charts).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.JSONPatchType, patch, meta.PatchOptions{}, "status")
 	}
 	return err
 }
@@ -196,13 +210,13 @@ func setFinalizer(ctx context.Context, client kube.Client, object *unstructured.
 		finalizers = append(finalizers, finalizer)
 	}
 	object.SetFinalizers(finalizers)
-	_, err := client.Dynamic.Resource(chartsResource).Namespace(object.GetNamespace()).Update(ctx, object, meta.UpdateOptions{})
+	_, err := client.Dynamic.Resource(Charts).Namespace(object.GetNamespace()).Update(ctx, object, meta.UpdateOptions{})
 	return kube.IgnoreAbsent(err)
 }
 
 // Release lets go of every chart, so that each can be deleted with no controller. Releases stay installed.
 func Release(ctx context.Context, client kube.Client) error {
-	list, err := client.Dynamic.Resource(chartsResource).List(ctx, meta.ListOptions{})
+	list, err := client.Dynamic.Resource(Charts).List(ctx, meta.ListOptions{})
 	if err != nil {
 		return kube.IgnoreAbsent(err)
 	}

@@ -2,6 +2,7 @@ package helmchart
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -64,13 +65,13 @@ func (f *fixture) edit(field, value string) {
 	f.t.Helper()
 	object := f.api.Get(web)
 	object.Object["spec"].(map[string]any)[field] = value
-	_, err := f.Client.Dynamic.Resource(chartsResource).Namespace("apps").Update(f.t.Context(), object, meta.UpdateOptions{})
+	_, err := f.Client.Dynamic.Resource(Charts).Namespace("apps").Update(f.t.Context(), object, meta.UpdateOptions{})
 	f.must(err)
 }
 
 func (f *fixture) delete() {
 	f.t.Helper()
-	f.must(f.Client.Dynamic.Resource(chartsResource).Namespace("apps").Delete(f.t.Context(), "web", meta.DeleteOptions{}))
+	f.must(f.Client.Dynamic.Resource(Charts).Namespace("apps").Delete(f.t.Context(), "web", meta.DeleteOptions{}))
 }
 
 // ran lists the jobs so far.
@@ -195,6 +196,54 @@ func TestJobGathersItsParts(t *testing.T) {
 		Source: Source{Chart: "nginx", Repo: "https://charts.example", CA: "first\nsecond", Username: "me", Password: "pw"},
 	}}
 	if !reflect.DeepEqual(f.jobs, want) {
+		t.Errorf("got %+v", f.jobs)
+	}
+}
+
+func TestAConfigHasTheLastWordOnHowToApply(t *testing.T) {
+	for _, row := range []struct{ chart, config, want string }{
+		{"", "", "new true, after client-side false, force false"},
+		{"serverSide: auto", "", "new true, after client-side false, force false"},
+		{"serverSide: 'true', forceConflicts: true", "", "new true, after client-side true, force true"},
+		{"serverSide: 'true', forceConflicts: true", "serverSide: 'false', forceConflicts: false", "new false, after client-side false, force false"},
+		{"serverSide: 'false'", "forceConflicts: true", "new false, after client-side false, force true"},
+	} {
+		f := newFixture(t, chartWith(fromRepo+", "+row.chart), "{kind: HelmChartConfig, metadata: {name: web, namespace: apps}, spec: {"+row.config+"}}")
+		f.must(f.reconcile(t.Context(), inputs{namespace: "apps", name: "web", config: f.api.Get("helmchartconfigs/apps/web")}))
+		j := f.jobs[0]
+		if got := fmt.Sprintf("new %t, after client-side %t, force %t", j.ServerSide.Applies(true), j.ServerSide.Applies(false), j.ForceConflicts); got != row.want {
+			t.Errorf("%+v: got %s", row, got)
+		}
+	}
+}
+
+func TestTheRemedyOfAFailedApplyRunsTheChartAgain(t *testing.T) {
+	f := newFixture(t, chartWith(fromRepo+", failurePolicy: abort"))
+	f.failure = errors.New(`.env: duplicate entries for key [name="A"]`)
+	if err := f.step(); !strings.Contains(fmt.Sprint(err), `set serverSide: "false"`) || Deployed(f.api.Get(web)) {
+		t.Errorf("got %v", err)
+	}
+	f.failure = nil
+	f.edit("serverSide", "false")
+	f.must(f.step())
+	if !Deployed(f.api.Get(web)) {
+		t.Errorf("its status is %s", f.api.Field(web, "status"))
+	}
+}
+
+func TestDigestsOfEarlierVersionsHold(t *testing.T) {
+	want := fmt.Sprintf("%x", sha256.Sum256([]byte(`["apps",null,"nginx","","",null,null]`)))
+	if got := (Job{Namespace: "apps", Source: Source{Chart: "nginx"}, Driver: "secret"}).digest(); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestAReleaseIsUninstalledFromItsDriver(t *testing.T) {
+	f := newFixture(t, chartWith(fromRepo+", driver: configmap"))
+	f.must(f.step())
+	f.delete()
+	f.must(f.step())
+	if len(f.jobs) != 2 || f.jobs[0].Driver != "configmap" || f.jobs[1].Driver != "configmap" {
 		t.Errorf("got %+v", f.jobs)
 	}
 }

@@ -20,7 +20,20 @@ type Job struct {
 
 	CreateNamespace, TakeOwnership bool
 	Timeout                        time.Duration
+
+	// Driver is the kind of object that holds the release: secret, which is the default, or configmap.
+	Driver         string
+	ServerSide     ServerSide
+	ForceConflicts bool
+	// KeepCRDs leaves alone the chart's CRDs that exist already. Helm's server-side apply would overwrite them.
+	KeepCRDs bool
 }
+
+// ServerSide is whether Helm applies objects on the server's side: true, false, or else as it did the last time.
+type ServerSide string
+
+// Applies reports whether a job does so. before is whether the release's last one did, and true for a new release.
+func (s ServerSide) Applies(before bool) bool { return s == "true" || s != "false" && before }
 
 // Source is where a chart comes from.
 type Source struct {
@@ -40,6 +53,11 @@ type Assignment struct {
 
 // digest changes when the job would install something else.
 func (j Job) digest() string {
-	text, _ := json.Marshal([]any{j.Namespace, j.Source.Archive, j.Source.Chart, j.Source.Repo, j.Source.Version, j.Values, j.Set})
+	parts := []any{j.Namespace, j.Source.Archive, j.Source.Chart, j.Source.Repo, j.Source.Version, j.Values, j.Set}
+	// Without these it is what earlier versions have recorded, so an upgrade of rove runs no chart again.
+	if j.ServerSide != "" || j.ForceConflicts {
+		parts = append(parts, j.ServerSide, j.ForceConflicts)
+	}
+	text, _ := json.Marshal(parts)
 	return fmt.Sprintf("%x", sha256.Sum256(text))
 }

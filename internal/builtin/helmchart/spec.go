@@ -14,8 +14,11 @@ import (
 	"time"
 
 	core "k8s.io/api/core/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"rove/internal/kube"
 )
 
 // chart is a HelmChart, or with only a part of its spec, a HelmChartConfig.
@@ -29,6 +32,10 @@ type spec struct {
 	Chart, Version, Repo, RepoCA, TargetNamespace, ValuesContent, FailurePolicy           string
 	CreateNamespace, PlainHTTP, InsecureSkipTLSVerify, AuthPassCredentials, TakeOwnership bool
 	AuthSecret, DockerRegistrySecret, RepoCAConfigMap                                     core.LocalObjectReference
+
+	Driver         string
+	ServerSide     ServerSide
+	ForceConflicts *bool
 
 	ChartContent  []byte
 	Timeout       meta.Duration
@@ -59,8 +66,15 @@ func decode(object *unstructured.Unstructured) (c chart, err error) {
 	return c, errors.Join(err, json.Unmarshal(absent(parts.Metadata), &c.ObjectMeta), json.Unmarshal(absent(parts.Status), &c.Status), json.Unmarshal(absent(parts.Spec), &c.Spec))
 }
 
-// staticPrefix is how k3s's users name a chart in server/static.
-const staticPrefix = "https://%{KUBERNETES_API}%/static/"
+// Deployed reports whether a HelmChart's last job has ended well.
+func Deployed(object *unstructured.Unstructured) bool {
+	c, _ := decode(object) // a spec that cannot be read has no such status
+	last := apimeta.FindStatusCondition(c.Status.Conditions, failed)
+	return last != nil && last.Status == meta.ConditionFalse && c.Status.Digest != ""
+}
+
+// StaticPrefix is how k3s's users name a chart in server/static.
+const StaticPrefix = "https://%{KUBERNETES_API}%/static/"
 
 // job gathers what a chart and its config refer to.
 func (c *Controller) job(ctx context.Context, object chart, config spec) (j Job, err error) {
@@ -68,6 +82,8 @@ func (c *Controller) job(ctx context.Context, object chart, config spec) (j Job,
 	j = Job{
 		Release: object.Name, Namespace: cmp.Or(s.TargetNamespace, object.Namespace), Set: assignments(s.Set),
 		CreateNamespace: s.CreateNamespace, TakeOwnership: s.TakeOwnership, Timeout: cmp.Or(s.Timeout.Duration, 5*time.Minute),
+		Driver: s.Driver, ServerSide: cmp.Or(config.ServerSide, s.ServerSide), ForceConflicts: *cmp.Or(config.ForceConflicts, s.ForceConflicts, new(false)),
+		KeepCRDs: object.Labels[kube.OwnLabel] != "",
 		Source: Source{
 			Archive: s.ChartContent, Chart: s.Chart, Repo: s.Repo, Version: s.Version, CA: s.RepoCA,
 			PlainHTTP: s.PlainHTTP, SkipVerify: s.InsecureSkipTLSVerify, PassCredentials: s.AuthPassCredentials,
@@ -104,7 +120,7 @@ func (c *Controller) job(ctx context.Context, object chart, config spec) (j Job,
 		}
 		j.Source.CA += "\n" + strings.Join(slices.Sorted(maps.Values(found.Data)), "\n")
 	}
-	switch name, static := strings.CutPrefix(s.Chart, staticPrefix); {
+	switch name, static := strings.CutPrefix(s.Chart, StaticPrefix); {
 	case len(s.ChartContent) > 0:
 	case static:
 		j.Source.Archive, err = fs.ReadFile(os.DirFS(c.Static), name)

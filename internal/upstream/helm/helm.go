@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strconv"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/action"
@@ -43,8 +44,11 @@ func run(job helmchart.Job) error {
 	settings := cli.New()
 	settings.SetNamespace(job.Namespace)
 	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.NewTextHandler(os.Stderr, nil)))
-	if err := config.Init(settings.RESTClientGetter(), job.Namespace, "secret"); err != nil {
+	if err := config.Init(settings.RESTClientGetter(), job.Namespace, job.Driver); err != nil {
 		return err
+	}
+	if job.KeepCRDs {
+		config.KubeClient = crdKeeper{config.KubeClient.(*kube.Client)}
 	}
 	if job.Uninstall {
 		return uninstall(config, job)
@@ -57,40 +61,43 @@ func run(job helmchart.Job) error {
 	if err != nil {
 		return err
 	}
-	installed, err := settle(config, job)
+	last, err := settle(config, job)
 	if err != nil {
 		return err
 	}
-	if installed {
+	serverSide := job.ServerSide.Applies(last == nil || last.ApplyMethod == string(release.ApplyMethodServerSideApply))
+	force := job.ForceConflicts && serverSide // Helm refuses it otherwise
+	if last != nil {
 		u := action.NewUpgrade(config)
 		u.Namespace, u.Timeout, u.WaitStrategy, u.TakeOwnership = job.Namespace, job.Timeout, kube.HookOnlyStrategy, job.TakeOwnership
-		u.ResetValues, u.ForceConflicts, u.ServerSideApply, u.MaxHistory = true, true, "true", 10
+		u.ResetValues, u.ForceConflicts, u.ServerSideApply, u.MaxHistory = true, force, strconv.FormatBool(serverSide), 10
 		_, err = u.Run(job.Release, wanted, values)
 		return err
 	}
 	i := action.NewInstall(config)
 	i.Namespace, i.Timeout, i.WaitStrategy, i.TakeOwnership = job.Namespace, job.Timeout, kube.HookOnlyStrategy, job.TakeOwnership
-	i.ReleaseName, i.CreateNamespace, i.ForceConflicts = job.Release, job.CreateNamespace, true
+	i.ReleaseName, i.CreateNamespace, i.ForceConflicts, i.ServerSideApply = job.Release, job.CreateNamespace, force, serverSide
 	_, err = i.Run(wanted, values)
 	return err
 }
 
-// settle ends what an interrupted job left half done, and reports whether there is a release to upgrade.
-func settle(config *action.Configuration, job helmchart.Job) (installed bool, err error) {
+// settle ends what an interrupted job left half done, and returns the release to upgrade, if there is one.
+func settle(config *action.Configuration, job helmchart.Job) (*release.Release, error) {
 	found, err := config.Releases.Last(job.Release)
 	if errors.Is(err, driver.ErrReleaseNotFound) {
-		return false, nil
+		return nil, nil
 	} else if err != nil {
-		return false, err
+		return nil, err
 	}
-	switch last := found.(*release.Release); {
+	last := found.(*release.Release)
+	switch {
 	case last.Info.Status.IsPending():
 		last.SetStatus(common.StatusFailed, "interrupted")
-		return true, config.Releases.Update(last)
+		return last, config.Releases.Update(last)
 	case last.Info.Status == common.StatusUninstalling, last.Info.Status == common.StatusUninstalled:
-		return false, uninstall(config, job)
+		return nil, uninstall(config, job)
 	}
-	return true, nil
+	return last, nil
 }
 
 func uninstall(config *action.Configuration, job helmchart.Job) error {

@@ -3,7 +3,7 @@ kind: CustomResourceDefinition
 metadata: {name: helmcharts.helm.cattle.io}
 spec:
   group: helm.cattle.io
-  names: {kind: HelmChart, plural: helmcharts}
+  names: {kind: HelmChart, plural: helmcharts, shortNames: [hc]}
   scope: Namespaced
   versions:
   - name: v1
@@ -46,6 +46,13 @@ spec:
                   type: object
                   properties: {name: {type: string}, keys: {type: array, items: {type: string}}, ignoreUpdates: {type: boolean}}
               failurePolicy: {type: string, enum: [abort, reinstall, retry]}
+              serverSide: {type: string, enum: ["true", "false", auto]}
+              forceConflicts: {type: boolean}
+              driver:
+                type: string
+                enum: [secret, configmap]
+                default: secret
+                x-kubernetes-validations: [{rule: self == oldSelf, message: a release cannot move to another driver}]
               # The rest is about the job pod, which rove has no need of.
               bootstrap: {type: boolean}
               helmVersion: {type: string}
@@ -59,7 +66,7 @@ kind: CustomResourceDefinition
 metadata: {name: helmchartconfigs.helm.cattle.io}
 spec:
   group: helm.cattle.io
-  names: {kind: HelmChartConfig, plural: helmchartconfigs}
+  names: {kind: HelmChartConfig, plural: helmchartconfigs, shortNames: [hcc]}
   scope: Namespaced
   versions:
   - name: v1
@@ -80,3 +87,5 @@ spec:
                   type: object
                   properties: {name: {type: string}, keys: {type: array, items: {type: string}}, ignoreUpdates: {type: boolean}}
               failurePolicy: {type: string, enum: [abort, reinstall, retry]}
+              serverSide: {type: string, enum: ["true", "false", auto]}
+              forceConflicts: {type: boolean}
