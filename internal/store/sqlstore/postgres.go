@@ -16,10 +16,19 @@ import (
 	"rove/internal/config/dsn"
 )
 
-type postgres struct{ dsn.Endpoint }
+const idleTimeout = "idle_in_transaction_session_timeout"
+
+type postgres struct {
+	dsn.Endpoint
+	// pooled is a database behind a pooler that refuses idleTimeout as a start-up parameter.
+	pooled bool
+}
 
 func (p postgres) dsn() string {
-	options := url.Values{"idle_in_transaction_session_timeout": {fmt.Sprint(abandoned.Milliseconds())}}
+	options := url.Values{}
+	if !p.pooled {
+		options.Set(idleTimeout, fmt.Sprint(abandoned.Milliseconds()))
+	}
 	for option, path := range map[string]string{"sslrootcert": p.TLS.CA, "sslcert": p.TLS.Cert, "sslkey": p.TLS.Key} {
 		if path != "" {
 			options.Set(option, path)
@@ -57,6 +66,9 @@ func (p postgres) create(ctx context.Context, cause error) error {
 }
 
 func (postgres) check(ctx context.Context, db *sql.DB) error {
+	if err := checkPooling(ctx, db); err != nil {
+		return blamePooling(err)
+	}
 	var readOnly, uneven bool
 	err := db.QueryRowContext(ctx, `SELECT current_setting('transaction_read_only')::boolean,
 		EXISTS (SELECT FROM pg_sequence WHERE seqrelid = to_regclass('kine_id_seq') AND (seqincrement <> 1 OR seqcache <> 1))`).Scan(&readOnly, &uneven)
@@ -66,12 +78,16 @@ func (postgres) check(ctx context.Context, db *sql.DB) error {
 	case err == nil && readOnly:
 		return errors.New("it is read-only")
 	}
-	return err
+	return blamePooling(err)
 }
 
 // tryLock locks within a transaction, which is what the database's timeout covers.
-func (postgres) tryLock(ctx context.Context, conn *sql.Conn) (bool, error) {
-	if _, err := conn.ExecContext(ctx, "BEGIN"); err != nil {
+func (p postgres) tryLock(ctx context.Context, conn *sql.Conn) (bool, error) {
+	begin := "BEGIN"
+	if p.pooled {
+		begin += fmt.Sprintf("; SET LOCAL %s = %d", idleTimeout, abandoned.Milliseconds())
+	}
+	if _, err := conn.ExecContext(ctx, begin); err != nil {
 		return false, err
 	}
 	held, err := holds(ctx, conn, "SELECT pg_try_advisory_xact_lock(hashtext('rove'))")

@@ -46,14 +46,11 @@ func dialectOf(e dsn.Endpoint) dialect {
 	case dsn.MySQL:
 		return mySQL{e}
 	case dsn.PostgreSQL:
-		return postgres{e}
+		return postgres{Endpoint: e}
 	default:
 		return sqlite{e}
 	}
 }
-
-// DSN returns the data source name for kine.
-func DSN(e dsn.Endpoint) string { return dialectOf(e).dsn() }
 
 // Database is an open database.
 type Database struct {
@@ -65,10 +62,20 @@ type Database struct {
 func Open(ctx context.Context, e dsn.Endpoint) (*Database, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	d := dialectOf(e)
-	db, err := d.open()
+	db, err := connect(ctx, dialectOf(e))
+	if refusesIdleTimeout(err) {
+		db, err = connect(ctx, postgres{Endpoint: e, pooled: true})
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", e, err)
+	}
+	return db, nil
+}
+
+func connect(ctx context.Context, d dialect) (*Database, error) {
+	db, err := d.open()
+	if err != nil {
+		return nil, err
 	}
 	db.SetMaxIdleConns(0)
 	if err = db.PingContext(ctx); err != nil {
@@ -82,10 +89,13 @@ func Open(ctx context.Context, e dsn.Endpoint) (*Database, error) {
 		err = d.check(ctx, db)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", e, err), db.Close())
+		return nil, errors.Join(err, db.Close())
 	}
 	return &Database{db, d}, nil
 }
+
+// DSN returns the data source name for kine.
+func (d *Database) DSN() string { return d.dialect.dsn() }
 
 // Close closes the database.
 func (d *Database) Close() error { return d.db.Close() }

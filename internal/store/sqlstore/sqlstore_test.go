@@ -102,7 +102,7 @@ const password = "p?a#s%s/w@rd"
 
 func TestMySQLDriverReadsTheDSN(t *testing.T) {
 	for address, network := range map[string]string{"db:3306": "tcp", "/run/db.sock": "unix"} {
-		c, err := mysql.ParseDSN(DSN(dsn.Endpoint{Kind: dsn.MySQL, Address: address, User: "me", Password: password, Database: "my-cluster"}))
+		c, err := mysql.ParseDSN(dialectOf(dsn.Endpoint{Kind: dsn.MySQL, Address: address, User: "me", Password: password, Database: "my-cluster"}).dsn())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -115,7 +115,7 @@ func TestMySQLDriverReadsTheDSN(t *testing.T) {
 
 func TestPostgreSQLDriverReadsTheDSN(t *testing.T) {
 	e := dsn.Endpoint{Kind: dsn.PostgreSQL, Address: "[fd00::5]:5433", User: "me", Password: password, Database: "my-cluster"}
-	c, err := pgconn.ParseConfig("postgres://" + DSN(e))
+	c, err := pgconn.ParseConfig("postgres://" + dialectOf(e).dsn())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,12 +124,29 @@ func TestPostgreSQLDriverReadsTheDSN(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 	e.TLS.CA = "/ca"
-	if got := DSN(e); !strings.HasSuffix(got, "&sslmode=verify-full&sslrootcert=%2Fca") {
+	if got := dialectOf(e).dsn(); !strings.HasSuffix(got, "&sslmode=verify-full&sslrootcert=%2Fca") {
 		t.Errorf("with a CA: %s", got)
 	}
 	e.Options = url.Values{"sslmode": {"verify-ca"}}
-	if got := DSN(e); !strings.Contains(got, "&sslmode=verify-ca&") {
+	if got := dialectOf(e).dsn(); !strings.Contains(got, "&sslmode=verify-ca&") {
 		t.Errorf("with the user's own mode: %s", got)
+	}
+}
+
+func TestAPoolersErrorsAreRecognised(t *testing.T) {
+	refusal := &pgconn.PgError{Code: "08P01", Message: "unsupported startup parameter: idle_in_transaction_session_timeout"}
+	if !refusesIdleTimeout(refusal) || refusesIdleTimeout(nil) || strings.Contains(postgres{pooled: true}.dsn(), idleTimeout) {
+		t.Error("the start-up parameter is not left out for a pooler, and only for that")
+	}
+	for cause, want := range map[*pgconn.PgError]string{
+		{Code: "42P05"}: "pool_mode = transaction",
+		{Code: "26000"}: "pool_mode = transaction",
+		{Code: "08P01", Message: "transaction blocks not allowed in statement pooling mode"}: "pool_mode = statement",
+		{Code: "57P03", Message: "starting up"}:                                              "starting up",
+	} {
+		if err := blamePooling(cause); !strings.Contains(err.Error(), want) || errors.Is(err, ErrUnfit) != strings.HasPrefix(want, "pool_mode") {
+			t.Errorf("%v: got %v", cause, err)
+		}
 	}
 }
 

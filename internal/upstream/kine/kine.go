@@ -57,7 +57,7 @@ func Serve(ctx context.Context, e dsn.Endpoint, socket string) error {
 	var backend server.Backend
 	err = db.SetUp(ctx,
 		func() (err error) {
-			_, backend, err = drivers.New(ctx, &sync.WaitGroup{}, configFor(e))
+			_, backend, err = drivers.New(ctx, &sync.WaitGroup{}, configFor(e, db.DSN()))
 			return err
 		},
 		func() error { return backend.Start(ctx) })
@@ -86,9 +86,9 @@ func Serve(ctx context.Context, e dsn.Endpoint, socket string) error {
 }
 
 // configFor has kine's own defaults, but for the pool: nine servers fit in PostgreSQL's 100 connections.
-func configFor(e dsn.Endpoint) *drivers.Config {
+func configFor(e dsn.Endpoint, source string) *drivers.Config {
 	return &drivers.Config{
-		Endpoint:             string(e.Kind) + "://" + sqlstore.DSN(e),
+		Endpoint:             string(e.Kind) + "://" + source,
 		BackendTLSConfig:     tls.Config{CAFile: e.TLS.CA, CertFile: e.TLS.Cert, KeyFile: e.TLS.Key},
 		ConnectionPoolConfig: generic.ConnectionPoolConfig{MaxOpen: 10, MaxIdle: 10, MaxIdleTime: sqlstore.MaxIdle},
 		PollInterval:         time.Second,
