@@ -7,6 +7,7 @@ KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 GOLANGCI_LINT := v2.15.0
 VERSITYGW := v1.8.0
 TRAEFIK := $(shell sed -n 's/.*traefik:v\(.*\)"/\1/p' internal/builtin/manifests/traefik.go)
+TRAEFIK_CHART := $(shell sed -n 's/.*ChartVersion = "\(.*\)"/\1/p' internal/builtin/traefik/chart.go)
 KUBEADM := 1.34.3
 NFPM := v2.48.0
 PREFIX ?= /usr/local
@@ -23,7 +24,7 @@ LDFLAGS := -s -w -X rove/internal/base/version.Rove=$(VERSION) -X rove/internal/
 	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
 
 .PHONY: build install clients dist image run test test-all unit race race-mesh cover lab lab-core lab-rest lab-long lab-vm lab-tools compat compat-record
-.PHONY: chaos conformance network-policy lint demo bench chart fuzz reference clean
+.PHONY: chaos conformance network-policy traefik-chart lint demo bench chart fuzz reference clean
 # Two labs at once would starve each other, and Go uses every core by itself.
 .NOTPARALLEL:
 
@@ -74,13 +75,13 @@ run: build
 	$(SUDO) bin/rove server
 
 # The packages that import no server code and need no lab. test/imports keeps that so.
-light = $(filter-out rove/internal/upstream/% rove/test/race rove/test/e2e,$(shell go list ./internal/... ./test/...))
+light = $(filter-out rove/internal/upstream/% rove/test/race rove/test/coredns rove/test/e2e,$(shell go list ./internal/... ./test/...))
 MESH := rove/internal/mesh rove/internal/mesh/%
 
 test: RACED := $(MESH)
 test: unit race-mesh lab-core
 
-test-all: test race lab-rest lab-long compat fuzz network-policy conformance
+test-all: test race lab-rest lab-long compat fuzz traefik-chart network-policy conformance
 
 unit:
 	go test $(filter-out $(RACED),$(light))
@@ -128,6 +129,7 @@ lab: lab-tools
 
 lab-long: lab-tools dist bin/openrc bin/firewalls bin/avahi bin/resolved bin/helm bin/k9s
 	scripts/packages lab-long
+	go build -ldflags '-s -w' -o bin/ ./test/coredns
 	go build -ldflags '$(LDFLAGS) -X rove/internal/base/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
 	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '$(or $(RUN),^TestLong)'
 
@@ -167,6 +169,12 @@ bin/release/%/bin/rove:
 # Upstream's own tests. A run goes on from the last one's bin/*-results.json, FOCUS selects some, and BACKEND is the pod network's.
 conformance network-policy: lab-tools bin/upstream.test
 	$(in_lab) bin/e2e.test -test.v -test.timeout 6h -test.run '(?i)^TestUpstream$(subst -,,$@)' -focus '$(FOCUS)' -backend '$(or $(BACKEND),vxlan)'
+
+traefik-chart: lab-tools bin/traefik-$(TRAEFIK_CHART).tgz
+	$(in_lab) bin/e2e.test -test.v -test.run '^TestUpstreamTraefikChart$$'
+
+bin/traefik-%.tgz:
+	curl --fail --silent --show-error --location --remove-on-error --output $@ https://traefik.github.io/charts/traefik/$(@F)
 
 # The schedule is kept in bin/chaos-SEED.txt.
 chaos: lab-tools

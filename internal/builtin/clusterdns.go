@@ -3,8 +3,10 @@ package builtin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"os"
+	"path/filepath"
 	"time"
 
 	core "k8s.io/api/core/v1"
@@ -32,6 +34,8 @@ type DNS struct {
 	Registration worker.Registration
 	Children     *supervisor.Supervisor
 	Conditions   *health.Conditions
+	// Shared is the folder that CoreDNS's pods mount, if it runs as pods.
+	Shared string
 
 	newSnippets observe.Signal
 }
@@ -46,11 +50,21 @@ func (d *DNS) WriteFiles(context.Context) error {
 	c := d.corefile(wellknown.DNSPort, d.snippets())
 	c.Known = d.Node.KnownServices()
 	c.Metrics = wellknown.Local(wellknown.DNSMetricsPort).String()
-	return fsutil.WriteAll(map[string][]byte{
-		c.Hosts:                []byte(dns.Hosts(d.Book.Entries())),
+	hosts := []byte(dns.Hosts(d.Book.Entries()))
+	forPods := d.forPods(c.Resolver)
+	err := fsutil.WriteAll(map[string][]byte{
+		c.Hosts:                hosts,
 		d.Node.Corefile():      []byte(c.String()),
-		d.Node.PodResolvConf(): []byte(d.forPods(c.Resolver).Text()),
+		d.Node.PodResolvConf(): []byte(forPods.Text()),
 	})
+	if !d.Addons.Get().PodDNS() {
+		return err
+	}
+	const public = 0o644 // CoreDNS's pods are not root
+	return errors.Join(err,
+		fsutil.Write(filepath.Join(d.Shared, dns.SharedHosts), hosts, public),
+		fsutil.Write(filepath.Join(d.Shared, dns.SharedForward), []byte(forPods.Forward()), public),
+		os.Chmod(d.Shared, 0o755))
 }
 
 // snippets returns those that CoreDNS was seen to start with. They are on disk, for a start with no server.
@@ -66,7 +80,7 @@ var behindStubs = []string{"/run/systemd/resolve/resolv.conf", "/run/NetworkMana
 
 // forPods returns the resolver of pods that ask for the node's, and shows if the host's servers are lost to them.
 func (d *DNS) forPods(host dns.Resolver) dns.Resolver {
-	if d.Addons.Get().On(cluster.CoreDNS) {
+	if d.Addons.Get().NodeDNS() {
 		d.Conditions.Clear(health.NoResolver, "")
 		return host.ForPods(d.Node.Settings)
 	}
@@ -78,7 +92,7 @@ func (d *DNS) forPods(host dns.Resolver) dns.Resolver {
 	}
 	outside := dns.Outside(d.Node.Settings, resolvers...)
 	if len(outside.Servers) == 0 && len(host.Servers) > 0 {
-		d.Conditions.Raise(health.NoResolver, "", "coredns is disabled, and pods cannot use this host's DNS servers: "+cluster.Spaces(host.Servers))
+		d.Conditions.Raise(health.NoResolver, "", "this node runs no CoreDNS of its own, and pods cannot use this host's DNS servers: "+cluster.Spaces(host.Servers))
 	} else {
 		d.Conditions.Clear(health.NoResolver, "")
 	}
@@ -100,7 +114,16 @@ func (d *DNS) corefile(port int, custom map[string]string) dns.Corefile {
 }
 
 // Addon follows the users' snippets. CoreDNS itself is part of the DataPath.
-func (d *DNS) Addon() Addon { return Addon{Name: cluster.CoreDNS, Provide: d.followSnippets} }
+func (d *DNS) Addon() Addon {
+	return Addon{Name: cluster.CoreDNS, Provide: func(ctx context.Context, report func(error)) {
+		onNode := func() bool { return d.Addons.Get().NodeDNS() }
+		observe.Follow(ctx, onNode, func(ctx context.Context, onNode bool) {
+			if onNode { // pods read the snippets themselves
+				d.followSnippets(ctx, report)
+			}
+		}, d.Addons)
+	}}
+}
 
 func (d *DNS) followSnippets(ctx context.Context, report func(error)) {
 	defer d.Conditions.Replace(health.CustomDNS, nil)

@@ -1,14 +1,10 @@
 package builtin
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"os"
-	"path"
 	"slices"
-
-	networking "k8s.io/api/networking/v1"
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
@@ -17,6 +13,7 @@ import (
 	"rove/internal/builtin/localpath"
 	"rove/internal/builtin/manifests"
 	"rove/internal/builtin/servicelb"
+	"rove/internal/builtin/traefik"
 	"rove/internal/cluster"
 	"rove/internal/host/supervisor"
 	"rove/internal/kube"
@@ -32,6 +29,8 @@ type ClusterWide struct {
 	Mesh       *mesh.Mesh
 	Children   *supervisor.Supervisor
 	Conditions *health.Conditions
+	// Enabled is for the add-ons that depend on others.
+	Enabled observe.Reader[cluster.Addons]
 	// Folders leads to the volumes of every node.
 	Folders localpath.Nodes
 	// Runtimes are the RuntimeClasses that a node may have.
@@ -41,7 +40,7 @@ type ClusterWide struct {
 // Addons returns them all.
 func (c ClusterWide) Addons() []Addon {
 	metricsServer := wellknown.Local(wellknown.MetricsServerPort)
-	return []Addon{c.loadBalancers(), c.volumes(), c.metricsAPI(metricsServer), c.helm(), c.ingress(), c.runtimeClasses()}
+	return []Addon{c.loadBalancers(), c.volumes(), c.metricsAPI(metricsServer), c.helm(), c.ingress(), c.runtimeClasses(), c.realEndpoints()}
 }
 
 // install returns once rove's own objects are in place.
@@ -86,20 +85,9 @@ func (c ClusterWide) runHelm(ctx context.Context, job helmchart.Job) error {
 	return c.Children.Job(ctx, component.Helm, env, input)
 }
 
-// ingress installs Traefik only once there is an Ingress for it.
 func (c ClusterWide) ingress() Addon {
-	class := manifests.Own("ingress-class", nil)
-	image := path.Join(cmp.Or(c.Node.SystemRegistry, "docker.io"), manifests.TraefikImage)
-	traefik := manifests.Own("traefik", map[string]string{"IMAGE": image})
-	return Addon{Name: cluster.Traefik, Withdraw: c.remover(slices.Concat(class, traefik)), Provide: func(ctx context.Context, _ func(error)) {
-		c.install(ctx, class)
-		watch, stop := context.WithCancel(ctx)
-		defer stop()
-		ingresses := kube.Watch(watch, &networking.Ingress{}, c.Client.NetworkingV1().Ingresses(""), "")
-		if observe.Until(ctx, func() bool { return slices.ContainsFunc(ingresses.List(), manifests.ForTraefik) }, ingresses) == nil {
-			c.install(ctx, traefik)
-		}
-	}}
+	controller := traefik.Controller{Client: c.Client, Addons: c.Enabled, Registry: c.Node.SystemRegistry, Static: c.Node.DataDir.Static()}
+	return Addon{Name: cluster.Traefik, Provide: controller.Run, Withdraw: controller.Withdraw}
 }
 
 // runtimeClasses makes the RuntimeClass of each runtime that some node has.

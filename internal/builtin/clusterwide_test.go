@@ -38,7 +38,7 @@ func newRig(t *testing.T, objects ...string) *rig {
 	r.ClusterWide = ClusterWide{
 		Node: component.Node{Member: own.Member, Settings: cluster.Settings{}.WithDefaults()}, Client: r.api.Client,
 		Mesh:     meshtest.Unlinked(t, own, "10.0.0.1"),
-		Children: supervisortest.New(t), Conditions: &health.Conditions{},
+		Children: supervisortest.New(t), Conditions: &health.Conditions{}, Enabled: &r.addons,
 	}
 	r.Node.DataDir = datadir.Dir(t.TempDir())
 	return r
@@ -74,7 +74,7 @@ func TestEachClusterWideAddonCanBeWithdrawn(t *testing.T) {
 		}
 	}
 	slices.Sort(names)
-	want := []cluster.Addon{cluster.HelmController, cluster.LocalStorage, cluster.MetricsServer, cluster.Runtimes, cluster.ServiceLB, cluster.Traefik}
+	want := []cluster.Addon{cluster.HelmController, cluster.LocalStorage, cluster.MetricsServer, cluster.RealEndpoints, cluster.Runtimes, cluster.ServiceLB, cluster.Traefik}
 	if !slices.Equal(names, want) {
 		t.Errorf("got %v, want %v", names, want)
 	}

@@ -23,7 +23,7 @@ type DataPath struct {
 
 // Run keeps one running until ctx ends, and leaves it running then.
 func (d DataPath) Run(ctx context.Context) {
-	hasDNS := func() bool { return d.Addons.Get().On(cluster.CoreDNS) }
+	hasDNS := func() bool { return d.Addons.Get().NodeDNS() }
 	observe.Follow(ctx, hasDNS, func(ctx context.Context, hasDNS bool) {
 		spec := d.Node.Child(component.APIBalancer, nil, d.planned)
 		if hasDNS {

@@ -56,6 +56,7 @@ func (r *rig) awaitChild(program string, phase supervisor.Phase) {
 func (r *rig) runDNS() *DNS {
 	r.Node.ResolvConf = filepath.Join(r.t.TempDir(), "resolv.conf")
 	d := &DNS{Node: r.Node, Book: r.Mesh.Book, Network: &observe.Signal{}, Addons: &r.addons, Registration: r.registration(), Children: r.Children, Conditions: r.Conditions}
+	d.Shared = filepath.Join(r.t.TempDir(), "shared")
 	kubetest.Go(r.t, func() { d.Run(r.t.Context(), nil) })
 	return d
 }

@@ -21,8 +21,13 @@ const (
 	HelmController Addon = "helm-controller"
 	KubeProxy      Addon = "kube-proxy"
 	MDNS           Addon = "mdns"
-	// EmbeddedRegistry alone is off until a server switches it on.
+
+	// These are off until a server switches them on.
+
 	EmbeddedRegistry Addon = "embedded-registry"
+	TraefikChart     Addon = "traefik-chart"
+	// RealEndpoints has DNS run as pods, and the kubernetes Service list the servers, in place of the node-local address.
+	RealEndpoints Addon = "real-endpoints"
 )
 
 // Addons say which built-in services are off. In what a server states, one with no entry is left as it is.
@@ -37,8 +42,14 @@ func (s Addons) On(b Addon) bool {
 	if off, stated := s.Off[b]; stated {
 		return !off
 	}
-	return b != EmbeddedRegistry
+	return b != EmbeddedRegistry && b != TraefikChart && b != RealEndpoints
 }
+
+// NodeDNS reports whether each node runs CoreDNS for its own pods.
+func (s Addons) NodeDNS() bool { return s.On(CoreDNS) && !s.On(RealEndpoints) }
+
+// PodDNS reports whether rove runs CoreDNS as pods.
+func (s Addons) PodDNS() bool { return s.On(CoreDNS) && s.On(RealEndpoints) }
 
 // With returns the add-ons as a server that states these leaves them.
 func (s Addons) With(stated Addons) Addons {

@@ -58,7 +58,7 @@ var Table = slices.Concat(
 	group("Network", networkSettings),
 	group("Being found", frontendSettings),
 	group("API and kubeconfig", apiSettings),
-	group("Add-ons", forServers(slices.Concat(builtinSettings, rke2Addons))),
+	group("Add-ons", forServers(slices.Concat(builtinSettings, optInSettings, rke2Addons))),
 	group("Datastore", forServers(datastoreSettings)),
 	group("Snapshots", forServers(snapshotSettings)),
 	group("Container runtime and images", runtimeSettings),

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -37,15 +38,23 @@ func IsOwn(object meta.Object) bool {
 var asRove = meta.ApplyOptions{FieldManager: "rove", Force: true}
 
 // ApplyBuiltins makes the objects that rove's own services need. They are the same whichever server makes
-// them, and no move changes them: both Services end at the node-local address.
+// them, and no move changes them. With real endpoints, the leading server applies the API's.
 func ApplyBuiltins(ctx context.Context, client kubernetes.Interface, settings cluster.Settings) error {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
 	dns := DNS(settings).Remove
-	if settings.Addons.On(cluster.CoreDNS) {
+	switch {
+	case settings.Addons.NodeDNS():
 		dns = DNS(settings).Apply
+	case settings.Addons.PodDNS():
+		dns = DNS(settings).ApplyToPods
 	}
-	return errors.Join(applyNetworkRole(ctx, client), dns(ctx, client), applyAPIEndpoints(ctx, client, settings.Primary()))
+	err := errors.Join(applyNetworkRole(ctx, client), dns(ctx, client))
+	if settings.Addons.On(cluster.RealEndpoints) {
+		return err
+	}
+	nodeLocal := APIEndpoints{Addresses: []netip.Addr{settings.Primary().NodeLocal()}, Port: wellknown.BalancerPort}
+	return errors.Join(err, nodeLocal.Apply(ctx, client))
 }
 
 func applyNetworkRole(ctx context.Context, client kubernetes.Interface) error {
@@ -75,15 +84,24 @@ func DNS(settings cluster.Settings) NodeLocalService {
 	}
 }
 
-func applyAPIEndpoints(ctx context.Context, client kubernetes.Interface, family wellknown.Family) error {
+// APIEndpoints are where the kubernetes Service leads. There is at least one address, and all are of one family.
+type APIEndpoints struct {
+	Addresses []netip.Addr
+	Port      int32
+}
+
+// Apply makes them the Service's only ones.
+func (e APIEndpoints) Apply(ctx context.Context, client kubernetes.Interface) error {
 	const name, port = "kubernetes", "https"
-	_, sliceErr := client.DiscoveryV1().EndpointSlices(meta.NamespaceDefault).Apply(ctx, nodeLocalSlice(name, name, meta.NamespaceDefault, family).
-		WithPorts(discoveryapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(wellknown.BalancerPort)), asRove)
+	_, sliceErr := client.DiscoveryV1().EndpointSlices(meta.NamespaceDefault).Apply(ctx, endpointSlice(name, name, meta.NamespaceDefault, e.Addresses...).
+		WithPorts(discoveryapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(e.Port)), asRove)
 	// Monitoring tools still read the older kind.
+	subset := coreapply.EndpointSubset().WithPorts(coreapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(e.Port))
+	for _, addr := range e.Addresses {
+		subset.WithAddresses(coreapply.EndpointAddress().WithIP(addr.String()))
+	}
 	_, err := client.CoreV1().Endpoints(meta.NamespaceDefault).Apply(ctx, coreapply.Endpoints(name, meta.NamespaceDefault).
 		WithLabels(map[string]string{discovery.LabelSkipMirror: "true"}).
-		WithSubsets(coreapply.EndpointSubset().
-			WithAddresses(coreapply.EndpointAddress().WithIP(family.NodeLocal().String())).
-			WithPorts(coreapply.EndpointPort().WithName(port).WithProtocol(core.ProtocolTCP).WithPort(wellknown.BalancerPort))), asRove)
+		WithSubsets(subset), asRove)
 	return errors.Join(sliceErr, err)
 }

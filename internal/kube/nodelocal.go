@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"strings"
 
@@ -33,16 +34,22 @@ type ServicePort struct {
 	Port, Target int32
 }
 
-// Apply makes the Service and its endpoints, which go when it does, unless someone else has one of its name.
-func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface) error {
+// Who may have made a Service's EndpointSlices.
+const (
+	byRove       = "rove"
+	byKubernetes = "endpointslice-controller.k8s.io"
+)
+
+// applyService returns nil if someone else has a Service of its name. With a selector, each port leads to the same port of pods.
+func (s NodeLocalService) applyService(ctx context.Context, client kubernetes.Interface, selector map[string]string) (*core.Service, error) {
 	present, err := client.CoreV1().Services(meta.NamespaceSystem).Get(ctx, s.Name, meta.GetOptions{})
 	if IgnoreAbsent(err) != nil {
-		return err
+		return nil, err
 	}
 	if err == nil && !IsOwn(present) {
-		return nil
+		return nil, nil
 	}
-	spec := coreapply.ServiceSpec()
+	spec := coreapply.ServiceSpec().WithSelector(selector)
 	for _, addr := range s.Addresses {
 		spec.WithClusterIP(s.Addresses[0].String()).WithClusterIPs(addr.String()).WithIPFamilies(core.IPFamily(wellknown.FamilyOf(addr).String()))
 	}
@@ -50,11 +57,28 @@ func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface
 		spec.WithIPFamilyPolicy(core.IPFamilyPolicyRequireDualStack)
 	}
 	for _, p := range s.Ports {
+		if selector != nil {
+			p.Target = p.Port
+		}
 		spec.WithPorts(coreapply.ServicePort().WithName(p.Name).WithProtocol(p.Protocol).WithPort(p.Port).WithTargetPort(intstr.FromInt32(p.Target)))
 	}
-	service, err := client.CoreV1().Services(meta.NamespaceSystem).Apply(ctx, coreapply.Service(s.Name, meta.NamespaceSystem).
+	return client.CoreV1().Services(meta.NamespaceSystem).Apply(ctx, coreapply.Service(s.Name, meta.NamespaceSystem).
 		WithLabels(s.Labels).WithLabels(map[string]string{OwnLabel: "true"}).WithSpec(spec), asRove)
-	if err != nil {
+}
+
+// ApplyToPods is Apply, but has the Service lead to the pods that have its k8s-app label.
+func (s NodeLocalService) ApplyToPods(ctx context.Context, client kubernetes.Interface) error {
+	service, err := s.applyService(ctx, client, map[string]string{"k8s-app": s.Labels["k8s-app"]})
+	if err != nil || service == nil {
+		return err
+	}
+	return s.deleteSlices(ctx, client, byRove)
+}
+
+// Apply makes the Service and its endpoints, which go when it does, unless someone else has one of its name.
+func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface) error {
+	service, err := s.applyService(ctx, client, nil)
+	if err != nil || service == nil {
 		return err
 	}
 	for i, text := range service.Spec.ClusterIPs {
@@ -63,7 +87,7 @@ func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface
 		if i > 0 {
 			name += "-" + strings.ToLower(family.String())
 		}
-		slice := nodeLocalSlice(name, s.Name, meta.NamespaceSystem, family).
+		slice := endpointSlice(name, s.Name, meta.NamespaceSystem, family.NodeLocal()).
 			WithOwnerReferences(metaapply.OwnerReference().WithAPIVersion("v1").WithKind("Service").WithName(s.Name).WithUID(service.UID))
 		for _, p := range s.Ports {
 			slice.WithPorts(discoveryapply.EndpointPort().WithName(p.Name).WithProtocol(p.Protocol).WithPort(p.Target))
@@ -72,7 +96,34 @@ func (s NodeLocalService) Apply(ctx context.Context, client kubernetes.Interface
 			return err
 		}
 	}
-	return nil
+	if len(service.Spec.Selector) > 0 { // which is someone's edit
+		return nil
+	}
+	return s.forgetPods(ctx, client)
+}
+
+// forgetPods deletes the endpoints that Kubernetes leaves behind when a Service loses its selector.
+func (s NodeLocalService) forgetPods(ctx context.Context, client kubernetes.Interface) error {
+	endpoints := client.CoreV1().Endpoints(meta.NamespaceSystem)
+	left, err := endpoints.Get(ctx, s.Name, meta.GetOptions{})
+	if err == nil && left.Labels["endpoints.kubernetes.io/managed-by"] == "endpoint-controller" {
+		err = endpoints.Delete(ctx, s.Name, *meta.NewPreconditionDeleteOptions(string(left.UID)))
+	}
+	return errors.Join(IgnoreAbsent(err), s.deleteSlices(ctx, client, byKubernetes))
+}
+
+func (s NodeLocalService) deleteSlices(ctx context.Context, client kubernetes.Interface, manager string) error {
+	all := client.DiscoveryV1().EndpointSlices(meta.NamespaceSystem)
+	list, err := all.List(ctx, meta.ListOptions{LabelSelector: discovery.LabelServiceName + "=" + s.Name})
+	if err != nil {
+		return err
+	}
+	for _, slice := range list.Items {
+		if slice.Labels[discovery.LabelServiceName] == s.Name && slice.Labels[discovery.LabelManagedBy] == manager {
+			err = errors.Join(err, IgnoreAbsent(all.Delete(ctx, slice.Name, meta.DeleteOptions{})))
+		}
+	}
+	return err
 }
 
 // Remove deletes the Service, unless it is someone else's.
@@ -85,9 +136,12 @@ func (s NodeLocalService) Remove(ctx context.Context, client kubernetes.Interfac
 	return IgnoreAbsent(err)
 }
 
-func nodeLocalSlice(name, service, namespace string, family wellknown.Family) *discoveryapply.EndpointSliceApplyConfiguration {
-	return discoveryapply.EndpointSlice(name, namespace).
-		WithLabels(map[string]string{discovery.LabelServiceName: service, discovery.LabelManagedBy: "rove"}).
-		WithAddressType(discovery.AddressType(family.String())).
-		WithEndpoints(discoveryapply.Endpoint().WithAddresses(family.NodeLocal().String()).WithConditions(discoveryapply.EndpointConditions().WithReady(true)))
+func endpointSlice(name, service, namespace string, addrs ...netip.Addr) *discoveryapply.EndpointSliceApplyConfiguration {
+	slice := discoveryapply.EndpointSlice(name, namespace).
+		WithLabels(map[string]string{discovery.LabelServiceName: service, discovery.LabelManagedBy: byRove}).
+		WithAddressType(discovery.AddressType(wellknown.FamilyOf(addrs[0]).String()))
+	for _, addr := range addrs {
+		slice.WithEndpoints(discoveryapply.Endpoint().WithAddresses(addr.String()).WithConditions(discoveryapply.EndpointConditions().WithReady(true)))
+	}
+	return slice
 }

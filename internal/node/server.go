@@ -220,7 +220,9 @@ func startVolumeRestore(m *member, client kube.Client, folders localpath.Nodes) 
 func startBuiltins(m *member, client kube.Client, folders localpath.Nodes) {
 	manager := m.addonManager()
 	m.Go(builtin.PerServer{Manager: manager, Node: m.spec, Client: client, Children: m.Children, AwaitAPI: m.balancer.Await}.Run)
-	addons := builtin.ClusterWide{Node: m.spec, Client: client, Mesh: m.mesh, Children: m.Children, Conditions: m.Conditions, Folders: folders, Runtimes: preflight.KnownRuntimes()}.Addons()
+	addons := builtin.ClusterWide{
+		Node: m.spec, Client: client, Mesh: m.mesh, Children: m.Children, Conditions: m.Conditions, Enabled: m.addons, Folders: folders, Runtimes: preflight.KnownRuntimes(),
+	}.Addons()
 	leader := controlplane.Leader{Seat: m.spec.Member.Seat, Serving: &m.serving, Others: observe.View(m.mesh.Servers, m.mesh)}
 	m.Go(func(ctx context.Context) {
 		leader.Run(ctx, func(ctx context.Context) { manager.Run(ctx, addons...) })

@@ -26,7 +26,10 @@ func startWorker(ctx context.Context, m *member) (role, error) {
 		Name: m.spec.Member.Name, InCloud: m.Config.InCloud(), Client: certificates.Client, Address: &m.host.Address, APIReady: m.balancer.Ready,
 		Patience: m.mesh.Patience,
 	}
-	dns := &builtin.DNS{Node: m.spec, Book: book, Network: &m.host.Network, Addons: m.addons, Registration: registration, Children: m.Children, Conditions: m.Conditions}
+	dns := &builtin.DNS{
+		Node: m.spec, Book: book, Network: &m.host.Network, Addons: m.addons, Registration: registration, Children: m.Children, Conditions: m.Conditions,
+		Shared: datadir.PodDNS,
+	}
 	if err := errors.Join(worker.PrepareHost(m.spec, m.trust), podnet.AddNodeLocal(settings.Families()), dns.WriteFiles(ctx)); err != nil {
 		return role{}, err
 	}

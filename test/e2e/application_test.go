@@ -31,12 +31,12 @@ var testdata embed.FS
 
 const manifestsDir = stage.DataDir + "/server/manifests/"
 
-// packed returns the chart in testdata/shop as Helm packs one.
-func packed(l *lab.Lab) string {
+// packed returns a chart in testdata as Helm packs one.
+func packed(l *lab.Lab, chart string) string {
 	var archive bytes.Buffer
 	zipped := gzip.NewWriter(&archive)
 	tarred := tar.NewWriter(zipped)
-	l.Must(fs.WalkDir(testdata, "testdata/shop", func(path string, entry fs.DirEntry, err error) error {
+	l.Must(fs.WalkDir(testdata, "testdata/"+chart, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -138,7 +138,7 @@ func TestApplication(t *testing.T) {
 	}
 
 	step(l, "a chart is installed", func(t *testing.T) {
-		server.Write(manifestsDir+"shop.yaml", fmt.Sprintf(shopYAML, "chartContent: "+base64.StdEncoding.EncodeToString([]byte(packed(l)))))
+		server.Write(manifestsDir+"shop.yaml", fmt.Sprintf(shopYAML, "chartContent: "+base64.StdEncoding.EncodeToString([]byte(packed(l, "shop")))))
 		reached("/", "from-the-chart")
 		client.Eventually("UDP", says("from-the-chart", askUDP(client, server.Address+":8000")))
 		l.Must(errorOf(client.Fetch("http://" + agent.Address + ":8000/write?path=/data/stock&text=seventeen")))
@@ -159,7 +159,7 @@ func TestApplication(t *testing.T) {
 
 	step(l, "an upgrade", func(*testing.T) {
 		// The upgrade comes from a repository, and a HelmChartConfig then has the last word.
-		client.Write("/var/tmp/repo/shop.tgz", packed(l))
+		client.Write("/var/tmp/repo/shop.tgz", packed(l, "shop"))
 		client.Write("/var/tmp/repo/index.yaml", "apiVersion: v1\nentries: {shop: [{apiVersion: v2, name: shop, version: 1.0.0, urls: [shop.tgz]}]}")
 		server.Write(manifestsDir+"shop.yaml", fmt.Sprintf(shopYAML, "chart: shop\n  repo: http://10.1.0.99\n  valuesContent: 'greeting: upgraded'"))
 		server.Reports(health.Chart, "10.1.0.99")
@@ -167,6 +167,20 @@ func TestApplication(t *testing.T) {
 		reached("/", "upgraded")
 		server.Apply("{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: shop, namespace: kube-system}, spec: {values: {greeting: configured}}}")
 		reached("/", "configured")
+		reached(stock, "seventeen")
+	})
+
+	step(l, "a chart repeats a variable", func(*testing.T) {
+		const twice = "{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: twice}, spec: {chartContent: %s, serverSide: %q}}"
+		content := base64.StdEncoding.EncodeToString([]byte(packed(l, "twice")))
+		server.Apply(fmt.Sprintf(twice, content, "auto"))
+		server.Reports(health.Chart, `set serverSide: "false"`)
+		server.Apply(fmt.Sprintf(twice, content, "false"))
+		server.Eventually("the Deployment", says("[MODE MODE]", listed(server, "deployment", "twice", "-o", "jsonpath={..env[*].name}")))
+	})
+
+	step(l, "Ingress is handed over to a chart", func(t *testing.T) {
+		checkHandover(t, server, client, agent.Address)
 		reached(stock, "seventeen")
 	})
 

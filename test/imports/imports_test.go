@@ -23,11 +23,11 @@ var rules = []struct {
 	reason string
 }{
 	{
-		from: `^rove/`, except: `^rove/(cmd/rove|internal/upstream/|test/race)`, to: serverCode, deep: true,
+		from: `^rove/`, except: `^rove/(cmd/rove|internal/upstream/|test/race|test/coredns)`, to: serverCode, deep: true,
 		reason: "server code takes ten minutes to compile, and tests of rove's own logic must not wait for it",
 	},
 	{
-		from: `^rove/`, except: `^rove/(cmd/rove|test/race)$`, to: `^rove/internal/upstream/`,
+		from: `^rove/`, except: `^rove/(cmd/rove|test/race|test/coredns)$`, to: `^rove/internal/upstream/`,
 		reason: "only main knows which programs are in the binary",
 	},
 	{

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"rove/internal/cluster/pki"
@@ -93,6 +94,26 @@ func (d *Database) Start() *Database {
 	}
 	d.Eventually("the database", func() error { _, err := d.SQL("", "SELECT 1"); return err })
 	return d
+}
+
+// Pool starts a PgBouncer in front of PostgreSQL, and returns the setting that names a database through it.
+func (d *Database) Pool(mode string, port int, name string) string {
+	d.Helper()
+	config := fmt.Sprintf("/etc/lab/pgbouncer-%d.ini", port)
+	d.Write("/etc/lab/pgbouncer.users", fmt.Sprintf("%q %q\n", "rove", Password))
+	d.Write(config, fmt.Sprintf(`[databases]
+* = host=127.0.0.1
+[pgbouncer]
+listen_addr = *
+listen_port = %d
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = /etc/lab/pgbouncer.users
+pool_mode = %s
+default_pool_size = 39
+`, port, mode))
+	d.Host.Start(AsNobody("pgbouncer", config)...)
+	return strings.Replace(d.Endpoint(name), ":5432", fmt.Sprint(":", port), 1)
 }
 
 // Endpoint returns the setting that names a database on this server.

@@ -22,6 +22,9 @@ const (
 	KnownServices  = Runtime + "/services.json"
 	KnownIngresses = Runtime + "/ingresses.json"
 
+	// PodDNS has what CoreDNS's pods read from their node.
+	PodDNS = Runtime + "/dns"
+
 	// CSI drivers and CNI plugins expect these three.
 	Kubelet    = "/var/lib/kubelet"
 	CNIConfig  = "/etc/cni/net.d"

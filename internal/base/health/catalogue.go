@@ -134,6 +134,6 @@ var catalogue = map[Code]kind{
 	Manifest:      {causes: []Code{Datastore, API}, remedy: "it is being tried again; correct the file, or put FILE.skip beside it"},
 	Chart:         {causes: []Code{Datastore, API}},
 	VolumeRestore: {causes: []Code{Datastore, API}},
-	ChartConfig:   {remedy: "delete it; to configure Traefik by its chart, give --disable traefik and add a HelmChart for it"},
+	ChartConfig:   {remedy: "delete it, or give it a HelmChart's name and namespace; Traefik's is traefik in kube-system, unless that is disabled"},
 	CustomDNS:     {remedy: "DNS runs on without it; correct it with kubectl edit configmap -n kube-system coredns-custom"},
 }

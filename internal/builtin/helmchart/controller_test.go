@@ -248,6 +248,19 @@ func TestAReleaseIsUninstalledFromItsDriver(t *testing.T) {
 	}
 }
 
+func TestASecretWhoseUpdatesAreIgnoredIsOptional(t *testing.T) {
+	f := newFixture(t, chartWith(fromRepo+", valuesSecrets: [{name: values, keys: [c], ignoreUpdates: true}]"))
+	f.must(f.step())
+	f.api.Put("{kind: Secret, metadata: {name: values, namespace: apps}, data: {c: YzogMw==}}")
+	f.must(f.step())
+	f.edit("version", "2")
+	f.must(f.step())
+	f.hasRun("install apps/web, install apps/web 2")
+	if got := strings.Join(f.jobs[1].Values, ""); got != "c: 3" {
+		t.Errorf("the upgrade has the values %q", got)
+	}
+}
+
 func TestStaticChart(t *testing.T) {
 	f := newFixture(t, chartWith("chart: 'https://%{KUBERNETES_API}%/static/web.tgz'"))
 	f.must(os.WriteFile(filepath.Join(f.Static, "web.tgz"), []byte("the chart"), 0o600))

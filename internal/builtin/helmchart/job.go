@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -17,6 +18,8 @@ type Job struct {
 	// Values are YAML documents, of which later ones win. Set, in the form of helm --set, wins over all.
 	Values []string
 	Set    []Assignment
+	// unwatched are the indexes of the Values whose change is no reason to run the job.
+	unwatched []int
 
 	CreateNamespace, TakeOwnership bool
 	Timeout                        time.Duration
@@ -53,7 +56,11 @@ type Assignment struct {
 
 // digest changes when the job would install something else.
 func (j Job) digest() string {
-	parts := []any{j.Namespace, j.Source.Archive, j.Source.Chart, j.Source.Repo, j.Source.Version, j.Values, j.Set}
+	values := slices.Clone(j.Values)
+	for _, i := range j.unwatched {
+		values[i] = ""
+	}
+	parts := []any{j.Namespace, j.Source.Archive, j.Source.Chart, j.Source.Repo, j.Source.Version, values, j.Set}
 	// Without these it is what earlier versions have recorded, so an upgrade of rove runs no chart again.
 	if j.ServerSide != "" || j.ForceConflicts {
 		parts = append(parts, j.ServerSide, j.ForceConflicts)

@@ -44,6 +44,8 @@ type spec struct {
 	ValuesSecrets []struct {
 		Name string
 		Keys []string
+		// IgnoreUpdates also makes the Secret optional.
+		IgnoreUpdates bool
 	}
 }
 
@@ -99,11 +101,24 @@ func (c *Controller) job(ctx context.Context, object chart, config spec) (j Job,
 		}
 		return string(found.Data[key])
 	}
+	optional := func(name, key string) string {
+		if err != nil {
+			return ""
+		}
+		found, getErr := c.Client.CoreV1().Secrets(object.Namespace).Get(ctx, name, meta.GetOptions{})
+		err = kube.IgnoreAbsent(getErr)
+		return string(found.Data[key])
+	}
 	for _, layer := range []spec{s, config} {
 		j.Values = append(j.Values, layer.ValuesContent, string(layer.Values))
 		for _, from := range layer.ValuesSecrets {
 			for _, key := range from.Keys {
-				j.Values = append(j.Values, secret(from.Name, key))
+				read := secret
+				if from.IgnoreUpdates {
+					read = optional
+					j.unwatched = append(j.unwatched, len(j.Values))
+				}
+				j.Values = append(j.Values, read(from.Name, key))
 			}
 		}
 	}

@@ -23,6 +23,9 @@ import (
 // patience is for one object, which webhooks may have to see.
 const patience = 30 * time.Second
 
+// ownManager manages the fields of rove's own objects.
+const ownManager = "rove"
+
 // Objects are of any kind.
 type Objects []*unstructured.Unstructured
 
@@ -116,18 +119,18 @@ func (all Objects) Offer(ctx context.Context, client kube.Client) error {
 		if err := unstructured.SetNestedField(object.Object, "true", "metadata", "labels", kube.OwnLabel); err != nil {
 			return err
 		}
-		if _, err := r.Apply(ctx, object.GetName(), object, meta.ApplyOptions{FieldManager: "rove"}); !apierrors.IsConflict(err) {
+		if _, err := r.Apply(ctx, object.GetName(), object, meta.ApplyOptions{FieldManager: ownManager}); !apierrors.IsConflict(err) {
 			return err
 		}
 		return nil
 	})
 }
 
-// Withdraw deletes what Offer made.
+// Withdraw deletes what Offer made, unless a release has adopted it.
 func (all Objects) Withdraw(ctx context.Context, client kube.Client) error {
 	return all.each(ctx, client, func(ctx context.Context, r dynamic.ResourceInterface, object *unstructured.Unstructured) error {
 		present, err := r.Get(ctx, object.GetName(), meta.GetOptions{})
-		if err == nil && kube.IsOwn(present) {
+		if err == nil && (kube.IsOwn(present) || unclaimed(present)) {
 			err = r.Delete(ctx, object.GetName(), *meta.NewPreconditionDeleteOptions(string(present.GetUID())))
 		}
 		return kube.IgnoreAbsent(err)

@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// DefaultRegistry has the images of rove's own objects, unless system-default-registry names another.
+const DefaultRegistry = "docker.io"
+
 //go:embed own/*.yaml
 var own embed.FS
 

@@ -30,7 +30,10 @@ func TestOnlyMissingHostPortsOfLivePodsComeBack(t *testing.T) {
 	dir := t.TempDir()
 	config, err := Plan{Own: Site{Pods: []netip.Prefix{netip.MustParsePrefix("10.42.0.0/24")}}}.CNIConfig("nftables", nil)
 	network, parseErr := libcni.NetworkConfFromBytes(config)
-	err = errors.Join(err, parseErr, os.WriteFile(dir+"/bridge", []byte(plugin), 0o700), os.WriteFile(dir+"/portmap", []byte(plugin), 0o700))
+	err = errors.Join(err, parseErr)
+	for _, name := range []string{"bridge", "portmap", "bandwidth"} {
+		err = errors.Join(err, os.WriteFile(dir+"/"+name, []byte(plugin), 0o700))
+	}
 	if err != nil {
 		t.Fatal(err)
 	}

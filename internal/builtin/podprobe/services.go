@@ -20,7 +20,7 @@ var hostDial dialer = (&net.Dialer{}).DialContext
 // service is something that every node serves to its pods.
 type service struct {
 	name string
-	// virtual is the Service's address, unless that is not rove's to route. endpoint is where it leads.
+	// virtual is the Service's address, unless that is not rove's to route. endpoint is where it leads, if that is on this node.
 	virtual, endpoint netip.AddrPort
 	answers           func(context.Context, dialer, netip.AddrPort) bool
 }
@@ -31,7 +31,12 @@ func services(settings cluster.Settings, addons cluster.Addons) (all []service) 
 		if !addons.On(cluster.KubeProxy) || settings.Backend == cluster.NoBackend {
 			s.virtual = netip.AddrPort{}
 		}
-		all = append(all, s)
+		if addons.On(cluster.RealEndpoints) {
+			s.endpoint = netip.AddrPort{}
+		}
+		if s.virtual.IsValid() || s.endpoint.IsValid() {
+			all = append(all, s)
+		}
 	}
 	if addons.On(cluster.CoreDNS) {
 		for _, addr := range settings.DNS {
@@ -67,6 +72,9 @@ func (s service) try(ctx context.Context, pod, host dialer, patience time.Durati
 	switch {
 	case answers(pod, cmp.Or(s.virtual, s.endpoint)):
 		return nil
+	case !s.endpoint.IsValid():
+		return fault.Errorf("pods cannot reach %s through its Service at %s", s.name, s.virtual).
+			Remedy("if this lasts, see whether the Service has endpoints that this node reaches: kubectl get endpointslices -A")
 	case !answers(host, s.endpoint):
 		return fault.Errorf("%s does not answer at %s, even to the host", s.name, s.endpoint).
 			Remedy("if this lasts, see rove's logs, and whether the host's firewall drops traffic on lo")

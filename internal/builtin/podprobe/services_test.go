@@ -20,6 +20,7 @@ func without(addon cluster.Addon) cluster.Addons {
 }
 
 func TestOnlyWhatRoveServesAndRoutesIsTried(t *testing.T) {
+	realEndpoints := cluster.Addons{Off: map[cluster.Addon]bool{cluster.RealEndpoints: false}}
 	dual := []netip.Prefix{netip.MustParsePrefix("fd00:42::/56"), netip.MustParsePrefix("10.42.0.0/16")}
 	for _, row := range []struct {
 		settings cluster.Settings
@@ -28,6 +29,8 @@ func TestOnlyWhatRoveServesAndRoutesIsTried(t *testing.T) {
 	}{
 		{want: "[10.43.0.10:53 192.0.0.42:6453 10.43.0.1:443 192.0.0.42:6444]"},
 		{addons: without(cluster.CoreDNS), want: "[10.43.0.1:443 192.0.0.42:6444]"},
+		{addons: realEndpoints, want: "[10.43.0.10:53 10.43.0.1:443]"},
+		{addons: realEndpoints, settings: cluster.Settings{Backend: cluster.NoBackend}, want: "[]"},
 		{addons: without(cluster.KubeProxy), want: "[192.0.0.42:6453 192.0.0.42:6444]"},
 		{settings: cluster.Settings{Backend: cluster.NoBackend}, want: "[192.0.0.42:6453 192.0.0.42:6444]"},
 		{
@@ -40,7 +43,9 @@ func TestOnlyWhatRoveServesAndRoutesIsTried(t *testing.T) {
 			if s.virtual.IsValid() {
 				tried = append(tried, s.virtual)
 			}
-			tried = append(tried, s.endpoint)
+			if s.endpoint.IsValid() {
+				tried = append(tried, s.endpoint)
+			}
 		}
 		if got := fmt.Sprint(tried); got != row.want {
 			t.Errorf("got %s, want %s", got, row.want)

@@ -145,7 +145,7 @@ func TestEveryCertificateThatIsNamedIsMade(t *testing.T) {
 	n := server()
 	record := clustertest.New(t).Record
 	made := slices.Concat(slices.Collect(maps.Keys(n.ControlPlaneFiles(record))), slices.Collect(maps.Keys(n.EtcdFiles(record))))
-	for _, b := range append(n.ControlPlaneBundles(record, nil), n.EtcdBundle(record)) {
+	for _, b := range append(n.ControlPlaneBundles(record, nil, 0), n.EtcdBundle(record)) {
 		made = append(made, b.Path)
 	}
 	for _, arg := range slices.Concat(n.APIServerArgs(), n.ControllerManagerArgs(true), n.SchedulerArgs(true), n.MetricsServerArgs(), n.EtcdArgs(EtcdStart{})) {

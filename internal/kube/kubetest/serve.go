@@ -40,6 +40,7 @@ var resources = []resource{
 	{"v1", "persistentvolumeclaims", "PersistentVolumeClaim", true},
 	{"v1", "persistentvolumes", "PersistentVolume", false},
 	{"apps/v1", "deployments", "Deployment", true},
+	{"apps/v1", "replicasets", "ReplicaSet", true},
 	{"apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition", false},
 	{"apiregistration.k8s.io/v1", "apiservices", "APIService", false},
 	{"networking.k8s.io/v1", "ingressclasses", "IngressClass", false},

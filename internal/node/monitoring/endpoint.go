@@ -81,7 +81,7 @@ func targets(address string, members []addrbook.Entry, addons cluster.Addons) (g
 		if m.IsServer() {
 			jobs = append(jobs, APIServer)
 		}
-		if m.Node != nil && addons.On(cluster.CoreDNS) {
+		if m.Node != nil && addons.NodeDNS() {
 			jobs = append(jobs, CoreDNS)
 		}
 		for _, job := range jobs {

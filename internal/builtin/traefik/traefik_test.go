@@ -1,0 +1,194 @@
+package traefik
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"rove/internal/base/observe"
+	"rove/internal/builtin/helmchart"
+	"rove/internal/cluster"
+	"rove/internal/kube/kubetest"
+)
+
+const (
+	helmChart  = "helmcharts/kube-system/traefik"
+	deployment = "deployments/kube-system/traefik"
+	service    = "services/kube-system/traefik"
+	oldSet     = "replicasets/kube-system/traefik-abc"
+	oldPod     = "pods/kube-system/traefik-abc-1"
+
+	anIngress = "{kind: Ingress, metadata: {name: web, namespace: default}}"
+	aConfig   = "{kind: HelmChartConfig, metadata: {name: traefik, namespace: kube-system}}"
+	// orphans are as the garbage collector leaves them.
+	orphanSet = `{kind: ReplicaSet, metadata: {name: traefik-abc, namespace: kube-system, uid: set, labels: {app.kubernetes.io/name: traefik, pod-template-hash: abc}}}`
+	orphanPod = `{kind: Pod, metadata: {name: traefik-abc-1, namespace: kube-system, ownerReferences: [{uid: set, controller: true}]},
+		status: {conditions: [{type: Ready, status: "True"}]}}`
+)
+
+func TestMain(m *testing.M) {
+	drain = time.Millisecond
+	m.Run()
+}
+
+type fixture struct {
+	Controller
+	t      *testing.T
+	api    *kubetest.Server
+	addons observe.Value[cluster.Addons]
+}
+
+func newFixture(t *testing.T, objects ...string) *fixture {
+	f := &fixture{t: t, api: kubetest.New(t, objects...)}
+	f.Controller = Controller{Client: f.api.Client, Addons: &f.addons, Static: t.TempDir()}
+	return f
+}
+
+// start runs the controller, and returns what stops it.
+func (f *fixture) start() (stop func()) {
+	ctx, cancel := context.WithCancel(f.t.Context())
+	done := make(chan struct{})
+	kubetest.Go(f.t, func() {
+		f.Run(ctx, func(error) {})
+		close(done)
+	})
+	return func() {
+		cancel()
+		<-done
+	}
+}
+
+func (f *fixture) must(err error) {
+	f.t.Helper()
+	if err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+func (f *fixture) await(name string, present bool) {
+	f.t.Helper()
+	kubetest.Await(f.t, name, func() bool { return (f.api.Get(name) != nil) == present })
+}
+
+func (f *fixture) has(name, field, part string) {
+	f.t.Helper()
+	if got := f.api.Field(name, field); !strings.Contains(got, part) {
+		f.t.Errorf("want %s in the %s of %s: %s", part, field, name, got)
+	}
+}
+
+func (f *fixture) putChartsPod(ready string) {
+	f.api.Put(`{kind: Pod, metadata: {name: new, namespace: kube-system, labels: {app.kubernetes.io/managed-by: Helm}}, status: {conditions: [{type: Ready, status: "` + ready + `"}]}}`)
+}
+
+// install does what Helm and its controller would.
+func (f *fixture) install() {
+	f.api.Put("{kind: Service, metadata: {name: traefik, namespace: kube-system, labels: {helm.sh/chart: traefik-1}}}")
+	f.api.Put("{kind: Deployment, metadata: {name: traefik, namespace: kube-system}}")
+	object := f.api.Get(helmChart)
+	object.Object["status"] = map[string]any{"digest": "a", "conditions": []any{map[string]any{"type": "Failed", "status": "False"}}}
+	object.SetResourceVersion("")
+	_, err := f.resource(helmchart.Charts).Update(f.t.Context(), object, meta.UpdateOptions{})
+	f.must(err)
+}
+
+func TestTheBuiltInPodsServeUntilTheChartsDo(t *testing.T) {
+	f := newFixture(t, anIngress, orphanSet, orphanPod,
+		"{kind: ReplicaSet, metadata: {name: mine, namespace: kube-system, labels: {app.kubernetes.io/name: traefik}}}")
+	stop := f.start()
+	f.await(service, true)
+	if f.api.Get(helmChart) != nil {
+		t.Fatal("there is a HelmChart that nobody asked for")
+	}
+
+	f.api.Put(aConfig)
+	f.await(helmChart, true)
+	f.await(deployment, false)
+	f.has(helmChart, "spec", `"version":"`+ChartVersion+`"`)
+	f.has(service, "metadata", `"meta.helm.sh/release-name":"traefik"`)
+	f.has(oldPod, "metadata", instance)
+	f.has(oldSet, "spec", instance)
+
+	// Another server goes on, and finds the chart's pod not ready.
+	stop()
+	f.install()
+	f.putChartsPod("False")
+	f.api.Writes()
+	f.start()
+	kubetest.Await(t, "its first step", func() bool { return slices.Contains(f.api.Writes(), "PATCH "+helmChart) })
+	f.has(oldPod, "metadata", instance)
+
+	f.install() // since that apply has replaced the status
+	f.putChartsPod("True")
+	f.await(oldSet, false)
+	f.await("clusterroles/rove:traefik", false)
+	f.await("serviceaccounts/kube-system/traefik", false) // which this chart has not taken
+	f.has(oldPod, "metadata", "replaced")
+	for _, kept := range []string{service, deployment, "replicasets/kube-system/mine"} {
+		if f.api.Get(kept) == nil {
+			t.Errorf("%s was deleted", kept)
+		}
+	}
+}
+
+func TestTheChartsFileIsUsedAlsoByAServerThatLacksIt(t *testing.T) {
+	f := newFixture(t)
+	f.addons.Set(cluster.Addons{Off: map[cluster.Addon]bool{cluster.TraefikChart: false}})
+	f.Registry = "registry.example"
+	f.must(os.WriteFile(filepath.Join(f.Static, ChartFile), nil, 0o600))
+	stop := f.start()
+	f.await(helmChart, true)
+	stop()
+	f.has(helmChart, "spec", "static/traefik.tgz")
+	f.has(helmChart, "spec", `"image":{"registry":"registry.example","repository":"library/traefik"}`)
+	f.Static = t.TempDir()
+	if !f.usesFile(f.api.Get(helmChart)) || f.usesFile(nil) {
+		t.Error("the source depends on the server that leads")
+	}
+	f.must(f.Withdraw(t.Context()))
+	f.await(helmChart, false)
+}
+
+func TestWhoProvidesIngress(t *testing.T) {
+	const own = "labels: {rove/builtin: 'true'}"
+	for _, row := range []struct {
+		metadata string
+		asked    bool
+		want     provider
+	}{
+		{"", false, builtIn},
+		{"", true, chart},
+		{own, false, chart},
+		{own + ", finalizers: [a], deletionTimestamp: '2026-01-01T00:00:00Z'", true, nobody},
+		{"labels: {}", true, builtIn},
+	} {
+		f := newFixture(t)
+		if row.metadata != "" {
+			f.api.Put("{kind: HelmChart, metadata: {name: traefik, namespace: kube-system, " + row.metadata + "}}")
+		}
+		if got := choose(f.api.Get(helmChart), row.asked); got != row.want {
+			t.Errorf("%+v: got %d", row, got)
+		}
+	}
+}
+
+func TestAUsersOwnChartIsNotWithdrawn(t *testing.T) {
+	f := newFixture(t, "{kind: HelmChart, metadata: {name: traefik, namespace: kube-system}}", "{kind: Service, metadata: {name: traefik, namespace: kube-system}}")
+	f.must(f.Withdraw(t.Context()))
+	if writes := f.api.Writes(); writes != nil {
+		t.Errorf("got %q", writes)
+	}
+}
+
+func TestWithoutHelmTheBuiltInTraefikStillServes(t *testing.T) {
+	f := newFixture(t, anIngress, aConfig)
+	f.addons.Set(cluster.Addons{Off: map[cluster.Addon]bool{cluster.HelmController: true}})
+	f.start()
+	f.await(deployment, true)
+}
