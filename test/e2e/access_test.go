@@ -180,8 +180,8 @@ func TestLongAccessAndMonitoring(t *testing.T) {
 		l.Eventually("a write with two servers", stage.Writes(s1.API()))
 		shell := laptop.Host.Start(bob.command("kubectl exec shop -- /probe tick")...)
 		follower := laptop.Host.Start(bob.command("rove logs rove -f")...)
-		l.Eventually("the shell", says("tick", func() (string, error) { return shell.Output(), nil }))
-		l.Eventually("the log", says("level=", func() (string, error) { return follower.Output(), nil }))
+		l.Eventually("the shell", says("tick", printed(shell)))
+		l.Eventually("the log", says("level=", printed(follower)))
 		open := []func() error{bob.watches(s1), bob.watches(s2), exited(shell)}
 		unaffected := alice.watches(s2)
 
@@ -194,7 +194,7 @@ func TestLongAccessAndMonitoring(t *testing.T) {
 		}
 		t.Logf("from the command's start: refused after %s, and watches and a shell have ended after %s", refusedAfter, time.Since(began))
 		refused(t, bob.try("rove status --all"), "was revoked")
-		l.Eventually("the log to end", says("was revoked", func() (string, error) { return follower.Output(), nil }))
+		l.Eventually("the log to end", says("was revoked", printed(follower)))
 		for range 5 {
 			refused(t, unaffected(), "is open")
 		}

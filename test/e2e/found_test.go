@@ -55,14 +55,6 @@ func (h *home) serve(subnet string) {
 	}
 }
 
-func printed(p *lab.Process) func() (string, error) {
-	return func() (string, error) { return p.Output(), nil }
-}
-
-func as(laptop stage.Laptop, command ...string) func() (string, error) {
-	return func() (string, error) { return laptop.Ask(command...) }
-}
-
 func resolves(laptop stage.Laptop, name string) func() (string, error) {
 	return as(laptop, "getent", "ahostsv4", name)
 }

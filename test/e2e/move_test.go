@@ -107,7 +107,7 @@ func TestDHCP(t *testing.T) {
 	// The DHCP server forgets its leases, and refuses each renewal.
 	dnsmasq.End(syscall.SIGTERM)
 	dnsmasq = lease(stage.Moves{server: "10.1.0.110", agent: "10.1.0.120"})
-	l.Eventually("dnsmasq", says("static leases only", func() (string, error) { return dnsmasq.Output(), nil }))
+	l.Eventually("dnsmasq", says("static leases only", printed(dnsmasq)))
 	for n, client := range clients {
 		n.Signal(client.PID(), syscall.SIGUSR1)
 	}

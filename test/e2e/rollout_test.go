@@ -17,37 +17,6 @@ import (
 	"rove/test/stage"
 )
 
-// commander is a laptop on the LAN, with an administrator's kubeconfig.
-type commander struct{ stage.Laptop }
-
-func newCommander(server *stage.Node) commander {
-	c := commander{stage.NewLaptop(server.Lab, "10.1.0.99")}
-	c.Use(server.Run("rove", "kubeconfig"))
-	return c
-}
-
-func (c commander) rove(args ...string) (string, error) {
-	return c.Ask(append([]string{"rove"}, args...)...)
-}
-
-// begin starts a command as the user.
-func (c commander) begin(command ...string) *lab.Process {
-	return c.Host.Start(c.AsUser(command...)...)
-}
-
-// ends waits for a command to exit with this status, having said each of these things.
-func ends(t lab.T, command *lab.Process, status int, parts ...string) {
-	t.Helper()
-	got := command.Wait()
-	t.Logf("\n%s", command.Output())
-	same(t, "the exit status", got, status)
-	has(t, command.Output(), parts...)
-}
-
-func sayingOf(p *lab.Process) func() (string, error) {
-	return func() (string, error) { return p.Output(), nil }
-}
-
 // behindNAT returns a node that reaches the LAN only through a router that hides it.
 func behindNAT(l *lab.Lab, name string) *stage.Node {
 	l.Router("router", map[string]string{"lan": "10.1.0.2/24", "office": "192.168.1.1/24"}).NAT(lab.NAT{Outside: "lan"})
@@ -86,7 +55,7 @@ func TestLongUpgradeByOneCommand(t *testing.T) {
 	off.Crash()
 	dependants := []*stage.Dependant{app.Depend(far, servers[0]), app.Depend(servers[0], far)}
 	containers := stage.Steady(running)
-	laptop := newCommander(servers[0])
+	laptop := newDesk(servers[0])
 	old := servers[0].Version()
 	versionOn := func(n *stage.Node) string { return strings.Fields(n.Run(installed, "version"))[1] }
 
@@ -117,9 +86,9 @@ func TestLongUpgradeByOneCommand(t *testing.T) {
 		}
 		laptop.Run("sh", "-c", "gzip -1 </run/lab/bin/probe >/var/tmp/dud.gz && cd /var/tmp && sha256sum dud.gz >SHA256SUMS")
 		command := laptop.begin("rove", "upgrade", "/var/tmp/dud.gz")
-		l.Eventually("the first server's turn", says("to try rove dud", sayingOf(servers[0].Process)))
+		l.Eventually("the first server's turn", says("to try rove dud", printed(servers[0].Process)))
 		began := time.Now()
-		l.Eventually("its way back", says("Going back to rove "+old, sayingOf(servers[0].Process)))
+		l.Eventually("its way back", says("Going back to rove "+old, printed(servers[0].Process)))
 		servers[0].Ready()
 		t.Logf("%s was not ready for %.1f s", servers[0].Name, time.Since(began).Seconds())
 		ends(t, command, 1, "its checksum is right", "has stopped: "+servers[0].Name+" went back to its old build", "usage: probe")
@@ -133,15 +102,15 @@ func TestLongUpgradeByOneCommand(t *testing.T) {
 		steady := stage.Steady(servers[:2], "kubelet")
 		servers[2].Stop()
 		command := laptop.begin("rove", "upgrade", next)
-		l.Eventually("the rollout to wait", says("quorum cannot spare it while "+servers[2].Name+" is down", sayingOf(command)))
+		l.Eventually("the rollout to wait", says("quorum cannot spare it while "+servers[2].Name+" is down", printed(command)))
 		steady()
 		servers[2].Start().Ready()
 		began := time.Now()
-		l.Eventually("the first server", says(": upgraded", sayingOf(command)))
+		l.Eventually("the first server", says(": upgraded", printed(command)))
 		command.End(syscall.SIGKILL)
 		t.Log("\n" + command.Output())
 		for _, n := range running {
-			l.Eventually(n.Name+"'s new binary", says("Upgraded to rove "+nextVersion, sayingOf(n.Process)))
+			l.Eventually(n.Name+"'s new binary", says("Upgraded to rove "+nextVersion, printed(n.Process)))
 		}
 		t.Logf("four nodes took %.0f s", time.Since(began).Seconds())
 		output, err := laptop.rove("upgrade", "--watch", "-o", "json")
@@ -165,7 +134,7 @@ func TestLongUpgradeByOneCommand(t *testing.T) {
 
 	step(l, "the node that was off follows", func(t *testing.T) {
 		off.PowerOn("lan", off.Address)
-		took := l.Eventually("its new binary", says("Upgraded to rove "+nextVersion, sayingOf(off.Process)))
+		took := l.Eventually("its new binary", says("Upgraded to rove "+nextVersion, printed(off.Process)))
 		t.Logf("it took %.0f s from its boot", took.Seconds())
 		l.Eventually("the upgrade to be done", says("is done: 5 of 5", func() (string, error) { return laptop.rove("upgrade", "--status") }))
 		same(t, "its installed version", versionOn(off), nextVersion)

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -12,44 +11,6 @@ import (
 	"rove/test/lab"
 	"rove/test/stage"
 )
-
-// alone runs a subtest that no later one builds on, so the test goes on if it fails.
-func alone(l *lab.Lab, name string, run func(t *testing.T)) {
-	parent := l.T.(*testing.T)
-	parent.Helper()
-	parent.Run(name, func(t *testing.T) {
-		l.Step(t, func() { run(t) })
-	})
-}
-
-// desk is a laptop with an administrator's kubeconfig.
-type desk struct{ stage.Laptop }
-
-func (d desk) rove(args ...string) (string, error) {
-	return d.Ask(append([]string{"rove"}, args...)...)
-}
-
-// shows waits until a command prints all of these parts, whatever its exit status.
-func (d desk) shows(line string, parts ...string) {
-	d.Helper()
-	d.Eventually("rove "+line, says(parts[0], func() (string, error) {
-		output, err := d.rove(strings.Fields(line)...)
-		return fmt.Sprint(output, "\n", err), nil
-	}, parts[1:]...))
-}
-
-// inOrder returns why text does not match the patterns, one after the other.
-func inOrder(text string, patterns ...string) error {
-	rest := text
-	for _, pattern := range patterns {
-		at := regexp.MustCompile(pattern).FindStringIndex(rest)
-		if at == nil {
-			return fmt.Errorf("%q is missing, or out of order, in:\n%s", pattern, text)
-		}
-		rest = rest[at[1]:]
-	}
-	return nil
-}
 
 func TestLongSeeAndHistory(t *testing.T) {
 	l := lab.New(t)
@@ -106,9 +67,8 @@ func TestLongSeeAndHistory(t *testing.T) {
 		watcher := d.Host.Start(d.AsUser("rove", "status", "--all", "--watch")...)
 		follower := d.Host.Start(d.AsUser("rove", "logs", "rove", "--node", "a1", "-f")...)
 		a1.MoveTo("net2", "10.2.0.21")
-		consoleOf := func(p *lab.Process) func() (string, error) { return func() (string, error) { return p.Output(), nil } }
-		l.Eventually("the log to follow the move", says("to=10.2.0.21", consoleOf(follower)))
-		l.Eventually("the watch to follow it", says("10.2.0.21", consoleOf(watcher)))
+		l.Eventually("the log to follow the move", says("to=10.2.0.21", printed(follower)))
+		l.Eventually("the watch to follow it", says("10.2.0.21", printed(watcher)))
 		same(t, "the watch's exit status", watcher.End(syscall.SIGINT), 0)
 		same(t, "the log's", follower.End(syscall.SIGINT), 0)
 

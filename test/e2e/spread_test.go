@@ -25,7 +25,7 @@ func bulky(l *lab.Lab, name string, mib int) *stage.Recipe {
 }
 
 // importImage pipes an image into the client, and returns the most anonymous memory that each host's rove and containerd had meanwhile.
-func importImage(c commander, recipe *stage.Recipe, hosts ...*lab.Host) (peaks map[string]float64) {
+func importImage(c desk, recipe *stage.Recipe, hosts ...*lab.Host) (peaks map[string]float64) {
 	c.Helper()
 	archive, err := recipe.Archive()
 	c.Must(err)
@@ -62,7 +62,7 @@ func TestLongImagesAndPromotion(t *testing.T) {
 	// Its token would not let a server join.
 	joinByPrintedCommand(near, server.Ready())
 	far.Ready()
-	laptop := newCommander(server)
+	laptop := newDesk(server)
 
 	step(l, "an image from the laptop runs behind NAT", func(t *testing.T) {
 		drops := func() int { return strings.Count(server.Read(stage.DataDir+"/logs/rove.log"), "link down") }

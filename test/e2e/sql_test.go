@@ -84,7 +84,7 @@ func loseFirstServers(t *testing.T, db *stage.Database, racers []*stage.Node) {
 		listen := fmt.Sprint(":700", i)
 		wire := db.Host.Start("probe", "tripwire", listen, "127.0.0.1:"+port, text)
 		racers[i].Start(onDatabase(strings.Replace(db.Endpoint("my-cluster"), ":"+port, listen, 1)+plain, "--disable-agent")...)
-		db.Eventually("a new server to send "+text, says("tripped", func() (string, error) { return wire.Output(), nil }))
+		db.Eventually("a new server to send "+text, says("tripped", printed(wire)))
 		racers[i].Crash()
 		racers[i].Boot()
 		racers[i].Connect("lan", racers[i].Address)

@@ -23,7 +23,7 @@ func capture(nodes ...*stage.Node) (leaks func() []string) {
 	var runs []*lab.Process
 	for _, n := range nodes {
 		run := n.Host.Start("tcpdump", "--immediate-mode", "-Z", "root", "-Q", "out", "-s", "400", "-i", "eth0", "-w", file)
-		n.Eventually("the capture", says("listening on", func() (string, error) { return run.Output(), nil }))
+		n.Eventually("the capture", says("listening on", printed(run)))
 		runs = append(runs, run)
 	}
 	return func() (names []string) {

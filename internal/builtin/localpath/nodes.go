@@ -121,7 +121,7 @@ func stream[Response any](ctx context.Context, to node, method wire.Method[reque
 	if err != nil {
 		return response, nil, err
 	}
-	return response, impatient{conn}, nil
+	return response, wire.Impatient(conn, stall), nil
 }
 
 func call[Response any](ctx context.Context, to node, method wire.Method[request, Response], r request) (Response, error) {
@@ -151,16 +151,3 @@ func (n node) send(ctx context.Context, r request, folder string) error {
 
 // stall is how long a transfer may stand still. A link's heartbeat says nothing of a disk that hangs.
 const stall = 5 * time.Minute
-
-// impatient is a connection that fails once it has stalled.
-type impatient struct{ net.Conn }
-
-func (c impatient) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(stall))
-	return c.Conn.Read(p)
-}
-
-func (c impatient) Write(p []byte) (int, error) {
-	_ = c.SetWriteDeadline(time.Now().Add(stall))
-	return c.Conn.Write(p)
-}

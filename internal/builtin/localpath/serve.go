@@ -99,7 +99,7 @@ func (f Folders) read(r request) (wire.None, func(net.Conn), error) {
 		return wire.None{}, nil, fmt.Errorf("its folder cannot be read: %w", err)
 	}
 	// The stream itself tells of a failure.
-	return wire.None{}, func(conn net.Conn) { _ = filetree.Write(impatient{conn}, path) }, nil
+	return wire.None{}, func(conn net.Conn) { _ = filetree.Write(wire.Impatient(conn, stall), path) }, nil
 }
 
 func besidePath(path string, epoch uint64) string {
@@ -126,10 +126,10 @@ func (f Folders) receive(r request) (wire.None, func(net.Conn), error) {
 	}
 	return wire.None{}, func(conn net.Conn) {
 		failure := ""
-		if err := volumes.StagedAt(path, r.Epoch).Fill(bufio.NewReader(impatient{conn})); err != nil {
+		if err := volumes.StagedAt(path, r.Epoch).Fill(bufio.NewReader(wire.Impatient(conn, stall))); err != nil {
 			failure = err.Error()
 		}
-		_ = wire.Send(impatient{conn}, failure)
+		_ = wire.Send(wire.Impatient(conn, stall), failure)
 	}, nil
 }
 

@@ -101,7 +101,7 @@ func (r *remote) readOnce(p []byte) (int, error) {
 			return 0, err
 		}
 	}
-	return impatient{r.conn}.Read(p)
+	return wire.Impatient(r.conn, stall).Read(p)
 }
 
 func (r *remote) connect() (err error) {

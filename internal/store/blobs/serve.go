@@ -36,21 +36,8 @@ func Serve[Caller any](mux *wire.Mux[Caller], method Method, sourceFor func(Call
 			defer cancel()
 			defer content.Close()
 			if _, err := content.Seek(r.Offset, io.SeekStart); err == nil {
-				_, _ = io.Copy(impatient{conn}, content)
+				_, _ = io.Copy(wire.Impatient(conn, stall), content)
 			}
 		}, nil
 	})
-}
-
-// impatient is a connection that fails once it has stalled.
-type impatient struct{ net.Conn }
-
-func (c impatient) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(stall))
-	return c.Conn.Read(p)
-}
-
-func (c impatient) Write(p []byte) (int, error) {
-	_ = c.SetWriteDeadline(time.Now().Add(stall))
-	return c.Conn.Write(p)
 }
