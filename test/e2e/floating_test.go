@@ -72,7 +72,7 @@ func TestLongFloatingAddress(t *testing.T) {
 		n.Run("ip", "address", "add", fmt.Sprintf("fd01::%d/64", i+11), "dev", "eth0", "nodad")
 	}
 	servers[0].Write("/etc/rove/config.yaml", "floating-ip: [.200, '::200']\n")
-	light := []string{"--disable-agent", "--disable-scheduler", "--disable-controller-manager"}
+	light := []string{"--disable-agent", "--disable-scheduler"}
 	servers[0].Start(append([]string{"server", "--disable", "metrics-server"}, light...)...)
 	servers[1].Join("server", servers[0], light...)
 	servers[2].Join("server", servers[0], light...)

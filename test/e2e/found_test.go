@@ -84,7 +84,7 @@ func TestLongBeingFound(t *testing.T) {
 	servers := []*stage.Node{s1, s2, s3}
 	allReady(servers)
 	s1.Voters("s1", "s2", "s3")
-	other.Start("server", "--disable-agent", "--disable-scheduler", "--disable-controller-manager", "--disable", "metrics-server").Ready()
+	other.Start("server", "--disable-agent", "--disable-scheduler", "--disable", "metrics-server").Ready()
 	id := s1.Until("to have an ID", func(adminapi.Status) bool { return true }).Cluster
 	otherID := other.Until("to have an ID", func(adminapi.Status) bool { return true }).Cluster
 
@@ -94,7 +94,7 @@ func TestLongBeingFound(t *testing.T) {
 		agent.Reports(health.Joining, "cluster "+string(otherID)+" is on this LAN, but does not know the token")
 		agent.Reports(health.Joining, "rove peer hint ADDRESS")
 		agent.Stop()
-		_, secret, _ := strings.Cut(s1.Token(), "::") // without the pin, which would make it easy
+		_, secret, _ := strings.Cut(s1.Token(), "::server:") // without the pin, which would make it easy
 		agent.Start(append([]string{"agent", "--token", secret}, hook...)...).Ready()
 		has(t, agent.Process.Output(), "Joined cluster "+string(id))
 		app = stage.DeployThrough(s1, agent)

@@ -35,7 +35,7 @@ func step(l *lab.Lab, name string, run func(t *testing.T)) {
 		l.Step(t, func() { run(t) })
 	})
 	if !passed {
-		parent.Fail()
+		parent.FailNow()
 	}
 }
 
