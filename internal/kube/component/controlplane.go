@@ -10,6 +10,7 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/cluster/pki"
 	"rove/internal/cluster/token"
+	"rove/internal/config"
 	"rove/internal/config/dsn"
 	"rove/internal/kube/apihooks"
 	"rove/internal/kube/credentials"
@@ -153,12 +154,25 @@ func (n Node) APIServerArgs() []string {
 	if !n.Tunnels() {
 		f["kubelet-preferred-address-types"] = "InternalIP"
 	}
-	for _, arg := range n.Config.APIServerArgs {
-		for _, name := range excludes[arg.Name] {
-			delete(f, name)
-		}
+	for _, name := range excludedBy(n.Config.APIServerArgs) {
+		delete(f, name)
 	}
 	return n.logging(f).with(n.Config.APIServerArgs)
+}
+
+// excludedBy returns those of rove's flags that have to give way to a user's. A flag whose last value is empty is not
+// in force: with neither authorization-config nor authorization-mode, the API server would allow every request.
+func excludedBy(users []config.Arg) (names []string) {
+	last := map[string]string{}
+	for _, arg := range users {
+		last[arg.Name] = arg.Value
+	}
+	for name, value := range last {
+		if value != "" {
+			names = append(names, excludes[name]...)
+		}
+	}
+	return names
 }
 
 // excludes lists, for a flag that a user may give, those of rove's that the API server may refuse beside it.
