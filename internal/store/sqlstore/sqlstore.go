@@ -60,8 +60,6 @@ type Database struct {
 
 // Open connects to the database, makes it if it is missing, and checks it.
 func Open(ctx context.Context, e dsn.Endpoint) (*Database, error) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
 	db, err := connect(ctx, dialectOf(e))
 	if refusesIdleTimeout(err) {
 		db, err = connect(ctx, postgres{Endpoint: e, pooled: true})
@@ -78,20 +76,41 @@ func connect(ctx context.Context, d dialect) (*Database, error) {
 		return nil, err
 	}
 	db.SetMaxIdleConns(0)
-	if err = db.PingContext(ctx); err != nil {
-		// Another server may have made it meanwhile, so the second try decides.
-		err = d.create(ctx, err)
-		if db.PingContext(ctx) == nil {
-			err = nil
-		}
-	}
+	err = reach(ctx, d, db)
 	if err == nil {
-		err = d.check(ctx, db)
+		err = examine(ctx, d, db)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return &Database{db, d}, nil
+}
+
+// reach makes the database if it is missing.
+func reach(ctx context.Context, d dialect, db *sql.DB) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	err := db.PingContext(ctx)
+	if err == nil {
+		return nil
+	}
+	err = d.create(ctx, err)
+	// Another server may have made it meanwhile, so the second try decides.
+	if db.PingContext(ctx) == nil {
+		return nil
+	}
+	return err
+}
+
+// examine has more time than reach, since PostgreSQL's check opens seven connections to a database that may be far away.
+func examine(ctx context.Context, d dialect, db *sql.DB) error {
+	ctx, cancel := context.WithTimeout(ctx, 45*time.Second)
+	defer cancel()
+	err := d.check(ctx, db)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("it answered once but not again, as when a pooler's pool is too small: %w", err)
+	}
+	return err
 }
 
 // DSN returns the data source name for kine.

@@ -1,16 +1,21 @@
 package sqlstore
 
 import (
+	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"net/url"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"rove/internal/base/observe"
 	"rove/internal/config/dsn"
 	"rove/internal/store/archive"
 )
@@ -148,6 +153,31 @@ func TestAPoolersErrorsAreRecognised(t *testing.T) {
 			t.Errorf("%v: got %v", cause, err)
 		}
 	}
+}
+
+// distant is a database whose check takes a while.
+type distant struct {
+	dialect
+	delay time.Duration
+}
+
+func (d distant) check(ctx context.Context, _ *sql.DB) error {
+	observe.Sleep(ctx, d.delay)
+	return ctx.Err()
+}
+
+func TestADistantDatabaseHasTimeForItsCheck(t *testing.T) {
+	near := dialectOf(dsn.Endpoint{Kind: dsn.SQLite, Address: filepath.Join(t.TempDir(), "state.db")})
+	synctest.Test(t, func(t *testing.T) {
+		d, err := connect(t.Context(), distant{near, 30 * time.Second})
+		if err != nil {
+			t.Fatal(err)
+		}
+		d.Close()
+		if _, err := connect(t.Context(), distant{near, time.Hour}); !strings.Contains(fmt.Sprint(err), "pool is too small") {
+			t.Errorf("with no answer: %v", err)
+		}
+	})
 }
 
 func TestFaultyOptionsAreRefusedWithoutThePassword(t *testing.T) {
