@@ -142,7 +142,7 @@ func (c *Controller) reconcile(ctx context.Context, in inputs) error {
 	}
 	last := apimeta.FindStatusCondition(object.Status.Conditions, failed)
 	switch abort := cmp.Or(config.Spec.FailurePolicy, object.Spec.FailurePolicy) == "abort"; {
-	case last == nil || object.Status.Digest != job.digest():
+	case last == nil || !job.matches(object.Status.Digest):
 	case last.Status == meta.ConditionFalse:
 		return nil
 	case abort:

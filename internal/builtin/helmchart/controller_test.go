@@ -261,6 +261,17 @@ func TestASecretWhoseUpdatesAreIgnoredIsOptional(t *testing.T) {
 	}
 }
 
+func TestAnUpgradeOfRoveRunsNoChartWithSuchASecret(t *testing.T) {
+	f := newFixture(t, "{kind: Secret, metadata: {name: values, namespace: apps}, data: {c: YzogMw==}}")
+	earlier := sha256.Sum256([]byte(`["apps",null,"nginx","https://charts.example","",["","","c: 3","",""],null]`))
+	f.api.Put(fmt.Sprintf(`{kind: HelmChart, metadata: {name: web, namespace: apps}, spec: {%s, valuesSecrets: [{name: values, keys: [c], ignoreUpdates: true}]},
+		status: {digest: "%x", namespace: apps, conditions: [{type: Failed, status: "False"}]}}`, fromRepo, earlier))
+	f.must(f.step())
+	f.edit("version", "2")
+	f.must(f.step())
+	f.hasRun("install apps/web 2")
+}
+
 func TestStaticChart(t *testing.T) {
 	f := newFixture(t, chartWith("chart: 'https://%{KUBERNETES_API}%/static/web.tgz'"))
 	f.must(os.WriteFile(filepath.Join(f.Static, "web.tgz"), []byte("the chart"), 0o600))

@@ -54,6 +54,13 @@ type Assignment struct {
 	Literal bool
 }
 
+// matches reports whether a recorded digest is this job's. Earlier versions included the unwatched values in it.
+func (j Job) matches(digest string) bool {
+	whole := j
+	whole.unwatched = nil
+	return digest == j.digest() || digest == whole.digest()
+}
+
 // digest changes when the job would install something else.
 func (j Job) digest() string {
 	values := slices.Clone(j.Values)
