@@ -58,6 +58,23 @@ func TestOnlyRovesOwnIsOfferedAndWithdrawn(t *testing.T) {
 	}
 }
 
+func TestWhatWasBequeathedIsWithdrawnUnlessSomeoneHasAppliedIt(t *testing.T) {
+	const bequeathed = "annotations: {meta.helm.sh/release-name: a}, managedFields: [{manager: helm, operation: Apply}"
+	for metadata, deleted := range map[string]bool{
+		ownLabel + ", " + bequeathed + "]":                                                          true,
+		ownLabel + ", " + bequeathed + ", {manager: kubectl-edit, operation: Update}]":              true,
+		ownLabel + ", " + bequeathed + ", {manager: rove-manifests, operation: Apply}]":             false,
+		ownLabel + ", " + bequeathed + ", {manager: kubectl-client-side-apply, operation: Update}]": false,
+		"labels: {rove/builtin: 'true', helm.sh/chart: a-1}, " + bequeathed + "]":                   false,
+		bequeathed + "]": false,
+	} {
+		api := kubetest.New(t, present(metadata))
+		if err := parse(t, configMap("a")).Withdraw(t.Context(), api.Client); err != nil || (api.Get("configmaps/default/a") == nil) != deleted {
+			t.Errorf("%s: Withdraw wrote %v: %v", metadata, api.Writes(), err)
+		}
+	}
+}
+
 func TestWhatWasOfferedIsWithdrawn(t *testing.T) {
 	objects := parse(t, configMap("a"))
 	api := kubetest.New(t)

@@ -2,6 +2,7 @@ package manifests
 
 import (
 	"context"
+	"slices"
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,6 +19,7 @@ const (
 )
 
 const (
+	helmManager      = "helm"
 	releaseName      = "meta.helm.sh/release-name"
 	releaseNamespace = "meta.helm.sh/release-namespace"
 	// chartLabel is on every object that a conventional chart has applied.
@@ -37,7 +39,7 @@ func (all Objects) Bequeath(ctx context.Context, client kube.Client, release, na
 		managers := present.GetManagedFields()
 		for i, m := range managers {
 			if m.Manager == ownManager && m.Operation == meta.ManagedFieldsOperationApply {
-				managers[i].Manager = "helm"
+				managers[i].Manager = helmManager
 			}
 		}
 		present.SetManagedFields(managers)
@@ -46,7 +48,11 @@ func (all Objects) Bequeath(ctx context.Context, client kube.Client, release, na
 	})
 }
 
-// unclaimed reports whether an object was bequeathed to a release that has not applied it.
+// unclaimed reports whether an object was bequeathed, and neither the release nor anyone else has applied it since.
 func unclaimed(object meta.Object) bool {
-	return object.GetLabels()[kube.OwnLabel] != "" && object.GetAnnotations()[releaseName] != "" && object.GetLabels()[chartLabel] == ""
+	if object.GetAnnotations()[releaseName] == "" || object.GetLabels()[chartLabel] != "" {
+		return false
+	}
+	others := slices.DeleteFunc(slices.Clone(object.GetManagedFields()), func(m meta.ManagedFieldsEntry) bool { return m.Manager == helmManager })
+	return kube.IsOwn(&meta.ObjectMeta{Labels: object.GetLabels(), ManagedFields: others})
 }

@@ -1,6 +1,7 @@
 package traefik
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -19,12 +20,17 @@ import (
 
 const (
 	nameLabel = "app.kubernetes.io/name"
-	// The chart's Service selects by this too.
-	instanceLabel, instance = "app.kubernetes.io/instance", name + "-" + meta.NamespaceSystem
+	// The chart's Service selects by this too. Values may give it another than the default.
+	instanceLabel   = "app.kubernetes.io/instance"
+	defaultInstance = name + "-" + meta.NamespaceSystem
 )
 
-// drain is how long nodes get to stop sending connections to a pod.
-var drain = 5 * time.Second
+var (
+	// drain is how long nodes get to stop sending connections to a pod.
+	drain = 5 * time.Second
+	// patience is how long the chart's first pod may take before that is reported.
+	patience = time.Minute
+)
 
 // handover gives Ingress to the chart, with no moment at which nothing serves it.
 //
@@ -39,27 +45,46 @@ type handover struct {
 	// offered is whether the HelmChart that was last offered is from the file, or nil.
 	offered *bool
 	done    bool
+	// lastProgress is when something other than the chart's pod was last waited for.
+	lastProgress time.Time
 }
 
 func (h *handover) run(ctx context.Context, report func(error)) {
 	h.pods = kube.Watch(ctx, &core.Pod{}, kube.Labelled(h.Client.CoreV1().Pods(meta.NamespaceSystem), nameLabel+"="+name), "")
-	// The timer is for the chart's file.
+	h.lastProgress = time.Now()
+	// The timer is for the chart's file, and for patience.
 	observe.Loop{Inputs: []observe.Source{h.charts, h.pods}, Every: 10 * time.Second, Step: h.step, Report: report}.Run(ctx)
 }
 
-func (h *handover) step(ctx context.Context) (err error) {
+func (h *handover) step(ctx context.Context) error {
 	present := named(h.charts)
-	switch {
-	case h.done:
-	case present != nil && helmchart.Deployed(present) && slices.ContainsFunc(h.pods.List(), servesForChart):
-		err = h.finish(ctx)
-		h.done = err == nil
-	default:
-		err = h.makeRoom(ctx)
+	deployed := present != nil && helmchart.Deployed(present)
+	if !h.done {
+		if err := h.advance(ctx, deployed); err != nil {
+			return err
+		}
 	}
+	if err := h.offer(ctx, present); err != nil {
+		return err
+	}
+	return h.overdue(ctx, deployed)
+}
+
+func (h *handover) advance(ctx context.Context, deployed bool) error {
+	instance, err := h.instance(ctx)
 	if err != nil {
 		return err
 	}
+	serves := func(pod *core.Pod) bool { return servesForChart(pod, instance) }
+	if !deployed || !slices.ContainsFunc(h.pods.List(), serves) {
+		return h.makeRoom(ctx, instance)
+	}
+	err = h.finish(ctx)
+	h.done = err == nil
+	return err
+}
+
+func (h *handover) offer(ctx context.Context, present *unstructured.Unstructured) error {
 	fromFile := h.usesFile(present)
 	if present != nil && h.offered != nil && *h.offered == fromFile {
 		return nil
@@ -71,13 +96,41 @@ func (h *handover) step(ctx context.Context) (err error) {
 	return nil
 }
 
-func servesForChart(pod *core.Pod) bool {
+// overdue says why the user's values have no effect, since Helm reports success whether or not a pod starts.
+func (h *handover) overdue(ctx context.Context, deployed bool) error {
+	if h.done || !deployed {
+		h.lastProgress = time.Now()
+		return nil
+	}
+	if time.Since(h.lastProgress) < patience {
+		return nil
+	}
+	sets, err := h.standIns(ctx)
+	if err != nil || len(sets) == 0 {
+		return err
+	}
+	return errors.New("the chart is installed but has no ready pod, so the built-in Traefik has not been replaced; " +
+		"see kubectl describe pods -n kube-system -l " + nameLabel + "=" + name + ", and correct the HelmChartConfig")
+}
+
+// instance returns the value of instanceLabel that the chart's Service selects, or will.
+func (h *handover) instance(ctx context.Context) (string, error) {
+	service, err := h.Client.CoreV1().Services(meta.NamespaceSystem).Get(ctx, name, meta.GetOptions{})
+	if err != nil {
+		return defaultInstance, kube.IgnoreAbsent(err)
+	}
+	return cmp.Or(service.Spec.Selector[instanceLabel], defaultInstance), nil
+}
+
+// servesForChart is false for the pods of another release of Traefik.
+func servesForChart(pod *core.Pod, instance string) bool {
+	ofChart := pod.Labels[manifests.ManagedBy] == manifests.Helm && pod.Labels[instanceLabel] == instance
 	ready := func(c core.PodCondition) bool { return c.Type == core.PodReady && c.Status == core.ConditionTrue }
-	return pod.Labels[manifests.ManagedBy] == manifests.Helm && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, ready)
+	return ofChart && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, ready)
 }
 
 // makeRoom returns nil once Helm can install the chart, and the built-in pods will go on serving when it does.
-func (h *handover) makeRoom(ctx context.Context) error {
+func (h *handover) makeRoom(ctx context.Context, instance string) error {
 	if err := h.orphanPods(ctx); err != nil {
 		return err
 	}

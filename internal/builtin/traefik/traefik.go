@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 
@@ -89,12 +90,17 @@ func (c Controller) followCharts(ctx context.Context, report func(error)) {
 
 // withoutHelm leaves Ingress to a release that was installed before Helm was disabled.
 func (c Controller) withoutHelm(ctx context.Context, report func(error)) {
-	var present *unstructured.Unstructured
-	read := func(ctx context.Context) (err error) {
-		present, err = c.getChart(ctx)
+	var chosen provider
+	decide := func(ctx context.Context) error {
+		present, err := c.getChart(ctx)
+		chosen = choose(present, false)
+		if chosen == chart && !helmchart.Deployed(present) {
+			return errors.New("its chart is not installed, and the Helm controller is disabled; " +
+				"enable that, or go back to the built-in Traefik with kubectl delete helmchart -n kube-system " + name)
+		}
 		return err
 	}
-	if retry(ctx, report, read) == nil && choose(present, false) == builtIn {
+	if retry(ctx, report, decide) == nil && chosen == builtIn {
 		c.runBuiltIn(ctx, report)
 	}
 }
@@ -108,9 +114,21 @@ func (c Controller) runBuiltIn(ctx context.Context, report func(error)) {
 	watch, stop := context.WithCancel(ctx)
 	defer stop()
 	ingresses := kube.Watch(watch, &networking.Ingress{}, c.Client.NetworkingV1().Ingresses(""), "")
-	if observe.Until(ctx, func() bool { return slices.ContainsFunc(ingresses.List(), manifests.ForTraefik) }, ingresses) == nil {
+	if observe.Until(ctx, func() bool { return slices.ContainsFunc(ingresses.List(), manifests.ForTraefik) }, ingresses) != nil {
+		return
+	}
+	if retry(ctx, report, c.checkService) == nil {
 		offer(c.workload())
 	}
+}
+
+// checkService fails while a load balancer's finalizer holds the last Service, which Offer would take for one that stays.
+func (c Controller) checkService(ctx context.Context) error {
+	service, err := c.Client.CoreV1().Services(meta.NamespaceSystem).Get(ctx, name, meta.GetOptions{})
+	if err == nil && service.DeletionTimestamp != nil {
+		return fmt.Errorf("waiting for its former Service to be deleted, which has the finalizers %v", service.Finalizers)
+	}
+	return kube.IgnoreAbsent(err)
 }
 
 // Withdraw deletes what Run made. The HelmChart takes its release with it.

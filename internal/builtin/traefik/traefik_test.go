@@ -2,6 +2,7 @@ package traefik
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,7 +10,9 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"rove/internal/base/observe"
 	"rove/internal/builtin/helmchart"
@@ -26,6 +29,7 @@ const (
 
 	anIngress = "{kind: Ingress, metadata: {name: web, namespace: default}}"
 	aConfig   = "{kind: HelmChartConfig, metadata: {name: traefik, namespace: kube-system}}"
+	ownChart  = "{kind: HelmChart, metadata: {name: traefik, namespace: kube-system, labels: {rove/builtin: 'true'}}}"
 	// orphans are as the garbage collector leaves them.
 	orphanSet = `{kind: ReplicaSet, metadata: {name: traefik-abc, namespace: kube-system, uid: set, labels: {app.kubernetes.io/name: traefik, pod-template-hash: abc}}}`
 	orphanPod = `{kind: Pod, metadata: {name: traefik-abc-1, namespace: kube-system, ownerReferences: [{uid: set, controller: true}]},
@@ -34,6 +38,7 @@ const (
 
 func TestMain(m *testing.M) {
 	drain = time.Millisecond
+	patience = 0
 	m.Run()
 }
 
@@ -42,6 +47,8 @@ type fixture struct {
 	t      *testing.T
 	api    *kubetest.Server
 	addons observe.Value[cluster.Addons]
+	// reported is the last thing that the controller said.
+	reported observe.Value[string]
 }
 
 func newFixture(t *testing.T, objects ...string) *fixture {
@@ -55,7 +62,7 @@ func (f *fixture) start() (stop func()) {
 	ctx, cancel := context.WithCancel(f.t.Context())
 	done := make(chan struct{})
 	kubetest.Go(f.t, func() {
-		f.Run(ctx, func(error) {})
+		f.Run(ctx, func(err error) { f.reported.Set(fmt.Sprint(err)) })
 		close(done)
 	})
 	return func() {
@@ -83,8 +90,14 @@ func (f *fixture) has(name, field, part string) {
 	}
 }
 
-func (f *fixture) putChartsPod(ready string) {
-	f.api.Put(`{kind: Pod, metadata: {name: new, namespace: kube-system, labels: {app.kubernetes.io/managed-by: Helm}}, status: {conditions: [{type: Ready, status: "` + ready + `"}]}}`)
+func (f *fixture) awaitReport(part string) {
+	f.t.Helper()
+	kubetest.Await(f.t, "the report "+part, func() bool { return strings.Contains(f.reported.Get(), part) })
+}
+
+func (f *fixture) putChartsPod(instance, ready string) {
+	f.api.Put(fmt.Sprintf(`{kind: Pod, metadata: {name: %s, namespace: kube-system, labels: {app.kubernetes.io/managed-by: Helm, app.kubernetes.io/instance: %[1]s}},
+		status: {conditions: [{type: Ready, status: %q}]}}`, instance, ready))
 }
 
 // install does what Helm and its controller would.
@@ -112,20 +125,20 @@ func TestTheBuiltInPodsServeUntilTheChartsDo(t *testing.T) {
 	f.await(deployment, false)
 	f.has(helmChart, "spec", `"version":"`+ChartVersion+`"`)
 	f.has(service, "metadata", `"meta.helm.sh/release-name":"traefik"`)
-	f.has(oldPod, "metadata", instance)
-	f.has(oldSet, "spec", instance)
+	f.has(oldPod, "metadata", defaultInstance)
+	f.has(oldSet, "spec", defaultInstance)
 
 	// Another server goes on, and finds the chart's pod not ready.
 	stop()
 	f.install()
-	f.putChartsPod("False")
+	f.putChartsPod(defaultInstance, "False")
 	f.api.Writes()
 	f.start()
 	kubetest.Await(t, "its first step", func() bool { return slices.Contains(f.api.Writes(), "PATCH "+helmChart) })
-	f.has(oldPod, "metadata", instance)
+	f.has(oldPod, "metadata", defaultInstance)
 
 	f.install() // since that apply has replaced the status
-	f.putChartsPod("True")
+	f.putChartsPod(defaultInstance, "True")
 	f.await(oldSet, false)
 	f.await("clusterroles/rove:traefik", false)
 	f.await("serviceaccounts/kube-system/traefik", false) // which this chart has not taken
@@ -135,6 +148,62 @@ func TestTheBuiltInPodsServeUntilTheChartsDo(t *testing.T) {
 			t.Errorf("%s was deleted", kept)
 		}
 	}
+}
+
+// newHandingOver has rove's HelmChart, and a built-in pod that stands in.
+func newHandingOver(t *testing.T) *fixture {
+	f := newFixture(t, ownChart, orphanSet, orphanPod)
+	// An apply would replace the HelmChart's status here.
+	f.api.Intercept(func(request string) error {
+		if request == "PATCH "+helmChart {
+			return apierrors.NewConflict(schema.GroupResource{}, name, nil)
+		}
+		return nil
+	})
+	return f
+}
+
+func TestAnotherReleasesPodDoesNotEndTheHandover(t *testing.T) {
+	f := newHandingOver(t)
+	f.putChartsPod("internal-kube-system", "True")
+	f.install()
+	f.start()
+	f.awaitReport("has no ready pod")
+	f.has(oldPod, "metadata", defaultInstance)
+
+	f.putChartsPod(defaultInstance, "True")
+	f.await(oldSet, false)
+	f.awaitReport("<nil>")
+}
+
+func TestTheBuiltInPodsFollowTheChartsSelector(t *testing.T) {
+	f := newHandingOver(t)
+	f.install()
+	f.api.Put("{kind: Service, metadata: {name: traefik, namespace: kube-system}, spec: {selector: {app.kubernetes.io/instance: mine}}}")
+	f.start()
+	f.awaitReport("has no ready pod")
+	f.has(oldPod, "metadata", `"app.kubernetes.io/instance":"mine"`)
+
+	f.putChartsPod("mine", "True")
+	f.await(oldSet, false)
+}
+
+func TestTheBuiltInServiceIsMadeOnceTheChartsHasGone(t *testing.T) {
+	const deleted = "{kind: Service, metadata: {name: traefik, namespace: kube-system, deletionTimestamp: '2026-01-01T00:00:00Z', finalizers: [%s]}}"
+	f := newFixture(t, anIngress, fmt.Sprintf(deleted, "cloud"))
+	f.start()
+	f.awaitReport("finalizers [cloud]")
+	f.api.Put(fmt.Sprintf(deleted, ""))
+	f.await(service, true)
+}
+
+func TestWithoutHelmAChartThatWasNeverInstalledIsReported(t *testing.T) {
+	f := newFixture(t, anIngress, ownChart)
+	f.addons.Set(cluster.Addons{Off: map[cluster.Addon]bool{cluster.HelmController: true}})
+	f.start()
+	f.awaitReport("kubectl delete helmchart")
+	f.must(f.resource(helmchart.Charts).Delete(t.Context(), name, meta.DeleteOptions{}))
+	f.await(deployment, true)
 }
 
 func TestTheChartsFileIsUsedAlsoByAServerThatLacksIt(t *testing.T) {
