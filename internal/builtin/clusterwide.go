@@ -86,8 +86,20 @@ func (c ClusterWide) runHelm(ctx context.Context, job helmchart.Job) error {
 }
 
 func (c ClusterWide) ingress() Addon {
-	controller := traefik.Controller{Client: c.Client, Addons: c.Enabled, Registry: c.Node.SystemRegistry, Static: c.Node.DataDir.Static()}
+	controller := traefik.Controller{
+		Client: c.Client, Addons: c.Enabled, Registry: c.Node.SystemRegistry, Static: c.Node.DataDir.Static(),
+		OlderServers: observe.View(func() []string { return c.serversLacking(cluster.SparesCRDs) }, c.Mesh.Book),
+	}
 	return Addon{Name: cluster.Traefik, Provide: controller.Run, Withdraw: controller.Withdraw}
+}
+
+func (c ClusterWide) serversLacking(capability cluster.Capability) (names []string) {
+	for _, peer := range c.Mesh.Book.Peers() {
+		if peer.IsServer() && !peer.Capabilities.Has(capability) {
+			names = append(names, peer.Name)
+		}
+	}
+	return names
 }
 
 // runtimeClasses makes the RuntimeClass of each runtime that some node has.

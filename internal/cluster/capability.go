@@ -36,12 +36,18 @@ const TakesPromotion Capability = "promotion"
 // SizesPodRanges means that a server keeps node-cidr-mask-size, and gives nodes ranges of that size.
 const SizesPodRanges Capability = "node-range-size"
 
+// SparesCRDs means that a server which installs Traefik's chart leaves the CRDs that exist as they are.
+const SparesCRDs Capability = "traefik-chart"
+
 // Capabilities may include some that this build does not know.
 type Capabilities []Capability
 
 // OwnCapabilities returns this build's.
 func OwnCapabilities() Capabilities {
-	return Capabilities{KeepsState, KeepsHistory, ResumesTunnels, HasWireGuard, KeepsGrants, RedirectsLoadBalancers, TakesUpgrades, SharesImages, TakesPromotion, SizesPodRanges}
+	return Capabilities{
+		KeepsState, KeepsHistory, ResumesTunnels, HasWireGuard, KeepsGrants, RedirectsLoadBalancers,
+		TakesUpgrades, SharesImages, TakesPromotion, SizesPodRanges, SparesCRDs,
+	}
 }
 
 // Has reports whether c is among them.

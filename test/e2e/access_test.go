@@ -124,7 +124,7 @@ func TestLongAccessAndMonitoring(t *testing.T) {
 	var alice, bob, ci holder
 	step(l, "grants give their roles", func(t *testing.T) {
 		s1.Kubectl("create", "namespace", "shop")
-		alice, bob = grant(laptop, "alice"), grant(laptop, "bob", "--role", "cluster-admin")
+		alice, bob = grant(laptop, "alice"), grant(laptop, "bob", "--role", "cluster-admin", "--server", s1.Address)
 		ci = grant(laptop, "ci", "--role", "cluster-admin", "--namespace", "shop", "--follow")
 		for _, server := range servers {
 			l.Eventually("alice to read on "+server.Name, alice.reads(server))

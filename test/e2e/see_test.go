@@ -66,6 +66,8 @@ func TestLongSeeAndHistory(t *testing.T) {
 	step(l, "a night passes", func(t *testing.T) {
 		watcher := d.Host.Start(d.AsUser("rove", "status", "--all", "--watch")...)
 		follower := d.Host.Start(d.AsUser("rove", "logs", "rove", "--node", "a1", "-f")...)
+		l.Eventually("the log", says("level=", printed(follower)))
+		l.Eventually("the watch", says("10.1.0.21", printed(watcher)))
 		a1.MoveTo("net2", "10.2.0.21")
 		l.Eventually("the log to follow the move", says("to=10.2.0.21", printed(follower)))
 		l.Eventually("the watch to follow it", says("10.2.0.21", printed(watcher)))

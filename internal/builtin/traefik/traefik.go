@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	networking "k8s.io/api/networking/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,8 @@ type Controller struct {
 	Registry string
 	// Static is the folder in which a user may put the chart.
 	Static string
+	// OlderServers names those that would overwrite CRDs, if they came to lead and installed the chart.
+	OlderServers observe.Reader[[]string]
 }
 
 // provider is what serves Ingress.
@@ -40,6 +43,8 @@ type provider int
 
 const (
 	builtIn provider = iota
+	// builtInForNow serves while the chart is asked for, and a server is too old for it.
+	builtInForNow
 	chart
 	// nobody does while the release is being uninstalled.
 	nobody
@@ -74,18 +79,26 @@ func (c Controller) followCharts(ctx context.Context, report func(error)) {
 	charts := c.watch(ctx, helmchart.Charts)
 	configs := c.watch(ctx, helmchart.Configs)
 	wanted := func() provider {
-		return choose(named(charts), named(configs) != nil || c.Addons.Get().On(cluster.TraefikChart))
+		present := named(charts)
+		p := choose(present, named(configs) != nil || c.Addons.Get().On(cluster.TraefikChart))
+		if p == chart && present == nil && len(c.OlderServers.Get()) > 0 {
+			return builtInForNow
+		}
+		return p
 	}
 	observe.Follow(ctx, wanted, func(ctx context.Context, p provider) {
 		report(nil)
 		switch p {
 		case builtIn:
 			c.runBuiltIn(ctx, report)
+		case builtInForNow:
+			waiting := fmt.Errorf("its chart waits until every server is upgraded, beginning with %s", strings.Join(c.OlderServers.Get(), ", "))
+			c.runBuiltIn(ctx, func(err error) { report(cmp.Or(err, waiting)) })
 		case chart:
 			(&handover{Controller: c, charts: charts}).run(ctx, report)
 		case nobody:
 		}
-	}, charts, configs, c.Addons)
+	}, charts, configs, c.Addons, c.OlderServers)
 }
 
 // withoutHelm leaves Ingress to a release that was installed before Helm was disabled.

@@ -47,13 +47,14 @@ type fixture struct {
 	t      *testing.T
 	api    *kubetest.Server
 	addons observe.Value[cluster.Addons]
+	older  observe.Value[[]string]
 	// reported is the last thing that the controller said.
 	reported observe.Value[string]
 }
 
 func newFixture(t *testing.T, objects ...string) *fixture {
 	f := &fixture{t: t, api: kubetest.New(t, objects...)}
-	f.Controller = Controller{Client: f.api.Client, Addons: &f.addons, Static: t.TempDir()}
+	f.Controller = Controller{Client: f.api.Client, Addons: &f.addons, Static: t.TempDir(), OlderServers: &f.older}
 	return f
 }
 
@@ -222,6 +223,17 @@ func TestTheChartsFileIsUsedAlsoByAServerThatLacksIt(t *testing.T) {
 	}
 	f.must(f.Withdraw(t.Context()))
 	f.await(helmChart, false)
+}
+
+func TestTheChartWaitsForOlderServers(t *testing.T) {
+	f := newFixture(t, anIngress, aConfig)
+	f.older.Set([]string{"s2"})
+	f.start()
+	f.await(deployment, true)
+	kubetest.Await(t, "the reason", func() bool { return strings.Contains(f.reported.Get(), "upgraded, beginning with s2") })
+	f.await(helmChart, false)
+	f.older.Set(nil)
+	f.await(helmChart, true)
 }
 
 func TestWhoProvidesIngress(t *testing.T) {
