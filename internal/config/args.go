@@ -108,6 +108,22 @@ func (c Config) ComponentArgs() map[string][]Arg {
 	}
 }
 
+// FeatureGates returns the gates that a component is given, each as NAME=BOOL. Later ones win.
+func (c Config) FeatureGates(setting string) (gates []string) {
+	overlay := map[string]Overlay{kubeletArg: c.KubeletOverlay, proxyArg: c.ProxyOverlay}[setting]
+	inFile, _ := overlay["featureGates"].(map[string]any)
+	for _, name := range slices.Sorted(maps.Keys(inFile)) {
+		gates = append(gates, fmt.Sprintf("%s=%v", name, inFile[name]))
+	}
+	for _, arg := range c.ComponentArgs()[setting] {
+		// etcd's gates are its own.
+		if arg.Name == "feature-gates" && setting != etcdArg {
+			gates = append(gates, field{Shape: List}.split(arg.Value)...)
+		}
+	}
+	return gates
+}
+
 // ArgFiles returns the files that components' arguments name as their input.
 func (c Config) ArgFiles() (files []NamedFile) {
 	all := c.ComponentArgs()

@@ -44,6 +44,15 @@ func (f File) Auths() map[string]Auth {
 	return auths
 }
 
+// TLSFiles returns the paths of the certificates and keys that the file names.
+func (f File) TLSFiles() (paths []string) {
+	for _, access := range f.Configs {
+		paths = append(paths, access.TLS.CA, access.TLS.Cert, access.TLS.Key)
+	}
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })
+}
+
 // Hosts returns each registry's hosts.toml, by folder. redirector is where ServeHTTP is served. With
 // mirrorsOnly, a registry that has mirrors is never asked itself.
 func (f File) Hosts(redirector netip.AddrPort, mirrorsOnly bool) map[string]string {

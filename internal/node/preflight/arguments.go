@@ -26,6 +26,11 @@ func CheckArguments(ctx context.Context, c config.Config, binary string) error {
 		config.NamedFile{Setting: "datastore-keyfile", Path: c.DatastoreTLS.Key},
 		config.NamedFile{Setting: "etcd-s3-endpoint-ca", Path: c.S3.CA},
 	)
+	if registries, err := c.Runtime.Registries(); err == nil && c.RunsPods() { // CheckFiles reports the error
+		for _, path := range registries.TLSFiles() {
+			files = append(files, config.NamedFile{Setting: c.Runtime.RegistriesFile, Path: path})
+		}
+	}
 	var faults []error
 	for _, file := range files {
 		// rove makes the one kind when it starts, and CheckFiles reports the other.
@@ -40,6 +45,8 @@ func CheckArguments(ctx context.Context, c config.Config, binary string) error {
 	for _, setting := range slices.Sorted(maps.Keys(all)) {
 		p := parser{binary, strings.TrimSuffix(setting, "-arg"), c}
 		faults = append(faults, p.faults(ctx, all[setting])...)
+		faults = append(faults, p.checkGates(ctx, c.FeatureGates(setting), all[setting]))
+		faults = append(faults, p.checkPlugins(ctx, all[setting]))
 	}
 	return errors.Join(faults...)
 }
@@ -55,20 +62,25 @@ type parser struct {
 }
 
 func (p parser) parse(ctx context.Context, args ...config.Arg) (output []byte, err error) {
+	return p.run(ctx, args, "--help")
+}
+
+// run needs a last flag at which the program exits.
+func (p parser) run(ctx context.Context, args []config.Arg, last string) (output []byte, err error) {
 	cmd := exec.CommandContext(ctx, p.binary)
 	cmd.Args = []string{p.program}
 	for _, arg := range args {
 		cmd.Args = append(cmd.Args, "--"+arg.String())
 	}
-	cmd.Args = append(cmd.Args, "--help")
+	cmd.Args = append(cmd.Args, last)
 	cmd.Env = component.Environ(p.program, p.config.DataDir, os.Environ())
 	return cmd.CombinedOutput()
 }
 
-// These are the words of pflag, and of Go's own package, which etcd uses.
+// These are the words of pflag, and of Go's own package, which etcd uses. The kubelet logs them, with their quotes escaped.
 var (
 	unknownFlag = regexp.MustCompile(`unknown flag: |flag provided but not defined: `)
-	badValue    = regexp.MustCompile(`invalid (argument|value|boolean value) "`)
+	badValue    = regexp.MustCompile(`invalid (argument|value|boolean value) \\?"`)
 )
 
 // faults names no value, since one may be a password.

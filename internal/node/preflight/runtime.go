@@ -44,7 +44,7 @@ func findRuntimes() map[string]component.Runtime {
 
 // CheckFiles returns the faults of the files and programs that the settings name. It needs no root.
 func CheckFiles(c config.Config) error {
-	var faults []error
+	faults := []error{checkNotAnothers(c.DataDir)}
 	if c.KubeconfigGroup != "" {
 		_, err := c.KubeconfigGID()
 		faults = append(faults, err)
