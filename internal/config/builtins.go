@@ -91,6 +91,7 @@ var absentAddons = []string{
 
 func storeDisable(c *Config, v value) (string, error) {
 	name := strings.ToLower(v.text)
+	c.ingress.disabled = append(c.ingress.disabled, name)
 	name = cmp.Or(string(otherNames[name]), name)
 	for _, b := range disableable {
 		c.choose(b, string(b) != name)
@@ -105,6 +106,9 @@ func storeDisable(c *Config, v value) (string, error) {
 		name = flannel
 	case isChart && slices.Contains(otherCNIs, chart):
 		c.cni.disabled = append(c.cni.disabled, chart)
+	case name == "rke2-kube-proxy":
+		c.notef("%s: kube-proxy is no chart, here or in today's RKE2: disable-kube-proxy is what disables it", v.from)
+		name = "none"
 	case slices.Contains(absentAddons, name):
 		c.notef("%s: rove has no %s to disable", v.from, name)
 		name = "none"

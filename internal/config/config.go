@@ -85,6 +85,7 @@ type Config struct {
 	SystemRegistry   string
 	disablesFlannel  bool
 	cni              cniChoice
+	ingress          ingressChoice
 
 	DatastoreEndpoint Secret
 	DatastoreTLS      dsn.TLS

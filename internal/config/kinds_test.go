@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"net/netip"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -41,6 +42,8 @@ func TestAcceptedKinds(t *testing.T) {
 		},
 		{server, clusterDocument + "networking: {podSubnet: 10.200.0.0/16}", "service-cidr:[10.96.0.0/12] & cluster-dns:[10.96.0.10]"},
 		{server, clusterDocument + "networking: {podSubnet: 10.100.0.0/16}", "service-cidr:[10.43.0.0/16] & 10.96.0.0/12, does not fit"},
+		{server, clusterDocument + "networking: {podSubnet: 10.100.0.0/16}\n---\nserver: a.example", "<nil> [] "},
+		{server, clusterDocument + "---\nserver: a.example\nbootstrap-expect: 3", "service-cidr:[10.96.0.0/12]"},
 		{server, clusterDocument + "networking: {serviceSubnet: 10.9.0.0/16}", "service-cidr:[10.9.0.0/16] & cluster-dns:[10.9.0.10]"},
 		{server, clusterDocument + "controlPlaneEndpoint: lb.example:8443", "tls-san:[lb.example] & port 8443 is dropped & --server lb.example:8443"},
 		{server, clusterDocument + "controlPlaneEndpoint: lb.example:6443", "<nil> [] "},
@@ -63,6 +66,16 @@ func TestAcceptedKinds(t *testing.T) {
 			server, "profile: cis\nkube-apiserver-extra-env: TZ=UTC\nkube-proxy-extra-mount: [\"/lib/modules:/lib/modules:ro\"]",
 			"profile:[cis] & it does not run etcd as a user of its own & kube-apiserver-extra-env:[TZ=digest: & kube-proxy-extra-mount has no effect",
 		},
+		{server, "ingress-controller: traefik\ndisable: rke2-ingress-nginx", "traefik:false"},
+		{server, "ingress-controller: [traefik, ingress-nginx]\ndisable: rke2-ingress-nginx", "traefik:false & <nil> [] "},
+		{server, "ingress-controller: ingress-nginx\ndisable: traefik", "traefik:true"},
+		{server, "disable: rke2-ingress-nginx", "traefik:true"},
+		{server, "disable: rke2-kube-proxy", "disable-kube-proxy is what disables it"},
+		{agent, "kube-apiserver-extra-mount: /a:/b\nprime: true", "kube-apiserver-extra-mount has nothing to act on & prime has nothing to act on"},
+		{agent, "node-label: [edge, a=b]", "node-label:[edge= a=b]"},
+		{server, "kube-scheduler-arg: [address=0.0.0.0, bind-address=0.0.0.0]", "a port without TLS & kube-scheduler-arg:[bind-address=0.0.0.0]"},
+		{server, "kube-controller-manager-arg: cluster-signing-cert-file=/etc/kubernetes/pki/ca.crt", "it makes its own & kube-controller-manager-arg:[]"},
+		{server, "kube-apiserver-arg: encryption-provider-config=/var/lib/rancher/k3s/server/cred/encryption-config.json", "it makes its own"},
 		{server, "disable: rke2-canal", "backend=none"},
 		{server, "cni: cilium\ndisable: rke2-cilium", "backend=none"},
 		{server, "cni: flannel\ndisable: rke2-canal", "backend= "},
@@ -80,6 +93,12 @@ func TestRefusedKinds(t *testing.T) {
 		{server, "cni: none\nflannel-backend: vxlan", "flannel-backend says otherwise"},
 		{server, "disable: rke2-canal\nflannel-backend: vxlan", "flannel-backend says otherwise"},
 		{server, "profile: cis\nprotect-kernel-defaults: false", "needs protect-kernel-defaults"},
+		{server, "ingress-controller: none\ntraefik-chart: true", "it has no effect while traefik"},
+		{server, "kube-apiserver-arg: encryption-provider-config=/etc/kubernetes/pki/kms.yaml", "use the setting secrets-encryption-provider"},
+		{server, "kube-apiserver-arg: tls-cert-file=/var/lib/rancher/k3s/server/mine.crt", "use the setting tls-san"},
+		{server, "kube-controller-manager-arg: cluster-signing-key-file=/etc/mine.key", "depends on it"},
+		{server, "node-label: 'a: b'", "write a label as key=value"},
+		{server, clusterDocument + "apiServer: {extraArgs: [{name: a, value: b, mergeMethod: append}]}", "give the whole value"},
 		{server, "profile: etcd", "the only profile is cis"},
 		{server, "kube-apiserver-extra-mount: /a:/b", "name /a in kube-apiserver-arg"},
 		{server, "etcd-extra-env: ETCD_FORCE_NEW_CLUSTER=true", "use the setting cluster-reset"},
@@ -111,10 +130,29 @@ func TestKubeletFileIsLaidUnderTheDocument(t *testing.T) {
 	if err != nil || got.KubeletOverlay.String() != want || got.CgroupDriver() != "cgroupfs" || got.Cluster.Domain != "a.example" || got.KubeletFile() != path {
 		t.Errorf("got %s in %s, %v", got.KubeletOverlay, got.Cluster.Domain, err)
 	}
+	outcomes(t, true, []outcomeRow{
+		{cluster.Agent, "kubelet-arg: config=" + file(t, head+"registerWithTaints: [{key: a, effect: NoExecute}]"), "node-taint:[a:NoExecute]"},
+		{
+			cluster.Agent, "kubelet-arg: config=" + file(t, head+"containerRuntimeEndpoint: unix:///run/k3s/containerd/containerd.sock"),
+			"it makes its own & container-runtime-endpoint:[]",
+		},
+	})
 	outcomes(t, false, []outcomeRow{
 		{cluster.Agent, "kubelet-arg: config=" + file(t, head+"maxPod: 1"), ":3: KubeletConfiguration has no field"},
 		{cluster.Agent, "kubelet-arg: config=" + file(t, "token: a"), "has to hold only a KubeletConfiguration"},
 	})
+}
+
+func TestRegistriesBesideTheSettingsAreNoted(t *testing.T) {
+	src := Sources{Role: cluster.Agent, File: file(t, "")}
+	beside := write(t, filepath.Join(filepath.Dir(src.File), "registries.yaml"), "")
+	if got, err := Resolve(src); err != nil || !strings.Contains(fmt.Sprint(got.Warnings), "give --private-registry "+beside) {
+		t.Errorf("got %q, %v", got.Warnings, err)
+	}
+	src.Flags = []Flag{{"private-registry", beside}}
+	if got, err := Resolve(src); err != nil || len(got.Warnings) > 0 {
+		t.Errorf("once it is named: got %q, %v", got.Warnings, err)
+	}
 }
 
 func TestS3SecretNamesNoFile(t *testing.T) {

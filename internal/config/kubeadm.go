@@ -73,10 +73,7 @@ func nodeFields() fields {
 	return fields{
 		"nodeRegistration": object(fields{
 			"name": to("node-name"), "criSocket": to("container-runtime-endpoint"), "kubeletExtraArgs": extraArgs("kubelet-arg"),
-			"taints": each(func(t *translation, path string, node *yaml.Node) {
-				taint := t.texts(path, node, "key", "value", "effect", "timeAdded")
-				t.set("node-taint", node, taint["key"]+"="+taint["value"]+":"+taint["effect"])
-			}),
+			"taints":                each(taint),
 			"ignorePreflightErrors": needless("it checks only for what it cannot run without"),
 			"imagePullPolicy":       needless(noPods), "imagePullSerial": needless(noPods),
 		}),
@@ -95,6 +92,11 @@ func nodeFields() fields {
 		"dryRun":   unsupported("use rove config check", "false"),
 		"timeouts": needless(waits),
 	}
+}
+
+func taint(t *translation, path string, node *yaml.Node) {
+	parts := t.texts(path, node, "key", "value", "effect", "timeAdded")
+	t.set("node-taint", node, parts["key"]+"="+parts["value"]+":"+parts["effect"])
 }
 
 func apiEndpoint() reader {

@@ -38,11 +38,13 @@ func (r *resolver) readKubeletFile() (fields Overlay) {
 	}
 	for _, e := range entries {
 		from := fmt.Sprintf("%s:%d", path, e.line)
-		switch e.key {
-		case "":
+		switch {
+		case e.key == "":
 			r.remark(from, e)
-		case kubeletDocument.setting:
+		case e.key == kubeletDocument.setting:
 			fields = r.kubeletFields(from, e.texts)
+		case slices.ContainsFunc(e.texts, generated.MatchString):
+			r.notef("%s: rove has no need of %s: %s", from, e.texts[0], makesItsOwn)
 		default:
 			r.lift(e.key, e.texts, from, fileLayer)
 		}

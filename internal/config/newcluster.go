@@ -18,6 +18,11 @@ func (c Config) NewCluster() cluster.Settings {
 	return c.Cluster.OrServices(c.DefaultServices).WithDefaults()
 }
 
+// onlyJoins reports whether this server would never create a cluster.
+func (c Config) onlyJoins() bool {
+	return len(c.Servers) > 0 && !c.ClusterInit && c.BootstrapExpect == 0 && !c.DatastoreEndpoint.IsSet()
+}
+
 // takeKubeadmDefaults is for a new cluster only. The node states nothing by it, so a cluster that exists keeps its ranges.
 func (r *Resolved) takeKubeadmDefaults() {
 	ranges := r.NewCluster().ServiceRanges

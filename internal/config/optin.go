@@ -7,7 +7,7 @@ import (
 	"rove/internal/cluster"
 )
 
-// optInSettings switch on add-ons that are off by default. They follow builtinSettings, whose values they check.
+// optInSettings switch on add-ons that are off by default. They follow builtinSettings and rke2Addons, whose values they check.
 var optInSettings = []Setting{
 	{
 		Name: "traefik-chart", ClusterWide: true,

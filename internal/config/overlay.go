@@ -65,7 +65,7 @@ var kubeletDocument = componentDocument{"kubelet-configuration", reflect.TypeFor
 	return fields{
 		"clusterDNS": to("cluster-dns"), "clusterDomain": to("cluster-domain"), "resolvConf": to("resolv-conf"), "address": to("bind-address"),
 		"containerRuntimeEndpoint": to("container-runtime-endpoint"), "imageServiceEndpoint": to("image-service-endpoint"),
-		"registerWithTaints": unsupported("use node-taint"), "registerNode": needless("servers make the Node"),
+		"registerWithTaints": each(taint), "registerNode": needless("servers make the Node"),
 		"port":               unsupported("rove depends on the usual port: leave it out", strconv.Itoa(wellknown.KubeletPort)),
 		"healthzPort":        unsupported("rove depends on the usual port: leave it out", strconv.Itoa(wellknown.KubeletHealthPort)),
 		"rotateCertificates": needless(ownPKI), "serverTLSBootstrap": needless(ownPKI),

@@ -84,7 +84,7 @@ func resolve(src Sources) (Resolved, error) {
 	}
 	result.settleCNI()
 	if r.faults == nil && result.IsServer() {
-		if r.describesCluster {
+		if r.describesCluster && !result.onlyJoins() {
 			result.takeKubeadmDefaults()
 		}
 		result.showDerivedDefaults()
@@ -94,6 +94,7 @@ func resolve(src Sources) (Resolved, error) {
 		}
 	}
 	result.File, result.chosen = cmp.Or(file, DefaultFile), r.chosen
+	result.noteRegistriesBeside()
 	if r.faults == nil {
 		r.faults = result.contradictions()
 	}

@@ -71,10 +71,21 @@ var rke2Addons = []Setting{
 
 func (c *Config) choose(b cluster.Addon, on bool) { c.setSwitch(b, c.Cluster.Addons.Off[b] || !on) }
 
+// ingressChoice is what disable and ingress-controller say of RKE2's two controllers, for both of which rove has Traefik.
+type ingressChoice struct {
+	// disabled are the names under disable, as they were written.
+	disabled []string
+	served   bool
+}
+
+// storeIngress lets only the selected controller's chart count, since those who move to one disable the other's.
 func storeIngress(c *Config, v value) (string, error) {
 	name, err := oneOf("traefik", "ingress-nginx", "none")(v.text)
-	c.choose(cluster.Traefik, name != "none")
-	if name == "ingress-nginx" && c.Cluster.Addons.On(cluster.Traefik) {
+	disabled := slices.Contains(c.ingress.disabled, "rke2-"+name) || slices.Contains(c.ingress.disabled, string(cluster.Traefik))
+	serves := name != "none" && !disabled
+	c.ingress.served = c.ingress.served || serves
+	c.setSwitch(cluster.Traefik, !c.ingress.served)
+	if name == "ingress-nginx" && serves {
 		c.notef("%s: rove serves Ingresses with Traefik, which reads neither nginx's class nor its annotations", v.from)
 	}
 	return name, err
@@ -183,24 +194,26 @@ const (
 )
 
 // extraMount is needless, unless it shows a file under another path.
-func extraMount(program string) Setting {
-	return Setting{Name: program + "-extra-mount", Class: NoEffect, Help: hostFiles, field: field{Args, "TEXT", func(c *Config, v value) (string, error) {
+func extraMount(program string, serverOnly bool) Setting {
+	store := func(c *Config, v value) (string, error) {
 		if paths := strings.Split(v.text, ":"); len(paths) > 1 && filepath.Clean(paths[0]) != filepath.Clean(paths[1]) {
 			return "", fmt.Errorf("%s: name %s in %s-arg, and leave this out", hostFiles, paths[0], program)
 		}
 		c.notef("%s: %s-extra-mount has no effect: %s", v.from, program, hostFiles)
 		return unused, nil
-	}}}
+	}
+	return Setting{Name: program + "-extra-mount", ServerOnly: serverOnly, Class: NoEffect, Help: hostFiles, field: field{Args, "TEXT", store}}
 }
 
 // rke2Foreign are RKE2's names for what rove has no need of, or does not do.
 var rke2Foreign = slices.Concat(
 	[]Setting{
-		extraMount("kube-proxy"), extraMount("etcd"), extraMount("kube-apiserver"), extraMount("kube-controller-manager"), extraMount("kube-scheduler"),
+		extraMount("kube-proxy", false), extraMount("etcd", true), extraMount("kube-apiserver", true),
+		extraMount("kube-controller-manager", true), extraMount("kube-scheduler", true),
 		refused("kubelet-path", "rove runs the kubelet that it holds: leave it out"),
 		refusedSwitch("node-name-from-cloud-provider-metadata", "rove asks no metadata service: give the name as node-name"),
-		refusedSwitch("prime", "rove has no part in Rancher Prime: leave it out"),
 	},
+	forServers([]Setting{refusedSwitch("prime", "rove has no part in Rancher Prime: leave it out")}),
 	needlessSettings("rove's components are not pods",
 		"kube-apiserver-image", "kube-controller-manager-image", "kube-scheduler-image", "kube-proxy-image", "etcd-image", "runtime-image",
 		"control-plane-resource-requests", "control-plane-resource-limits", "control-plane-probe-configuration"),

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"rove/internal/base/fsutil"
 	"rove/internal/config/registries"
 )
 
@@ -115,6 +116,15 @@ func (r Runtime) Registries() (registries.File, error) {
 		return file, fmt.Errorf("%s: %w%s", r.RegistriesFile, err, suspect(text))
 	}
 	return file, nil
+}
+
+// noteRegistriesBeside is for those who give k3s's file of settings where it is, and expect its neighbour to be read too.
+func (r *Resolved) noteRegistriesBeside() {
+	beside := filepath.Join(filepath.Dir(r.File), filepath.Base(DefaultRegistries))
+	wanted := r.RunsPods() && r.Runtime.Socket == "" && r.Runtime.RegistriesFile == DefaultRegistries
+	if wanted && fsutil.Exists(beside) && !fsutil.Exists(DefaultRegistries) {
+		r.notef("%s is not read: to use it, give --private-registry %[1]s, or copy it to %s", beside, DefaultRegistries)
+	}
 }
 
 func (r Runtime) contradictions() []error {

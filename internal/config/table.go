@@ -58,7 +58,7 @@ var Table = slices.Concat(
 	group("Network", networkSettings),
 	group("Being found", frontendSettings),
 	group("API and kubeconfig", apiSettings),
-	group("Add-ons", forServers(slices.Concat(builtinSettings, optInSettings, rke2Addons))),
+	group("Add-ons", forServers(slices.Concat(builtinSettings, rke2Addons, optInSettings))),
 	group("Datastore", forServers(datastoreSettings)),
 	group("Snapshots", forServers(snapshotSettings)),
 	group("Container runtime and images", runtimeSettings),
@@ -138,7 +138,7 @@ var nodeSettings = []Setting{
 	{
 		Name:  "node-label",
 		Help:  "a label for this Node",
-		field: list("KEY=VALUE", cluster.ParseLabel, func(c *Config) *[]cluster.Label { return &c.Labels }),
+		field: list("KEY=VALUE", parseLabel, func(c *Config) *[]cluster.Label { return &c.Labels }),
 	},
 	{
 		Name:  "node-taint",

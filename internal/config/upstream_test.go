@@ -59,7 +59,9 @@ func TestEveryNameOfK3sAndRKE2HasAClass(t *testing.T) {
 
 func TestEveryChartOfRKE2CanBeDisabled(t *testing.T) {
 	const charts = `rke2-coredns rke2-metrics-server rke2-snapshot-controller rke2-snapshot-controller-crd rke2-snapshot-validation-webhook
-rke2-security-responder rke2-calico rke2-canal rke2-cilium rke2-flannel rke2-multus rke2-traefik rke2-ingress-nginx`
+rke2-security-responder rke2-calico rke2-canal rke2-cilium rke2-flannel rke2-multus rke2-traefik rke2-ingress-nginx
+rke2-calico-crd rke2-traefik-crd rke2-runtimeclasses rke2-ovirt-csi-driver rancher-vsphere-cpi rancher-vsphere-csi harvester-cloud-provider
+harvester-csi-driver`
 	for chart := range strings.FieldsSeq(charts) {
 		if _, err := Resolve(Sources{Role: cluster.Server, File: file(t, "disable: "+chart)}); err != nil {
 			t.Error(err)

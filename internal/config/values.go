@@ -135,6 +135,18 @@ func parseNodeName(text string) (string, error) {
 	return name, nil
 }
 
+// parseLabel takes a key alone for a label with an empty value, as the kubelet does.
+func parseLabel(text string) (cluster.Label, error) {
+	if !strings.Contains(text, "=") {
+		text += "="
+	}
+	label, err := cluster.ParseLabel(text)
+	if err != nil {
+		return label, fmt.Errorf("write a label as key=value: %w", err)
+	}
+	return label, nil
+}
+
 func parseInterface(text string) (string, error) {
 	if len(text) > 15 || strings.ContainsAny(text, "/ \t\n") {
 		return "", errors.New("write an interface's name as ip link shows it")

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,18 +61,28 @@ func needlessFlag(because string) flagRule {
 	return flagRule{anyway: func(string) bool { return true }, because: because}
 }
 
-// generatedFolders are where other distributions keep what they make themselves. Hardening guides name those files.
-var generatedFolders = []string{"/var/lib/rancher/", "/etc/kubernetes/pki/", "/var/lib/kubelet/pki/", "/run/k3s/"}
+// generated matches what other distributions make themselves, which hardening guides name. People keep files of their own
+// in the same folders, so a folder alone does not tell.
+var generated = regexp.MustCompile(`^(unix://)?(` + strings.Join([]string{
+	`/var/lib/rancher/(k3s|rke2)/server/(tls|cred)/.+`,
+	`/var/lib/rancher/(k3s|rke2)/agent/((client|server|serving)-[\w-]+\.(crt|key)|\w+\.kubeconfig|etc/resolv\.conf)`,
+	`/etc/kubernetes/pki/(etcd/)?(ca|peer|apiserver|apiserver-kubelet-client)\.(crt|key)`,
+	`/etc/kubernetes/(kubelet|bootstrap-kubelet|controller-manager|scheduler)\.conf`,
+	`/var/lib/kubelet/pki/kubelet[\w.-]+`,
+	`/run/k3s/containerd/containerd\.sock`,
+}, "|") + `)$`)
+
+const makesItsOwn = "it makes its own"
 
 // exceptGenerated lets through, with a note, a path of what another distribution would have made.
 func (r flagRule) exceptGenerated() flagRule {
-	r.anyway = func(value string) bool {
-		path := strings.TrimPrefix(value, "unix://")
-		return slices.ContainsFunc(generatedFolders, func(folder string) bool { return strings.HasPrefix(path, folder) })
-	}
-	r.because = "it makes its own"
+	r.anyway = generated.MatchString
+	r.because = makesItsOwn
 	return r
 }
+
+// insecureAddress is where a component once listened without TLS.
+var insecureAddress = needlessFlag("Kubernetes no longer has a port without TLS; bind-address is for the other")
 
 // dropped is a flag that Kubernetes no longer has, and these values of it are how it now always works.
 func dropped(values ...string) flagRule {
@@ -94,7 +105,7 @@ var wirings = map[string]wiring{
 		"hostname-override": means("node-name"), "cluster-dns": means("cluster-dns"), "cluster-domain": means("cluster-domain"),
 		"config-dir": means("kubelet-config-dir"), "container-runtime-endpoint": means("container-runtime-endpoint").exceptGenerated(),
 		"address":    replacedBy("bind-address").except("0.0.0.0", "::"),
-		"kubeconfig": fixed.exceptGenerated(), "bootstrap-kubeconfig": fixed, "register-node": fixed.except("true"),
+		"kubeconfig": fixed.exceptGenerated(), "bootstrap-kubeconfig": fixed.exceptGenerated(), "register-node": fixed.except("true"),
 		"port": fixed.except(strconv.Itoa(wellknown.KubeletPort)), "healthz-port": fixed.except(strconv.Itoa(wellknown.KubeletHealthPort)),
 		"healthz-bind-address": fixed.except("127.0.0.1"),
 		"tls-cert-file":        fixed.exceptGenerated(), "tls-private-key-file": fixed.exceptGenerated(), "client-ca-file": fixed.exceptGenerated(),
@@ -126,13 +137,17 @@ var wirings = map[string]wiring{
 		"endpoint-reconciler-type":        needlessFlag("it keeps the kubernetes Service's endpoints itself"),
 		"kubelet-preferred-address-types": needlessFlag("it reaches kubelets wherever they are"),
 		"insecure-port":                   dropped("0"), "kubelet-https": dropped("true"), "cloud-provider": dropped("external"),
+		"insecure-bind-address": insecureAddress, "address": insecureAddress,
 	},
 	controllerArg: {
 		"cluster-cidr": means(clusterCIDR), "service-cluster-ip-range": means(serviceCIDR),
 		"node-cidr-mask-size": {means: nodeMask}, nodeMaskIPv4: means(nodeMaskIPv4), nodeMaskIPv6: means(nodeMaskIPv6),
 		"allocate-node-cidrs": needlessFlag("every Node gets a pod range, which a CNI of your own may pass over"),
 		"kubeconfig":          fixed.exceptGenerated(), "master": fixed, "root-ca-file": fixed.exceptGenerated(),
-		"port": dropped("0"),
+		// The controller manager does not start with these beside rove's flags for each signer.
+		"cluster-signing-cert-file": fixed.exceptGenerated(), "cluster-signing-key-file": fixed.exceptGenerated(),
+		"port": dropped("0"), "address": insecureAddress, "horizontal-pod-autoscaler-use-rest-clients": dropped("true"),
+		"pod-eviction-timeout": needlessFlag("Kubernetes now goes by pods' tolerations; see kube-apiserver's default-unreachable-toleration-seconds"),
 	},
-	schedulerArg: {"kubeconfig": fixed.exceptGenerated(), "master": fixed, "port": dropped("0")},
+	schedulerArg: {"kubeconfig": fixed.exceptGenerated(), "master": fixed, "port": dropped("0"), "address": insecureAddress},
 }

@@ -85,7 +85,7 @@ func trusted(c config.S3) (*x509.CertPool, error) {
 		file, err = os.ReadFile(c.CA)
 	}
 	pool := x509.NewCertPool()
-	if err != nil || !pool.AppendCertsFromPEM(slices.Concat(file, c.CAText)) {
+	if err != nil || !pool.AppendCertsFromPEM(slices.Concat(file, []byte("\n"), c.CAText)) {
 		return nil, fault.Usagef("etcd-s3-endpoint-ca: %w", cmp.Or(err, errors.New("no certificate was read"))).Remedy("give the path of a PEM file, or in a Secret the PEM itself")
 	}
 	return pool, nil
