@@ -9,7 +9,7 @@ set -euf
 
 bin=/usr/local/bin
 # The settings that are secret, and the variables of k3s that rove reads by itself.
-secrets='token agent-token datastore-endpoint vpn-auth etcd-s3-access-key etcd-s3-secret-key etcd-s3-session-token'
+secrets='token agent-token datastore-endpoint vpn-auth etcd-s3-access-key etcd-s3-secret-key etcd-s3-session-token etcd-s3-proxy'
 understood='K3S_URL K3S_TOKEN K3S_TOKEN_FILE K3S_AGENT_TOKEN K3S_AGENT_TOKEN_FILE K3S_CLUSTER_INIT K3S_CONFIG_FILE
 	K3S_DATASTORE_ENDPOINT K3S_DATASTORE_ENDPOINT_FILE K3S_DATASTORE_CAFILE K3S_DATASTORE_CERTFILE K3S_DATASTORE_KEYFILE
 	K3S_VPN_AUTH K3S_VPN_AUTH_FILE K3S_NODE_NAME K3S_RESOLV_CONF K3S_KUBECONFIG_OUTPUT K3S_KUBECONFIG_MODE'

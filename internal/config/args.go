@@ -124,6 +124,9 @@ func (c Config) FeatureGates(setting string) (gates []string) {
 	return gates
 }
 
+// AuthorizationFile is the API server's authorization-config, if it has one.
+func (c Config) AuthorizationFile() string { return last(c.APIServerArgs, "authorization-config") }
+
 // ArgFiles returns the files that components' arguments name as their input.
 func (c Config) ArgFiles() (files []NamedFile) {
 	all := c.ComponentArgs()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"rove/internal/cluster"
 )
@@ -26,7 +27,18 @@ func broken(rules []rule) (faults []error) {
 // contradictions finds the faults that lie between settings.
 func (c Config) contradictions() []error {
 	_, isBound := c.Bound()
+	givesAPIServer := func(prefix string) bool {
+		return slices.ContainsFunc(c.APIServerArgs, func(a Arg) bool { return strings.HasPrefix(a.Name, prefix) })
+	}
 	faults := broken([]rule{
+		{
+			c.AuthorizationFile() != "" && (givesAPIServer("authorization-mode") || givesAPIServer("authorization-webhook-")),
+			"kube-apiserver-arg: authorization-config replaces authorization-mode and authorization-webhook-*: put those in its file",
+		},
+		{
+			last(c.APIServerArgs, "authentication-config") != "" && givesAPIServer("oidc-"),
+			"kube-apiserver-arg: authentication-config replaces oidc-*: put those in its file, under jwt",
+		},
 		{c.BootstrapExpect > 0 && len(c.Servers) == 0, "bootstrap-expect needs server, to find the other servers: give each of their addresses, or a name for all"},
 		{c.BootstrapExpect > 0 && c.ClusterInit, "bootstrap-expect and cluster-init each say who creates the cluster: keep bootstrap-expect"},
 		{

@@ -165,3 +165,17 @@ func TestS3SecretNamesNoFile(t *testing.T) {
 		}
 	}
 }
+
+func TestFlagsThatAStructuredFileReplacesAreRefused(t *testing.T) {
+	for args, want := range map[string]string{
+		"authorization-config=/a, authorization-webhook-config-file=/b": "authorization-config replaces",
+		"authorization-config=/a, authorization-mode=Webhook":           "authorization-config replaces",
+		"authentication-config=/a, oidc-client-id=b":                    "authentication-config replaces",
+		"authentication-config=/a, authorization-config=/b":             "<nil>",
+	} {
+		_, err := Resolve(Sources{Role: cluster.Server, File: file(t, "kube-apiserver-arg: ["+args+"]")})
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", args, err, want)
+		}
+	}
+}

@@ -116,6 +116,7 @@ func (a *admin) serve(m *member, roles []role) error {
 	recorder := &timeline.Recorder{Log: a.history, Mesh: m.mesh, Conditions: m.Conditions, Boot: timeline.ThisBoot(), Paths: last.paths, Leader: first.leader}
 	if first.plane != nil {
 		recorder.Roster = first.plane.docs.Roster
+		recorder.Earlier = m.disk.Roster.Entries
 	}
 	m.Go(recorder.Run)
 	return m.Serve(status.Endpoint{Config: m.Config, Mesh: m.mesh, Moves: m.moves, Conditions: m.Conditions, Registries: last.registries, Paths: last.paths}.Listen())

@@ -86,7 +86,7 @@ func TestLongPage(t *testing.T) {
 		van.MoveTo("mobile", "192.168.8.30")
 		t.Logf("the page has the new address after %s", p.shows("#sites", "192.168.8.30"))
 		p.shows("#sites", "192.168.8.0/24 behind 10.9.0.2", "wireguard, direct (2 pairs)")
-		p.shows("#events", "van moved from 10.1.0.30 to 192.168.8.30", "pods' path to van is now wireguard, direct")
+		p.shows("#events", "joined as an agent", "van moved from 10.1.0.30 to 192.168.8.30", "pods' path to van is now wireguard, direct")
 		p.shows("body", "3 of 3 nodes ready", "Nothing is wrong.")
 		same(t, "the paths that are drawn", p.value(`[...document.querySelectorAll("#arcs path")].map(arc => arc.classList[0]).sort()`), "direct,direct,plain")
 		same(t, "the same page", p.value("window.neverReloaded"), "true")

@@ -131,7 +131,7 @@ var catalogue = map[Code]kind{
 	NoResolver:    {remedy: "list DNS servers that pods can reach in a file, and give that as resolv-conf"},
 	ImageImport:   {remedy: "replace or delete the file"},
 	ServiceFailed: {causes: []Code{Datastore, API}},
-	Manifest:      {causes: []Code{Datastore, API}, remedy: "it is being tried again; correct the file, or put FILE.skip beside it"},
+	Manifest:      {causes: []Code{Datastore, API}, remedy: "it is being tried again; correct the file, or create NAME.skip in the folder of manifests"},
 	Chart:         {causes: []Code{Datastore, API}},
 	VolumeRestore: {causes: []Code{Datastore, API}},
 	ChartConfig:   {remedy: "delete it, or give it a HelmChart's name and namespace; Traefik's is traefik in kube-system, unless that is disabled"},

@@ -41,6 +41,9 @@ func CheckArguments(ctx context.Context, c config.Config, binary string) error {
 			faults = append(faults, missing(file.Setting, err))
 		}
 	}
+	if path := c.AuthorizationFile(); path != "" {
+		faults = append(faults, checkAuthorizers(path))
+	}
 	all := c.ComponentArgs()
 	for _, setting := range slices.Sorted(maps.Keys(all)) {
 		p := parser{binary, strings.TrimSuffix(setting, "-arg"), c}

@@ -16,7 +16,7 @@ func TestMissingFilesAreNamed(t *testing.T) {
 		{Name: "audit-log-path", Value: "/nowhere/audit.log"},
 		{Name: "runtime-config", Value: "api/all=true"},
 		{Name: "oidc-ca-file", Value: "/nowhere/data/server/tls/serving-ca.crt"},
-		{Name: "authorization-config", Value: "/dev/null"},
+		{Name: "authentication-config", Value: "/dev/null"},
 	}}
 	err := CheckArguments(t.Context(), c, "true")
 	refuses(t, err, "kube-apiserver-arg audit-policy-file: stat /nowhere/audit.yaml")
@@ -28,6 +28,22 @@ func TestMissingFilesAreNamed(t *testing.T) {
 	c.Hardening.AuditPolicy = "/nowhere/policy.yaml"
 	refuses(t, CheckFiles(c), "kubelet-arg config: open /nowhere/kubelet.yaml")
 	refuses(t, CheckFiles(c), "audit-policy-file: stat /nowhere/policy.yaml")
+}
+
+func TestAuthorizersHaveToLetComponentsIn(t *testing.T) {
+	path := t.TempDir() + "/authorization.yaml"
+	c := config.Config{DataDir: "/nowhere/data", APIServerArgs: []config.Arg{{Name: "authorization-config", Value: path}}}
+	for authorizers, want := range map[string]string{
+		"[{type: Node, name: a}, {type: RBAC}]": "<nil>",
+		"[{type: Webhook}]":                     "<nil>",
+		"[{type: RBAC}]":                        "own components would be refused",
+		"[":                                     path + ": error converting YAML",
+	} {
+		must(t, fsutil.Write(path, []byte("authorizers: "+authorizers), 0o600))
+		if got := fmt.Sprint(CheckArguments(t.Context(), c, "true")); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", authorizers, got, want)
+		}
+	}
 }
 
 func TestSysctlsOfTheProfile(t *testing.T) {

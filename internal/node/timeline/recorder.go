@@ -44,6 +44,8 @@ type Recorder struct {
 	// Roster is nil on an agent, and Leader too without embedded etcd. That returns a name, NoLeader, or nothing.
 	Roster observe.Reader[cluster.Roster]
 	Leader func(context.Context) string
+	// Earlier are the members from before this start. A first run keeps quiet about them.
+	Earlier []cluster.Entry
 
 	began, looked time.Time
 	paths         map[identity.ID]report.Path
@@ -113,13 +115,9 @@ func (r *Recorder) Run(ctx context.Context) {
 
 func (r *Recorder) memoryFile() string { return filepath.Join(r.Log.Dir, memoryFile) }
 
-// takeEarlierMembers has a first run keep quiet about the members that are there already.
 func (r *Recorder) takeEarlierMembers(t *tracker) {
-	if r.Roster == nil {
-		return
-	}
 	var facts []fact
-	for _, entry := range r.Roster.Get().Entries {
+	for _, entry := range r.Earlier {
 		facts = append(facts, memberFact(entry))
 	}
 	t.see(clock.Now(), facts)
