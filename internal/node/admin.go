@@ -113,7 +113,10 @@ func (a *admin) serve(m *member, roles []role) error {
 	first, last := roles[0], roles[len(roles)-1]
 	a.reporter.Started(status.Member{Trust: m.trust, Address: &m.host.Address, Network: &m.host.Network, Mesh: m.mesh, Datastore: first.datastore, Ready: last.ready, Paths: last.paths})
 	adminapi.Show(a.api, monitoring.Scrape, metricSources(m, first.metrics).Scrape)
-	recorder := &timeline.Recorder{Log: a.history, Mesh: m.mesh, Conditions: m.Conditions, Boot: timeline.ThisBoot(), Paths: last.paths, Leader: first.leader}
+	recorder := &timeline.Recorder{
+		Log: a.history, Mesh: m.mesh, Conditions: m.Conditions, Boot: timeline.ThisBoot(), Uptime: time.Since(m.Began),
+		Paths: last.paths, Leader: first.leader,
+	}
 	if first.plane != nil {
 		recorder.Roster = first.plane.docs.Roster
 		recorder.Earlier = m.disk.Roster.Entries

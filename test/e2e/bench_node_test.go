@@ -45,13 +45,20 @@ func runPods(n *stage.Node, api kubernetes.Interface, count int) {
 	})
 }
 
-// idle leaves a node alone for a minute, and notes the processor time of the second half and the memory at the end.
+// idle leaves a node alone for a minute and a half, and notes the processor time and the writes of the last minute, and the memory at the end.
 func (f figures) idle(name string, n *stage.Node) {
-	const half = 30 * time.Second
-	time.Sleep(half)
-	before := n.CPU()
-	time.Sleep(half)
-	f.note(name+"-idle-%", 100*(n.CPU()-before).Seconds()/half.Seconds())
+	const settling, measured = 30 * time.Second, time.Minute
+	time.Sleep(settling)
+	cpu, earlier := n.CPU(), n.Written()
+	time.Sleep(measured)
+	f.note(name+"-idle-%", 100*(n.CPU()-cpu).Seconds()/measured.Seconds())
+	written, total := n.Written(), int64(0)
+	for program := range written {
+		written[program] -= earlier[program]
+		total += written[program]
+	}
+	f.note(name+"-written-GiB/day", float64(total)/(1<<30)*float64(24*time.Hour/measured))
+	n.Logf("%s, in bytes written: %v", n.Name, written)
 	sizes, sum := n.Memory(), lab.Memory{}
 	for _, size := range sizes {
 		sum = sum.Plus(size)
@@ -108,6 +115,22 @@ func BenchmarkBesideKubeadm(b *testing.B) {
 	}
 	for _, name := range []string{"pod-s", "memory-MiB", "anonymous-MiB", "idle-%", "writes/s", "50-pods-s"} {
 		b.ReportMetric(f.median("rove-"+name)/f.median("kubeadm-"+name), name+"-ratio")
+	}
+	f.report(b)
+}
+
+// This one has every default on.
+func BenchmarkDefaultServer(b *testing.B) {
+	f, l := figures{}, lab.New(b)
+	for i := 0; b.Loop(); i++ {
+		n := stage.NewNode(l, fmt.Sprint("server", i), "10.1.0.10").Start("server").Ready()
+		runPods(n, n.API(), 1)
+		f.idle("server", n)
+		const calls = 20
+		began := time.Now()
+		n.Run("sh", "-ec", fmt.Sprintf("for i in $(seq %d); do rove status; done", calls))
+		f.add("status", time.Since(began)/calls)
+		n.Crash()
 	}
 	f.report(b)
 }

@@ -94,18 +94,32 @@ func TestLongCheckAsksTheComponents(t *testing.T) {
 	has(t, n.Run(append(sound, "--kubelet-arg=v=2", "--kube-proxy-arg=v=2", "--kube-apiserver-arg=feature-gates=AllBeta=true")...), "sound")
 	err := errorOf(n.Try(append(unsound, "--kube-apiserver-arg=audit-policy-file=/nowhere/audit.yaml")...))
 	has(t, fmt.Sprint(err), append(faults, "/nowhere/audit.yaml", "exit status 2")...)
+	refused(t, errorOf(n.Try("rove", "config", "check", "--kube-apiserver-arg=feature-gates=NoSuchGate=true")), "NoSuchGate")
+	refused(t, errorOf(n.Try("rove", "config", "check", "--kube-apiserver-arg=enable-admission-plugins=NoSuchPlugin")), "NoSuchPlugin")
+
+	for setting, file := range map[string]struct{ text, word, typo string }{
+		"--kube-apiserver-arg=authorization-config":  {authorizationYAML, "name: alwaysallow", "name: all"},
+		"--kube-apiserver-arg=authentication-config": {fmt.Sprintf(authenticationYAML, ""), "https://issuer", "http://issuer"},
+		"--audit-policy-file":                        {"apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]", "Metadata", "All"},
+	} {
+		n.Write("/etc/policy.yaml", file.text)
+		has(t, n.Run("rove", "config", "check", setting+"=/etc/policy.yaml"), "sound")
+		n.Write("/etc/policy.yaml", strings.Replace(file.text, file.word, file.typo, 1))
+		refused(t, errorOf(n.Try("rove", "config", "check", setting+"=/etc/policy.yaml")), "the API server would not start with /etc/policy.yaml")
+	}
 }
 
 func TestLongS3FromASecretAndAWSsFile(t *testing.T) {
 	l := lab.New(t)
 	s3 := l.Host("storage").Plug("eth0", "lan", "10.1.0.7/24")
 	s3.Run("mkdir", "-p", "/var/tmp/s3/backups")
-	s3.Start("versitygw", "--access", "rove", "--secret", stage.Password, "--port", ":7070", "posix", "/var/tmp/s3")
+	const key = "wJalr/K7MDENG+bPxRfi" // of AWS's alphabet: in its file, a # would begin a comment
+	s3.Start("versitygw", "--access", "rove", "--secret", key, "--port", ":7070", "posix", "/var/tmp/s3")
 
 	server := stage.NewNode(l, "server", "10.1.0.10")
 	// The host's /etc and /var are its own, and /root is not.
 	server.Run("sed", "-i", "/^root:/s|:/root:|:/var/home:|", "/etc/passwd")
-	server.Write("/var/home/.aws/credentials", "[default]\naws_access_key_id = rove\naws_secret_access_key = "+stage.Password+"\n")
+	server.Write("/var/home/.aws/credentials", "[default]\naws_access_key_id = rove\naws_secret_access_key = "+key+"\n")
 	// systemd gives a service no HOME. Should the file be missed, a role is asked for on loopback.
 	server.Env = []string{"env", "-u", "HOME", "AWS_CONTAINER_CREDENTIALS_FULL_URI=http://127.0.0.1:1"}
 	server.Start("server", "--disable-agent", "--etcd-s3", "--etcd-s3-config-secret", "s3").Ready()

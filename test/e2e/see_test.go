@@ -88,7 +88,10 @@ func TestLongSeeAndHistory(t *testing.T) {
 
 		a1.Crash()
 		d.shows("status --all", "a1 did not answer", "rove node remove a1", "exit status 1")
-		d.shows("history", "lost the link to a1", "a1 moved from 10.1.0.21 to 10.2.0.21")
+		l.Eventually("every server to note that", func() error {
+			history, _ := d.rove("history")
+			return inOrder(history, "a1 moved from 10.1.0.21 to 10.2.0.21", `s1,s2,s3 +outage +! lost the link to a1`)
+		})
 		has(t, s1.Run("sh", "-c", "rove history 2>&1"), "warning: a1 did not answer")
 		a1.PowerOn("net4", "10.4.0.21").Ready()
 		has(t, a1.Run("rove", "stop"), "Stopped the rove in", "pods keep running")

@@ -19,7 +19,7 @@ import (
 const authorizationYAML = `
 apiVersion: apiserver.config.k8s.io/v1
 kind: AuthorizationConfiguration
-authorizers: [{type: Node, name: node}, {type: RBAC, name: rbac}, {type: AlwaysAllow, name: all}]
+authorizers: [{type: Node, name: node}, {type: RBAC, name: rbac}, {type: AlwaysAllow, name: alwaysallow}]
 `
 
 const authenticationYAML = `

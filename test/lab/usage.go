@@ -26,6 +26,7 @@ func numberIn(path string, pattern *regexp.Regexp) (number int64, found bool) {
 var (
 	proportionalKiB = regexp.MustCompile(`Pss: +(\d+) kB`)
 	anonymousKiB    = regexp.MustCompile(`Pss_Anon: +(\d+) kB`)
+	writtenBytes    = regexp.MustCompile(`\nwrite_bytes: (\d+)`)
 	v1Nanoseconds   = regexp.MustCompile(`(\d+)`)
 	v2Microseconds  = regexp.MustCompile(`usage_usec (\d+)`)
 )
@@ -57,6 +58,19 @@ func (h *Host) Memory() map[string]Memory {
 		}
 	}
 	return sizes
+}
+
+// Written returns how many bytes the host's living processes have sent to disks, by their names. A file system's journal is not in that.
+func (h *Host) Written() map[string]int64 {
+	written := map[string]int64{}
+	processes, _ := filepath.Glob(h.Path("/proc/[0-9]*"))
+	for _, process := range processes {
+		comm, _ := os.ReadFile(process + "/comm")
+		if bytes, _ := numberIn(process+"/io", writtenBytes); bytes > 0 && filepath.Base(process) != "1" {
+			written[strings.TrimSpace(string(comm))] += bytes
+		}
+	}
+	return written
 }
 
 // CPU returns the processor time that the host has used since it booted, in processes that have ended too.

@@ -50,8 +50,17 @@ func (n *Node) StartResolved() *lab.Process {
 		grep -q ^systemd-resolve: /etc/passwd || echo 'systemd-resolve:x:971:971::/:/bin/false' >>/etc/passwd
 		printf '[Resolve]\nMulticastDNS=yes\nLLMNR=no\nFallbackDNS=\n' >/etc/systemd/resolved.conf
 		echo MDNS=yes >/run/systemd/resolve/netif/$(cat /sys/class/net/eth0/ifindex)
+		chown -R systemd-resolve: /run/systemd/resolve
 		echo 'nameserver 127.0.0.53' >/etc/resolv.conf`)
-	return n.Host.Start("SYSTEMD_LOG_TARGET=console", "systemd-resolved")
+	resolved := n.Host.Start("SYSTEMD_LOG_TARGET=console", "systemd-resolved")
+	n.Eventually("systemd-resolved", func() error {
+		if resolved.Exited() {
+			n.Fatalf("systemd-resolved has exited:\n%s", resolved.Output())
+		}
+		_, err := n.Try("sh", "-c", "ss -lun | grep :5353")
+		return err
+	})
+	return resolved
 }
 
 // StartAvahi makes Debian's avahi, with nss-mdns, the host's resolver of .local names.

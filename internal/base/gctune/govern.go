@@ -44,5 +44,6 @@ func (s setting) apply(last setting) {
 	}
 	if s.release {
 		debug.FreeOSMemory()
+		unmapProgram()
 	}
 }

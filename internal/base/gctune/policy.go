@@ -36,7 +36,7 @@ type reading struct {
 type setting struct {
 	gcPercent int
 	oneCore   bool
-	// release gives free memory back now. The runtime would wait for its next collection, which may be minutes away.
+	// release gives free memory and the program's pages back now. The runtime would wait for its next collection, which may be minutes away.
 	release bool
 }
 

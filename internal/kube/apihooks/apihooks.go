@@ -14,6 +14,7 @@ import (
 const (
 	HandoffFlag = "rove-handoff-socket"
 	MembersFlag = "rove-members-file"
+	LoadFlag    = "rove-only-load-files"
 )
 
 // Hooks are the paths by which rove and the API server meet.

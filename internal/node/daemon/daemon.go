@@ -47,6 +47,7 @@ type Process struct {
 	Log        *slog.Logger
 	Console    *console.Console
 	Children   *supervisor.Supervisor
+	Began      time.Time
 	// Life outlasts the children, which need the links and the balancer in order to stop well.
 	Life context.Context
 	// Fail ends the process with an error.
@@ -90,7 +91,10 @@ func run(ctx context.Context, c config.Config, out *console.Console, start func(
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	running, fail := context.WithCancelCause(ctx)
-	p := &Process{Config: c, Store: store, Self: self, Conditions: &health.Conditions{}, Log: newLogger(logFile, c.Debug), Console: out, Life: life, Fail: fail}
+	p := &Process{
+		Config: c, Store: store, Self: self, Conditions: &health.Conditions{}, Log: newLogger(logFile, c.Debug), Console: out,
+		Began: time.Now(), Life: life, Fail: fail,
+	}
 	p.Children = &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: c.DataDir.Logs(), Conditions: p.Conditions, Log: p.Log}
 	out.Say("rove %s, Kubernetes %s; logs are in %s", version.Rove, version.Kubernetes, c.DataDir.Logs())
 

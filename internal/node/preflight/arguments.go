@@ -50,6 +50,7 @@ func CheckArguments(ctx context.Context, c config.Config, binary string) error {
 		faults = append(faults, p.faults(ctx, all[setting])...)
 		faults = append(faults, p.checkGates(ctx, c.FeatureGates(setting), all[setting]))
 		faults = append(faults, p.checkPlugins(ctx, all[setting]))
+		faults = append(faults, p.checkPolicies(ctx, all[setting]))
 	}
 	return errors.Join(faults...)
 }

@@ -39,6 +39,8 @@ type Recorder struct {
 	Conditions *health.Conditions
 	// Boot tells one boot of the machine from another.
 	Boot string
+	// Uptime is how long rove has run already. Its start is told ahead of what peers have seen of it since.
+	Uptime time.Duration
 	// Paths is nil on a node that runs no pods.
 	Paths func(context.Context) map[identity.ID]report.Path
 	// Roster is nil on an agent, and Leader too without embedded etcd. That returns a name, NoLeader, or nothing.
@@ -83,7 +85,9 @@ func (r *Recorder) Run(ctx context.Context) {
 	if last.Cluster != r.Mesh.Book.Cluster() {
 		last = memory{}
 	}
-	r.Log.Add(last.start(own.Name, r.Boot))
+	start := last.start(own.Name, r.Boot)
+	start.Time = start.Time.Add(-r.Uptime)
+	r.Log.Add(start)
 	t := newTracker(last.Facts)
 	if last.Facts == nil {
 		r.takeEarlierMembers(t)

@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 
@@ -31,22 +32,34 @@ import (
 // APIServer is kube-apiserver, with the hooks that its flags cannot give it.
 func APIServer() int {
 	var hooks apihooks.Hooks
+	var onlyLoad bool
+	var unloadable error
 	opts := options.NewServerRunOptions()
 	// The flag cannot be given beside an authentication-config that has a word on this, and one that has none must not turn it on.
 	opts.Authentication.Anonymous.Allow = false
 	cmd := &cobra.Command{
 		Use: "kube-apiserver", SilenceUsage: true, Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
+			if onlyLoad {
+				unloadable = loadFiles(opts)
+				return nil
+			}
 			return serveAPI(generic.SetupSignalContext(), opts, &hooks)
 		},
 	}
 	sets := opts.Flags()
 	globalflag.AddGlobalFlags(sets.FlagSet("global"), cmd.Name(), logs.SkipLoggingConfigurationFlags())
 	hooks.AddFlags(sets.FlagSet("rove"))
+	sets.FlagSet("rove").BoolVar(&onlyLoad, apihooks.LoadFlag, false, "load the files of authentication, authorization and auditing, and exit")
 	for _, set := range sets.FlagSets {
 		cmd.Flags().AddFlagSet(set)
 	}
-	return cli.Run(cmd)
+	status := cli.Run(cmd)
+	if unloadable != nil {
+		fmt.Println(unloadable) // for a person, and so not as a line of the log
+		return 1
+	}
+	return status
 }
 
 func serveAPI(ctx context.Context, opts *options.ServerRunOptions, hooks *apihooks.Hooks) (err error) {
