@@ -45,20 +45,13 @@ func runPods(n *stage.Node, api kubernetes.Interface, count int) {
 	})
 }
 
-// idle leaves a node alone for a minute and a half, and notes the processor time and the writes of the last minute, and the memory at the end.
+// idle leaves a node alone for a minute, and notes the processor time of the second half and the memory at the end.
 func (f figures) idle(name string, n *stage.Node) {
-	const settling, measured = 30 * time.Second, time.Minute
-	time.Sleep(settling)
-	cpu, earlier := n.CPU(), n.Written()
-	time.Sleep(measured)
-	f.note(name+"-idle-%", 100*(n.CPU()-cpu).Seconds()/measured.Seconds())
-	written, total := n.Written(), int64(0)
-	for program := range written {
-		written[program] -= earlier[program]
-		total += written[program]
-	}
-	f.note(name+"-written-GiB/day", float64(total)/(1<<30)*float64(24*time.Hour/measured))
-	n.Logf("%s, in bytes written: %v", n.Name, written)
+	const half = 30 * time.Second
+	time.Sleep(half)
+	before := n.CPU()
+	time.Sleep(half)
+	f.note(name+"-idle-%", 100*(n.CPU()-before).Seconds()/half.Seconds())
 	sizes, sum := n.Memory(), lab.Memory{}
 	for _, size := range sizes {
 		sum = sum.Plus(size)
@@ -66,6 +59,20 @@ func (f figures) idle(name string, n *stage.Node) {
 	f.note(name+"-memory-MiB", sum.All)
 	f.note(name+"-anonymous-MiB", sum.Anonymous)
 	n.Logf("%s, in MiB, all/anonymous: %v", n.Name, sizes)
+}
+
+// idleWrites leaves a node alone for a minute, and notes what it would write to its disk in a day.
+func (f figures) idleWrites(name string, n *stage.Node) {
+	earlier := n.Written()
+	time.Sleep(time.Minute)
+	written := n.Written()
+	var total int64
+	for program := range written {
+		written[program] -= earlier[program]
+		total += written[program]
+	}
+	f.note(name+"-written-GiB/day", float64(total*24*60)/(1<<30))
+	n.Logf("%s, in bytes written: %v", n.Name, written)
 }
 
 // writeRate returns how many ConfigMaps of 1 KiB sixteen clients create in a second.
@@ -126,6 +133,7 @@ func BenchmarkDefaultServer(b *testing.B) {
 		n := stage.NewNode(l, fmt.Sprint("server", i), "10.1.0.10").Start("server").Ready()
 		runPods(n, n.API(), 1)
 		f.idle("server", n)
+		f.idleWrites("server", n)
 		const calls = 20
 		began := time.Now()
 		n.Run("sh", "-ec", fmt.Sprintf("for i in $(seq %d); do rove status; done", calls))

@@ -107,7 +107,7 @@ func TestLongSeeAndHistory(t *testing.T) {
 			return inOrder(output, `started on s1`, `a1 \(\w+\) joined as an agent`, `saved the snapshot \S+on-demand-s3`,
 				`4 nodes +move +a1 moved from 10.1.0.21 to 10.2.0.21`, `now leads etcd`, `the link to `+leader.Name+` is back`,
 				`s1,s2,s3 +outage +! lost the link to a1`, `started on a1, after a reboot with no shutdown`, `a1 moved from 10.2.0.21 to 10.4.0.21`,
-				`rove stopped on a1`, `started on a1\n`)
+				`rove stopped on a1`, `(?m)started on a1$`)
 		})
 		t.Log("\n" + output)
 		same(t, "the lines about a1's join", strings.Count(output, "joined as an agent"), 1)
