@@ -190,7 +190,7 @@ func (s *loneServer) refuses(book *addrbook.Book, a agent) (aLink, theAPI bool) 
 	s.check(flags.Set(apihooks.MembersFlag, path))
 	barred, err := hooks.Barred(ctx)
 	s.check(err)
-	return refused, barred([]string{"system:nodes", cluster.Group(a.self.Key.ID())})
+	return refused, barred("", []string{"system:nodes", cluster.Group(a.self.Key.ID())}) != nil
 }
 
 func TestRemovalsTakeBoundedSpace(t *testing.T) {
