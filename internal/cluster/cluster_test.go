@@ -101,7 +101,7 @@ func TestSettingsAgree(t *testing.T) {
 func TestTheRemedyForATakenNameHasIt(t *testing.T) {
 	c := clustertest.New(t)
 	c.Add("shed", cluster.Agent)
-	_, err := c.Roster.Admit(cluster.Applicant{Key: identity.NewKey().PublicKey(), Name: "shed", Role: cluster.Agent}, c.Record.Settings)
+	_, err := c.Roster.Admit(cluster.Applicant{Key: identity.NewKey().PublicKey(), Name: "shed", Role: cluster.Agent}, c.Settings)
 	if !strings.Contains(fmt.Sprint(err), "rove node remove shed on") {
 		t.Errorf("got %v", err)
 	}

@@ -50,7 +50,7 @@ func TestLoadBalancerAddresses(t *testing.T) {
 	}
 
 	var nodePort string
-	step(l, "every address answers", func(t *testing.T) {
+	step(l, "every address answers", func(*testing.T) {
 		server.Apply(balancerYAML("everywhere", 80, onServer))
 		server.Apply(balancerYAML("fenced", 81, onAgent+local+"loadBalancerSourceRanges: [10.2.0.0/24],"))
 		server.Eventually("only the external address", says("[203.0.113.20 10.1.0.10]", addressesOf(server, "everywhere")))

@@ -116,7 +116,7 @@ func TestLongBeingFound(t *testing.T) {
 
 	kubectl := as(laptop, "kubectl", "get", "nodes", "-o", "wide")
 	shop := as(laptop, "curl", "-sSf", "--max-time", "2", "http://shop.local")
-	step(l, "a kubeconfig that follows", func(t *testing.T) {
+	step(l, "a kubeconfig that follows", func(*testing.T) {
 		laptop.Use(s1.Run("rove", "kubeconfig", "--follow"))
 		l.Must(says("agent", kubectl)())
 		l.Must(says("agent", as(laptop, "kubectl", "exec", app.Pod(agent), "--", "/probe", "name"))())

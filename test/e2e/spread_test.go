@@ -168,7 +168,7 @@ func TestLongImagesAndPromotion(t *testing.T) {
 		containers()
 	})
 
-	step(l, "they carry the cluster, and its images, without the first server", func(t *testing.T) {
+	step(l, "they carry the cluster, and its images, without the first server", func(*testing.T) {
 		near.Ready()
 		near.Eventually("its role", says("control-plane", outputOf(near, "rove", "kubectl", "get", "node", "near")))
 		l.Eventually("the images", says("4 of 4", func() (string, error) { return laptop.rove("image", "list") }))

@@ -12,7 +12,7 @@ import (
 	"rove/internal/mesh/addrbook"
 )
 
-// ChosenLabel, once any Node has it, limits LoadBalancers to those that do. The name is k3s's.
+// ChosenLabel limits LoadBalancers to the Nodes that have it, once any does. The name is k3s's.
 const ChosenLabel = "svccontroller.k3s.cattle.io/enablelb"
 
 // IsChosen reports whether a Node has ChosenLabel.

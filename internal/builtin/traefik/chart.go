@@ -15,7 +15,7 @@ const (
 	chartRepo = "https://traefik.github.io/charts"
 	// ChartVersion has manifests.TraefikImage. It is the last that brings the Gateway API's CRDs.
 	ChartVersion = "40.1.0"
-	// ChartFile, in server/static, is used in place of the repository.
+	// ChartFile is looked for in server/static, and used in place of the repository.
 	ChartFile = "traefik.tgz"
 )
 

@@ -79,7 +79,7 @@ func tally(images []cluster.Image, answers []remote.Answer[[]imageapi.Holding]) 
 					node = holder{a.Node.Name, h.State, h.Fetched, h.Error}
 				}
 			}
-			s.Images[i].Nodes = append(image.Nodes, node)
+			s.Images[i].Nodes = append(s.Images[i].Nodes, node)
 		}
 	}
 	return s

@@ -160,7 +160,7 @@ func TestFollowingALogGoesOnWhereItBroke(t *testing.T) {
 
 func TestSnapshotsOfEveryServer(t *testing.T) {
 	s := newShed()
-	gives(s, report.GetSnapshots, func(node string, _ wire.None) []report.Snapshot {
+	gives(s, report.GetSnapshots, func(string, wire.None) []report.Snapshot {
 		return []report.Snapshot{{Name: "own", Location: "/d/own"}, {Name: "shared", Location: "s3://b/shared"}}
 	})
 	got := s.run(t.Context(), "snapshot list")

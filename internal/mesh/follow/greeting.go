@@ -44,7 +44,7 @@ func Greet(mux *wire.Mux[wire.None], current func() Greeting) {
 	// However many ask, it is worked out only so often.
 	var latest observe.Value[Greeting]
 	refresh := &rate.Sometimes{Interval: heartbeat / 2}
-	wire.HandleStream(mux, greet, func(ctx context.Context, _, _ wire.None) (wire.None, func(net.Conn), error) {
+	wire.HandleStream(mux, greet, func(context.Context, wire.None, wire.None) (wire.None, func(net.Conn), error) {
 		return wire.None{}, func(conn net.Conn) {
 			for ; ; time.Sleep(heartbeat) {
 				refresh.Do(func() { latest.Set(current()) })

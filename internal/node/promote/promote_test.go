@@ -76,7 +76,7 @@ func TestAPromotion(t *testing.T) {
 		agent.mu.Lock()
 		defer agent.mu.Unlock()
 		after, resolveErr := config.Resolve(sources)
-		_, member, loadErr := enrol.Load(after.Config, node.Member.ID())
+		_, member, loadErr := enrol.Load(after.Config, node.ID())
 		if err := errors.Join(againErr, resolveErr, loadErr, enrol.Check(after.Config)); err != nil || restarts != 1 {
 			t.Fatalf("after %d restarts: %v", restarts, err)
 		}
@@ -89,7 +89,7 @@ func TestAPromotion(t *testing.T) {
 func TestAnAgentTakesOnlyItsOwnClustersKeys(t *testing.T) {
 	own, other := clustertest.New(t), clustertest.New(t)
 	node := own.Add("a1", cluster.Agent)
-	promoted, _ := own.Roster.Promote(node.Member.ID())
+	promoted, _ := own.Roster.Promote(node.ID())
 	for want, w := range map[string]join.Welcome{
 		"not this cluster's": {Record: &other.Record, Roster: &promoted},
 		"as a server":        {Record: &own.Record, Roster: &own.Roster},
@@ -100,7 +100,7 @@ func TestAnAgentTakesOnlyItsOwnClustersKeys(t *testing.T) {
 			t.Errorf("want %q, got %v", want, err)
 		}
 	}
-	if _, err := own.Roster.Remove(node.Member.ID()).Promote(node.Member.ID()); err == nil {
+	if _, err := own.Roster.Remove(node.ID()).Promote(node.ID()); err == nil {
 		t.Error("a node that was removed is promoted")
 	}
 }

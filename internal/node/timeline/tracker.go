@@ -112,7 +112,8 @@ func (t *tracker) consider(now time.Time, f fact) (_ report.Event, due bool) {
 	}
 	delete(t.pending, f.key)
 	t.told[f.key] = told{f.state, f.subject, f.kind, f.gone, f.lasting}
-	recent := append(t.changes[f.key], now)
+	t.changes[f.key] = append(t.changes[f.key], now)
+	recent := t.changes[f.key]
 	t.changes[f.key] = recent[max(0, len(recent)-flapping):]
 	message := f.tell(former)
 	return report.Event{Time: p.since, Kind: f.kind, Subject: f.subject, Message: message, Trouble: f.trouble}, message != ""

@@ -70,15 +70,15 @@ func newFleet(t *testing.T, tweak func(*Installer)) *fleet {
 		fine := func(context.Context) error { return nil }
 		i := &Installer{
 			Dir: datadir.Dir(t.TempDir()), Self: n.Member, Installed: filepath.Join(t.TempDir(), "rove"), Servers: f.Files, Ready: fine, Spare: fine, Log: log,
-			Confirm: func(ctx context.Context, id string) error { return f.Confirm(ctx, id, n.Member.ID()) },
+			Confirm: func(ctx context.Context, id string) error { return f.Confirm(ctx, id, n.ID()) },
 			Restart: func(string) { f.restarts <- n.Name },
 		}
 		i.Running = i.Installed
 		check(t, fsutil.Write(i.Installed, []byte(oldProgram), 0o755))
 		tweak(i)
 		f.installers[n.Name] = i
-		f.calls[n.Member.ID()] = &wire.Mux[wire.None]{}
-		i.handle(f.calls[n.Member.ID()])
+		f.calls[n.ID()] = &wire.Mux[wire.None]{}
+		i.handle(f.calls[n.ID()])
 		running.Go(func() { i.Run(ctx) })
 	}
 	t.Cleanup(func() {
@@ -193,7 +193,7 @@ func TestNodesThatRefuse(t *testing.T) {
 	f.pass("s2")
 	f.until("skipped it has the setting disable-upgrade")
 	f.until("skipped /usr/bin/rove belongs to a package")
-	way, _ := f.Reach(f.server.Node.Member.ID())
+	way, _ := f.Reach(f.server.Node.ID())
 	_, switchErr := switchMethod.Call(t.Context(), way, f.Rollout.Get().Order)
 	if _, examineErr := examineMethod.Call(t.Context(), way, request.Files[0]); switchErr == nil || examineErr == nil {
 		t.Errorf("a server that insists gets %v and %v", switchErr, examineErr)
@@ -275,7 +275,7 @@ func TestOnlyAServerReachesAnInstaller(t *testing.T) {
 			links[n].ServeInstaller()
 		}
 		ask := func(from, to int) error {
-			way, _ := links[from].Reach(nodes[to].Member.ID())
+			way, _ := links[from].Reach(nodes[to].ID())
 			_, err := factsMethod.Call(t.Context(), way, rollout.Order{})
 			return err
 		}

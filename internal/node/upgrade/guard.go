@@ -230,7 +230,7 @@ func (g Guard) attend(ctx context.Context, c *child) (Sequel, error) {
 	err := c.result()
 	switch {
 	case ctx.Err() != nil:
-		return Exit, nil
+		return Exit, nil //nolint:nilerr // a stop was asked for
 	case errors.Is(err, errRestart):
 		return StartAgain, nil
 	}

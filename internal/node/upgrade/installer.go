@@ -128,7 +128,7 @@ func (i *Installer) facts(ctx context.Context, order rollout.Order) (rollout.Fac
 		f.Lacks = f.Lacks || !files.Has(b)
 	}
 	if refusal != nil || f.Trial.Phase == rollout.Trying {
-		return f, nil
+		return f, nil //nolint:nilerr // a refusal is one of the facts
 	}
 	file, _ := order.File(runtime.GOARCH)
 	// The two folders are most often on one disk.

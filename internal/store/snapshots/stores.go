@@ -104,7 +104,7 @@ func describe(ctx context.Context, s store, wanted func(name string) bool) ([]In
 	found, err := s.list(ctx)
 	found = slices.DeleteFunc(found, func(snapshot Info) bool { return !wanted(snapshot.Name) })
 	for i := range found {
-		readHeader(&found[i], ctx, s)
+		readHeader(ctx, &found[i], s)
 	}
 	return found, err
 }
@@ -123,7 +123,7 @@ func headerOf(ctx context.Context, s store, name string) (archive.Header, error)
 	return archive.ReadHeader(file)
 }
 
-func readHeader(info *Info, ctx context.Context, s store) {
+func readHeader(ctx context.Context, info *Info, s store) {
 	h, err := headerOf(ctx, s, info.Name)
 	if err != nil {
 		return
