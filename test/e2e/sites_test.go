@@ -194,6 +194,9 @@ func TestThreeSites(t *testing.T) {
 	step(l, "an agent comes home, and leaves again", func(*testing.T) {
 		s.route(onePort, keepsPorts)
 		goes(s.desk, s.box, plan.Direct)
+		// The router gives the outer port 6444 to whoever sends first, and nobody would tell the server of another.
+		goes(s.server, s.desk, plan.Direct)
+		goes(s.server, s.box, plan.Direct)
 		s.box.MoveTo("home", "192.168.1.30")
 		goes(s.server, s.box, "")
 		l.Eventually("pod traffic", s.Traffic)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,7 +18,7 @@ import (
 
 var native = []string{"--flannel-backend", "wireguard-native"}
 
-// capture records all that the nodes send. The function that it returns ends that, and tells which of them sent pods' payload.
+// capture records all that the nodes send. The function that it returns ends that, and has a sample from each that sent pods' payload.
 func capture(nodes ...*stage.Node) (leaks func() []string) {
 	const file = "/var/tmp/capture"
 	var runs []*lab.Process
@@ -26,20 +27,30 @@ func capture(nodes ...*stage.Node) (leaks func() []string) {
 		n.Eventually("the capture", says("listening on", printed(run)))
 		runs = append(runs, run)
 	}
-	return func() (names []string) {
+	return func() (found []string) {
 		for i, n := range nodes {
 			runs[i].End(syscall.SIGTERM)
 			packets := n.Read(file)
 			if len(packets) < 10<<10 {
 				n.Fatalf("the capture on %s has only %d bytes", n.Name, len(packets))
 			}
-			if strings.Contains(packets, strings.Repeat("x", 32)) || strings.Contains(packets, "GET /") {
-				names = append(names, n.Name)
+			if probes := kubeletProbe.FindAllString(packets, -1); probes != nil {
+				n.Logf("the kubelet on %s probed its old address: %q", n.Name, probes)
+			}
+			if sample := podPayload.FindString(kubeletProbe.ReplaceAllString(packets, "")); sample != "" {
+				found = append(found, fmt.Sprintf("%s: %q", n.Name, sample))
 			}
 		}
-		return names
+		return found
 	}
 }
+
+var (
+	podPayload = regexp.MustCompile(`x{32}|GET /[ -~\r\n]*`)
+	// kubeletProbe is the host's own traffic. Until it restarts after a move, a kubelet probes host-network pods at the old
+	// address, which another node may have taken.
+	kubeletProbe = regexp.MustCompile(`GET / HTTP/1.1\r\nHost: [\d.]+:8081\r\nUser-Agent: kube-probe/`)
+)
 
 // allGo waits until every pair of nodes has a path of this kind.
 func allGo(nodes []*stage.Node, kind plan.Kind) {
