@@ -162,10 +162,15 @@ func (l *lan) after(d time.Duration) (holders []*node) {
 func (l *lan) settled() *node {
 	l.t.Helper()
 	holders := l.after(3 * time.Second)
-	if len(holders) != 1 || holders[0].name != l.cached {
-		l.t.Fatalf("%d nodes have the address, and clients send to %q", len(holders), l.cached)
+	if len(holders) != 1 || holders[0].name != l.sendsTo() {
+		l.t.Fatalf("%d nodes have the address, and clients send to %q", len(holders), l.sendsTo())
 	}
 	return holders[0]
+}
+
+func (l *lan) sendsTo() (name string) {
+	l.change(func() { name = l.cached })
+	return name
 }
 
 func TestOneHolderThroughFaults(t *testing.T) {
@@ -191,8 +196,8 @@ func TestOneHolderThroughFaults(t *testing.T) {
 		}
 
 		l.change(func() { second.cutOff = true })
-		if holders := l.after(3 * time.Second); len(holders) != 2 || l.cached == second.name {
-			t.Fatalf("during a partition %d nodes have it, and clients send to %s", len(holders), l.cached)
+		if holders := l.after(3 * time.Second); len(holders) != 2 || l.sendsTo() == second.name {
+			t.Fatalf("during a partition %d nodes have it, and clients send to %s", len(holders), l.sendsTo())
 		}
 		l.change(func() { second.cutOff = false })
 		third := l.settled()
