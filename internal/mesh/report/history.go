@@ -117,16 +117,28 @@ func Merge(byNode map[string][]Event) []Event {
 		kind             EventKind
 		subject, message string
 	}
+	type watch struct{ observer, subject string }
 	merged := []Event{}
 	latest := map[news]int{}
+	lastOfLink := map[watch]int{}
 	for _, e := range all {
 		key := news{e.Kind, e.Subject, e.Message}
+		link := watch{e.SeenBy[0], e.Subject}
+		if i, noted := lastOfLink[link]; noted && e.Kind == Outage {
+			// What this node last said of the link is over, so the same words from another now tell of a new occasion.
+			if over := (news{Outage, e.Subject, merged[i].Message}); latest[over] == i {
+				delete(latest, over)
+			}
+		}
 		if i, told := latest[key]; told && merged[i].includes(e) {
 			merged[i].SeenBy = slices.Sorted(slices.Values(append(merged[i].SeenBy, e.SeenBy...)))
-			continue
+		} else {
+			latest[key] = len(merged)
+			merged = append(merged, e)
 		}
-		latest[key] = len(merged)
-		merged = append(merged, e)
+		if e.Kind == Outage {
+			lastOfLink[link] = latest[key]
+		}
 	}
 	return merged
 }

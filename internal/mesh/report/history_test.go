@@ -30,6 +30,14 @@ func TestWhatSeveralNodesSawIsToldOnce(t *testing.T) {
 	if want := "1 lost [s1 s2]; 5 back [s1 s2]; 9 lost [s1]; 20 joined [s1 s2]; 500 lost [s2]"; got != want {
 		t.Errorf("got %s", got)
 	}
+
+	got = tell(Merge(map[string][]Event{
+		"s1": {event(1, Outage, "lost"), event(4, Outage, "back"), event(9, Outage, "lost")},
+		"s2": {event(8, Outage, "lost")},
+	}))
+	if want := "1 lost [s1]; 4 back [s1]; 8 lost [s1 s2]"; got != want {
+		t.Errorf("an outage is taken for an earlier one that has ended: %s", got)
+	}
 }
 
 func TestAWrongClockDoesNotSpoilTheOrder(t *testing.T) {
