@@ -119,7 +119,7 @@ func deleteCommand(target Target) *cobra.Command {
 		}
 		return nil
 	}
-	command.AddExample(cmd, "Delete one", "rove image delete app:1")
+	command.AddExample(cmd, "Take an imported image off every node", "rove image delete app:1")
 	server, asJSON := target(cmd), command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		images, err := imageapi.Delete.Call(cmd.Context(), server, names)
