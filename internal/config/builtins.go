@@ -39,7 +39,7 @@ var builtinSettings = []Setting{
 	{
 		Name: "embedded-registry", ClusterWide: true,
 		Help:  "let nodes pull images' layers from each other, by digest",
-		field: field{Switch, "", storeEmbeddedRegistry},
+		field: field{Switch, "", storeOptIn(cluster.EmbeddedRegistry)},
 	},
 	{
 		Name:  "default-local-storage-path",
@@ -66,12 +66,6 @@ func addonSetting(b cluster.Addon) field {
 		c.setSwitch(b, off)
 		return strconv.FormatBool(off), err
 	}}
-}
-
-func storeEmbeddedRegistry(c *Config, v value) (string, error) {
-	on, err := ParseBool(v.text)
-	c.setSwitch(cluster.EmbeddedRegistry, !on)
-	return strconv.FormatBool(on), err
 }
 
 // flannel is not a service that can be switched off, but people list it beside flannel-backend none.

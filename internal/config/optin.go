@@ -17,7 +17,7 @@ var optInSettings = []Setting{
 	{
 		Name: "real-endpoints", ClusterWide: true,
 		Help:  "run DNS as pods, and list the servers' own addresses in the kubernetes Service, for a CNI such as Cilium or Calico",
-		field: field{Switch, "", storeRealEndpoints},
+		field: field{Switch, "", storeOptIn(cluster.RealEndpoints)},
 	},
 }
 
@@ -30,8 +30,11 @@ func storeTraefikChart(c *Config, v value) (string, error) {
 	return strconv.FormatBool(on), err
 }
 
-func storeRealEndpoints(c *Config, v value) (string, error) {
-	on, err := ParseBool(v.text)
-	c.setSwitch(cluster.RealEndpoints, !on)
-	return strconv.FormatBool(on), err
+// storeOptIn is for an add-on that is off until its setting is true.
+func storeOptIn(addon cluster.Addon) func(*Config, value) (string, error) {
+	return func(c *Config, v value) (string, error) {
+		on, err := ParseBool(v.text)
+		c.setSwitch(addon, !on)
+		return strconv.FormatBool(on), err
+	}
 }
