@@ -3,12 +3,12 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
-KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
+required = $(shell awk '$$1 == "$1" { print $$2; exit }' go.mod)
+KUBERNETES := $(call required,k8s.io/kubernetes)
 GOLANGCI_LINT := v2.15.0
 VERSITYGW := v1.8.0
 TRAEFIK := $(shell sed -n 's/.*traefik:v\(.*\)"/\1/p' internal/builtin/manifests/traefik.go)
 TRAEFIK_CHART := $(shell sed -n 's/.*ChartVersion = "\(.*\)"/\1/p' internal/builtin/traefik/chart.go)
-KUBEADM := 1.34.3
 NFPM := v2.48.0
 PREFIX ?= /usr/local
 
@@ -20,21 +20,24 @@ TARGET_CC := $(if $(CROSS),$(if $(filter arm64,$(ARCH)),aarch64,x86_64)-linux-gn
 SUDO := $(if $(filter 0,$(shell id -u)),,$(shell command -v sudo))
 
 stamp = -X $1.gitVersion=$(KUBERNETES) -X $1.gitMajor=1 -X $1.gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))) -X $1.gitCommit= -X $1.gitTreeState=clean
-LDFLAGS := -s -w -X rove/internal/base/version.Rove=$(VERSION) -X rove/internal/base/version.Kubernetes=$(KUBERNETES) \
-	$(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
+UPSTREAM_LDFLAGS := -s -w $(call stamp,k8s.io/component-base/version) $(call stamp,k8s.io/client-go/pkg/version)
+LDFLAGS := $(UPSTREAM_LDFLAGS) $(addprefix -X rove/internal/base/version.,Rove=$(VERSION) Kubernetes=$(KUBERNETES) \
+	etcdVersion=$(call required,go.etcd.io/etcd/server/v3) kineVersion=$(call required,github.com/k3s-io/kine) \
+	containerdVersion=$(call required,github.com/containerd/containerd/v2))
 
 .PHONY: build install clients dist image run test test-all unit race race-mesh cover lab lab-core lab-rest lab-long lab-vm lab-tools compat compat-record
 .PHONY: chaos conformance network-policy traefik-chart lint demo bench chart fuzz reference clean
 # Two labs at once would starve each other, and Go uses every core by itself.
 .NOTPARALLEL:
 
-# rove-wireguard carries no version, so that an upgrade which leaves it alone does not restart it.
+# The packed executables carry no version of rove's, so an upgrade which leaves one alone does not unpack or restart it.
 build: bin/payload.$(ARCH)
 	go build -buildvcs=false -ldflags '-s -w' -o bin/payload/ ./cmd/rove-wireguard
-	$(HOST_GO) run ./internal/host/payload/pack bin/payload internal/host/payload/packed
+	go build -buildvcs=false -ldflags '$(UPSTREAM_LDFLAGS)' -o bin/payload/ $(addprefix ./cmd/rove-,store kubernetes containerd network tools)
+	$(HOST_GO) run ./internal/host/payload/pack bin/payload cmd/rove/packed
 	go build -ldflags '$(LDFLAGS)' -o bin/rove ./cmd/rove
 
-# The programs that run once for each pod, which are packed into the binary.
+# The packed programs that are all upstream's.
 bin/payload.$(ARCH): go.mod internal/host/payload/pack/main.go
 	scripts/packages build $(addprefix cross-,$(CROSS))
 	go mod download k8s.io/kubernetes
@@ -245,21 +248,26 @@ bin/helm bin/k9s &:
 	cp bin/conda/bin/helm bin/conda/bin/k9s bin/
 	rm -rf bin/conda
 
-# The benchmark's peer. Its etcd and containerd are the versions that rove has, built as programs of their own.
-bin/kubeadm:
-	$(call conda,kubernetes-server=$(KUBEADM) kubernetes-node=$(KUBEADM))
-	go build -ldflags '-s -w' -o bin/conda/bin/ $(addprefix github.com/containerd/containerd/v2/cmd/,containerd ctr)
-	go build -ldflags '-s -w' -o bin/conda/bin/etcd go.etcd.io/etcd/server/v3
-	mv bin/conda/bin $@
-	rm -rf bin/conda
+# A copy of go.mod keeps the dependencies of upstream's other programs out of ours.
+UPSTREAM := -mod=mod -modfile bin/upstream.mod -ldflags '$(UPSTREAM_LDFLAGS)'
+bin/upstream.mod: go.mod
+	mkdir -p bin
+	cp go.sum bin/upstream.sum
+	cp go.mod $@
 
-# Upstream's end-to-end suite and its images' programs. A copy of go.mod keeps their dependencies out of ours.
-bin/upstream.test: go.mod
+# The benchmark's peer: the same modules as rove's, built as upstream's own programs.
+bin/kubeadm: go.mod | bin/upstream.mod
+	go build $(UPSTREAM) -o $@.new/ $(addprefix github.com/containerd/containerd/v2/cmd/,containerd ctr) \
+		$(addprefix k8s.io/kubernetes/cmd/,kubeadm kubelet kube-proxy kube-apiserver kube-controller-manager kube-scheduler)
+	go build $(UPSTREAM) -o $@.new/etcd go.etcd.io/etcd/server/v3
+	rm -rf $@
+	mv $@.new $@
+
+# Upstream's end-to-end suite and its images' programs.
+bin/upstream.test: go.mod | bin/upstream.mod
 	scripts/packages upstream
-	cp go.mod bin/upstream.mod && cp go.sum bin/upstream.sum
-	go build -mod=mod -modfile bin/upstream.mod -ldflags '-s -w' -o bin/ \
-		k8s.io/kubernetes/test/images/agnhost k8s.io/kubernetes/test/images/nonewprivs k8s.io/sample-apiserver
-	go test -mod=mod -modfile bin/upstream.mod -vet=off -ldflags '$(LDFLAGS)' -c -o $@ k8s.io/kubernetes/test/e2e
+	go build $(UPSTREAM) -o bin/ k8s.io/kubernetes/test/images/agnhost k8s.io/kubernetes/test/images/nonewprivs k8s.io/sample-apiserver
+	go test $(UPSTREAM) -vet=off -c -o $@ k8s.io/kubernetes/test/e2e
 
 clean:
-	rm -rf bin dist lab-logs internal/host/payload/packed/*.zst
+	rm -rf bin dist lab-logs cmd/rove/packed/*.zst

@@ -15,6 +15,7 @@ import (
 	"rove/internal/base/fsutil"
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/base/wellknown"
 	"rove/internal/builtin/dns"
 	"rove/internal/cluster"
@@ -144,7 +145,7 @@ func (d *DNS) followSnippets(ctx context.Context, report func(error)) {
 // adopt takes the snippets that a trial CoreDNS starts with, and shows why it left the others out.
 func (d *DNS) adopt(ctx context.Context, snippets map[string]string) error {
 	good, bad := d.corefile(wellknown.DNSTrialPort, snippets).Sift(func(c dns.Corefile) error {
-		return d.Children.Job(ctx, component.CoreDNSTrial, nil, []byte(c.String()))
+		return d.Children.Job(ctx, programs.CoreDNSTrial, nil, []byte(c.String()))
 	})
 	if ctx.Err() != nil {
 		return ctx.Err()

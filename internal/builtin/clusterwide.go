@@ -8,6 +8,7 @@ import (
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/base/wellknown"
 	"rove/internal/builtin/helmchart"
 	"rove/internal/builtin/localpath"
@@ -81,8 +82,8 @@ func (c ClusterWide) runHelm(ctx context.Context, job helmchart.Job) error {
 	if err != nil {
 		return err
 	}
-	env := append(component.Environ(component.Helm, c.Node.DataDir, os.Environ()), "KUBECONFIG="+c.Node.ServerKubeconfig(component.Admin))
-	return c.Children.Job(ctx, component.Helm, env, input)
+	env := append(component.Environ(programs.Helm, c.Node.DataDir, os.Environ()), "KUBECONFIG="+c.Node.ServerKubeconfig(component.Admin))
+	return c.Children.Job(ctx, programs.Helm, env, input)
 }
 
 func (c ClusterWide) ingress() Addon {

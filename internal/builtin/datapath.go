@@ -5,6 +5,7 @@ import (
 
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/host/supervisor"
 	"rove/internal/kube/component"
@@ -25,9 +26,9 @@ type DataPath struct {
 func (d DataPath) Run(ctx context.Context) {
 	hasDNS := func() bool { return d.Addons.Get().NodeDNS() }
 	observe.Follow(ctx, hasDNS, func(ctx context.Context, hasDNS bool) {
-		spec := d.Node.Child(component.APIBalancer, nil, d.planned)
+		spec := d.Node.Child(programs.APIBalancer, nil, d.planned)
 		if hasDNS {
-			spec = d.Node.Child(component.CoreDNS, d.Node.CoreDNSArgs(), d.mayResolve)
+			spec = d.Node.Child(programs.CoreDNS, d.Node.CoreDNSArgs(), d.mayResolve)
 		}
 		spec.Outlives = true
 		child := d.Children.Start(spec)

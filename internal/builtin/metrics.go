@@ -9,11 +9,11 @@ import (
 	core "k8s.io/api/core/v1"
 
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/base/wellknown"
 	"rove/internal/builtin/manifests"
 	"rove/internal/cluster"
 	"rove/internal/kube"
-	"rove/internal/kube/component"
 	"rove/internal/mesh/wire"
 )
 
@@ -23,7 +23,7 @@ func (c ClusterWide) metricsAPI(at netip.AddrPort) Addon {
 	// The API goes last: while one is registered and does not answer, namespaces cannot be deleted.
 	roles, api := objects[:len(objects)-1], objects[len(objects)-1:]
 	service := kube.NodeLocalService{
-		Name:  component.MetricsServer,
+		Name:  programs.MetricsServer,
 		Ports: []kube.ServicePort{{Name: "https", Protocol: core.ProtocolTCP, Port: 443, Target: wellknown.MetricsServerPort}},
 	}
 	listens := func(ctx context.Context) error { return wire.Listens(ctx, at) }

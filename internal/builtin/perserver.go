@@ -8,6 +8,7 @@ import (
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/builtin/manifests"
 	"rove/internal/cluster"
 	"rove/internal/host/supervisor"
@@ -60,7 +61,7 @@ func (s PerServer) applyManifests(ctx context.Context) {
 }
 
 func (s PerServer) runMetricsServer(ctx context.Context, _ func(error)) {
-	spec := s.Node.Child(component.MetricsServer, s.Node.MetricsServerArgs(), func(ctx context.Context) error {
+	spec := s.Node.Child(programs.MetricsServer, s.Node.MetricsServerArgs(), func(ctx context.Context) error {
 		return errors.Join(s.AwaitAPI(ctx), kube.AdmitsPods(ctx, s.Client)) // and so does not slow a first start
 	})
 	spec.Optional = true

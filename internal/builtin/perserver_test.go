@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/host/supervisor"
 	"rove/internal/host/supervisor/supervisortest"
-	"rove/internal/kube/component"
 	"rove/internal/kube/kubetest"
 )
 
@@ -43,11 +43,11 @@ func TestMetricsServerIsOptionalAndWaitsForTheControllers(t *testing.T) {
 	})
 	r.runPerServer()
 	<-asked
-	if state := supervisortest.State(r.Children, component.MetricsServer); state.Phase != supervisor.Waiting || !state.Optional {
+	if state := supervisortest.State(r.Children, programs.MetricsServer); state.Phase != supervisor.Waiting || !state.Optional {
 		t.Fatalf("got %+v", state)
 	}
 	r.api.Put(`{kind: ServiceAccount, metadata: {name: default, namespace: default}}`)
-	r.awaitChild(component.MetricsServer, supervisor.Running)
+	r.awaitChild(programs.MetricsServer, supervisor.Running)
 	r.addons.Set(without(cluster.MetricsServer))
-	r.awaitChild(component.MetricsServer, "")
+	r.awaitChild(programs.MetricsServer, "")
 }

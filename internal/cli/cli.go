@@ -14,38 +14,28 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc/grpclog"
 
-	"rove/internal/base/gctune"
 	"rove/internal/cli/client"
 	"rove/internal/cli/command"
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/kube"
+	"rove/internal/node/upgrade"
+	"rove/internal/node/upgrade/program"
 )
 
-// Programs are the upstream programs inside the binary, by name. Each reads os.Args.
-type Programs map[string]func() (exitStatus int)
-
 // Main runs what os.Args asks for, and returns the exit status.
-func Main(programs Programs) int {
-	kube.FollowRenewals()
+func Main() int {
 	name := filepath.Base(os.Args[0])
-	if len(os.Args) > 1 && isTool(os.Args[1]) && programs[name] == nil {
-		name, os.Args = os.Args[1], os.Args[1:]
-	}
-	if isTool(name) {
-		if err := prepareTool(name); err != nil {
-			return command.Report(err)
-		}
-	}
-	if program := programs[name]; program != nil {
-		// Otherwise ps and top would call every component "exe".
-		_ = os.WriteFile("/proc/self/comm", []byte(name), 0)
-		if !isTool(name) {
-			gctune.Govern()
-		}
-		return program()
+	switch {
+	case name == program.Describer:
+		return upgrade.Describe()
+	case isTool(name):
+		return command.Report(runTool(name, os.Args))
+	case len(os.Args) > 1 && isTool(os.Args[1]):
+		return command.Report(runTool(os.Args[1], os.Args[1:]))
 	}
 
+	kube.FollowRenewals()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends rove at once

@@ -12,6 +12,7 @@ import (
 	"rove/internal/cli/install"
 	"rove/internal/cluster"
 	"rove/internal/config"
+	"rove/internal/host/payload"
 	"rove/internal/node/preflight"
 )
 
@@ -41,7 +42,8 @@ func configCheckCommand() *cobra.Command {
 		if c := resolved.Config; c.IsServer() && len(c.Servers) == 0 {
 			err = c.NewCluster().Validate()
 		}
-		err = errors.Join(err, preflight.CheckFiles(resolved.Config), preflight.CheckArguments(cmd.Context(), resolved.Config, "/proc/self/exe"))
+		executables := &payload.Executables{Dir: resolved.DataDir.Bin()}
+		err = errors.Join(err, preflight.CheckFiles(resolved.Config), preflight.CheckArguments(cmd.Context(), resolved.Config, executables.Path))
 		if err != nil {
 			return fault.Usagef("%w", err)
 		}

@@ -46,7 +46,7 @@ func runCommand(role cluster.Role, short string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		gctune.Govern()
+		gctune.Govern(0) // containers would inherit any slack
 		daemon.AbortOnCrash()
 		return node.Run(cmd.Context(), resolved.Config, out)
 	}

@@ -13,6 +13,8 @@ import (
 	"rove/internal/base/datadir"
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
+	"rove/internal/base/programs"
+	"rove/internal/config"
 	"rove/internal/host/cri"
 	"rove/internal/host/payload"
 	"rove/internal/kube/component"
@@ -20,36 +22,63 @@ import (
 
 // tools are the upstream commands that people run themselves.
 var tools = map[string]string{
-	component.Kubectl: "Run kubectl, as this cluster's administrator",
-	component.Ctr:     "Run ctr, on this node's containerd",
-	payload.Crictl:    "Run crictl, on this node's containerd",
+	programs.Kubectl: "Run kubectl, as this cluster's administrator",
+	programs.Ctr:     "Run ctr, on this node's containerd",
+	payload.Crictl:   "Run crictl, on this node's containerd",
 }
 
 func isTool(name string) bool { return tools[name] != "" }
 
-// prepareTool points a tool at this node, unless the user has pointed it elsewhere. For crictl, which is a
-// program of its own, it does not return.
-func prepareTool(name string) error {
+// runTool runs a tool in place of this process. It points the tool at this node, unless the user has pointed it elsewhere.
+func runTool(name string, args []string) error {
 	node := locateNode("", "").Config
-	switch name {
-	case component.Kubectl:
-		// The configured file comes first, since it may have been made readable to this user.
-		for _, path := range []string{node.Kubeconfig, component.Node{Config: node}.ServerKubeconfig(component.Admin)} {
-			if _, err := os.Stat(path); err == nil {
-				return setDefault("KUBECONFIG", path)
-			}
+	if name == payload.Crictl {
+		return runCrictl(node.DataDir, args)
+	}
+	var err error
+	if name == programs.Kubectl {
+		err = pointKubectl(node, args[1:])
+	} else {
+		err = pointCtr(node.DataDir)
+	}
+	if err != nil {
+		return err
+	}
+	executables := &payload.Executables{Dir: node.DataDir.Bin(), Keep: hasRun(node.DataDir)}
+	path, err := executables.Path(name)
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(path, args, os.Environ())
+}
+
+func hasRun(dir datadir.Dir) bool { return !dir.IsNew() && fsutil.Exists(dir.Bin()) }
+
+func pointKubectl(node config.Config, args []string) error {
+	// The configured file comes first, since it may have been made readable to this user.
+	for _, path := range []string{node.Kubeconfig, component.Node{Config: node}.ServerKubeconfig(component.Admin)} {
+		if _, err := os.Stat(path); err == nil {
+			return setDefault("KUBECONFIG", path)
 		}
-		return checkKubectlHasCluster(node.DataDir, os.Args[1:])
-	case component.Ctr:
-		return errors.Join(setDefault("CONTAINERD_ADDRESS", datadir.ContainerdSocket), setDefault("CONTAINERD_NAMESPACE", cri.Namespace),
-			os.Setenv("PATH", os.Getenv("PATH")+":"+node.DataDir.Bin()))
 	}
-	if node.DataDir.IsNew() || !fsutil.Exists(node.DataDir.Bin()) {
-		return fault.Errorf("no node has run pods in %s", node.DataDir).Remedy("start rove first")
+	return checkKubectlHasCluster(node.DataDir, args)
+}
+
+func pointCtr(dir datadir.Dir) error {
+	return errors.Join(
+		setDefault("CONTAINERD_ADDRESS", datadir.ContainerdSocket),
+		setDefault("CONTAINERD_NAMESPACE", cri.Namespace),
+		os.Setenv("PATH", os.Getenv("PATH")+":"+dir.Bin()),
+	)
+}
+
+func runCrictl(dir datadir.Dir, args []string) error {
+	if !hasRun(dir) || !fsutil.Exists(filepath.Join(dir.Bin(), payload.Runc)) {
+		return fault.Errorf("no node has run pods in %s", dir).Remedy("start rove first")
 	}
-	settings := filepath.Join(node.DataDir.Bin(), "crictl.yaml")
+	settings := filepath.Join(dir.Bin(), "crictl.yaml")
 	if err := errors.Join(
-		payload.Unpack(node.DataDir.Bin(), payload.Crictl),
+		payload.Unpack(dir.Bin(), payload.Crictl),
 		fsutil.Write(settings, []byte("runtime-endpoint: unix://"+datadir.ContainerdSocket+"\n"), 0o644),
 	); err != nil {
 		return fault.Errorf("%w", err).Remedy("run the command with sudo")
@@ -57,7 +86,7 @@ func prepareTool(name string) error {
 	if err := setDefault("CRI_CONFIG_FILE", settings); err != nil {
 		return err
 	}
-	return syscall.Exec(filepath.Join(node.DataDir.Bin(), payload.Crictl), os.Args, os.Environ())
+	return syscall.Exec(filepath.Join(dir.Bin(), payload.Crictl), args, os.Environ())
 }
 
 // checkKubectlHasCluster says what is missing on a machine with no kubeconfig of rove's. kubectl would try localhost:8080.

@@ -62,7 +62,7 @@ func startAdmin(p *daemon.Process) (*admin, error) {
 		return events, err
 	})
 	adminapi.Show(a.api, report.ReadLog, logs.Folder(p.Config.DataDir.Logs()).Read)
-	adminapi.Show(a.api, report.Diagnose, status.Doctor{Executable: p.Children.Executable, Dir: p.Config.DataDir}.Diagnose)
+	adminapi.Show(a.api, report.Diagnose, status.Doctor{Executable: "/proc/self/exe", Dir: p.Config.DataDir}.Diagnose)
 	adminapi.Show(a.api, adminapi.GetStatus, func(ctx context.Context, none wire.None) (adminapi.Status, error) {
 		s, err := a.reporter.Status(ctx, none)
 		s.Firewalls = a.firewalls.Reports()

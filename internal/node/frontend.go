@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"rove/internal/base/health"
+	"rove/internal/base/programs"
 	"rove/internal/builtin"
 	"rove/internal/cluster"
 	"rove/internal/host/movehook"
@@ -36,7 +37,7 @@ func (m *member) runMoveHook(ctx context.Context) {
 	log := supervisor.OpenLog(m.Config.DataDir.Logs(), "on-move")
 	defer log.Close()
 	movehook.Hook{
-		Program: m.Config.OnMove, Env: component.Environ(component.Helm, m.Config.DataDir, os.Environ()), // with proxies, and no secrets
+		Program: m.Config.OnMove, Env: component.Environ(programs.Helm, m.Config.DataDir, os.Environ()), // with proxies, and no secrets
 		Node: m.spec.Member.Name, Address: &m.host.Address, Memory: m.Config.DataDir.MoveHook(),
 		Output: log, Report: m.Conditions.Reporter(health.OnMove, ""),
 	}.Run(ctx)

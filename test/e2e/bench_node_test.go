@@ -92,8 +92,8 @@ func writeRate(l *lab.Lab, api kubernetes.Interface, writes int) float64 {
 
 // weigh takes a lone server from start, on an empty disk, through every figure.
 func (f figures) weigh(name string, n *stage.Node, kubeconfig string, start func()) {
-	// Both start with their programs in the page cache, and with nothing of the lab's waiting to be written.
-	n.Run("bash", "-c", "cd /run/lab/bin && cat rove kubeadm/kube{adm,let,-proxy} payload/* >/dev/null && sync")
+	// Both have just had their programs installed, which leaves those in the page cache. Nothing waits to be written.
+	n.Run("sh", "-c", "cat /run/lab/bin/payload/* >/dev/null && sync")
 	began := time.Now()
 	start()
 	n.Eventually("the kubeconfig", func() error { return errorOf(os.Stat(n.Path(kubeconfig))) })
@@ -112,7 +112,7 @@ func (f figures) weigh(name string, n *stage.Node, kubeconfig string, start func
 func BenchmarkBesideKubeadm(b *testing.B) {
 	f, l := figures{}, lab.New(b)
 	for i := 0; b.Loop(); i++ {
-		ours := stage.NewNode(l, fmt.Sprint("rove", i), "10.1.0.10")
+		ours := stage.NewNode(l, fmt.Sprint("rove", i), "10.1.0.10").OwnBinary()
 		f.weigh("rove", ours, stage.Kubeconfig, func() { ours.Start("server", "--disable", "metrics-server") })
 
 		theirs := stage.NewNode(l, fmt.Sprint("kubeadm", i), "10.1.0.10").PrepareKubeadm()
@@ -130,7 +130,7 @@ func BenchmarkBesideKubeadm(b *testing.B) {
 func BenchmarkDefaultServer(b *testing.B) {
 	f, l := figures{}, lab.New(b)
 	for i := 0; b.Loop(); i++ {
-		n := stage.NewNode(l, fmt.Sprint("server", i), "10.1.0.10").Start("server").Ready()
+		n := stage.NewNode(l, fmt.Sprint("server", i), "10.1.0.10").OwnBinary().Start("server").Ready()
 		runPods(n, n.API(), 1)
 		f.idle("server", n)
 		f.idleWrites("server", n)

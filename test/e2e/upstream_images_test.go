@@ -65,7 +65,7 @@ func giveUpstreamImages(l *lab.Lab, nodes ...*stage.Node) {
 	setuid.Modes["usr/local/bin/nnp"] = 0o6755
 	setuid.To(nodes...)
 	image("e2e-test-images/sample-apiserver:1.29.2", []string{"/sample-apiserver"}).Program("sample-apiserver", "sample-apiserver").To(nodes...)
-	image("etcd:3.7.0-0", nil, "etcd").Program("usr/local/bin/etcd", "rove").To(nodes...)
+	image("etcd:3.7.0-0", nil, "etcd").Program("usr/local/bin/etcd", "payload/rove-store").To(nodes...)
 	// A test's Ingress brings Traefik, and the suite does not start while a pod of kube-system is not ready.
 	for _, n := range nodes {
 		n.Give("docker.io/"+manifests.TraefikImage, "traefik")

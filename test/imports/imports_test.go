@@ -12,6 +12,7 @@ import (
 const (
 	serverCode = `^(k8s\.io/(kubernetes|apiserver|kubectl)|go\.etcd\.io/etcd/(server|etcdutl)|github\.com/(coredns|k3s-io/kine)|helm\.sh|sigs\.k8s\.io/metrics-server|` +
 		`github\.com/containerd/containerd/v2/(cmd|internal/cri))(/|$)`
+	packed    = `cmd/rove-(store|kubernetes|containerd|network|tools)`
 	decisions = `^rove/internal/(host/nodeip|mesh/(addrbook|beacon|join/election)|cluster(/pki|/token)?|builtin/dns|config/dsn|store/etcd/membership)$`
 )
 
@@ -23,12 +24,12 @@ var rules = []struct {
 	reason string
 }{
 	{
-		from: `^rove/`, except: `^rove/(cmd/rove|internal/upstream/|test/race|test/coredns)`, to: serverCode, deep: true,
+		from: `^rove/`, except: `^rove/(` + packed + `$|internal/upstream/|test/race|test/coredns)`, to: serverCode, deep: true,
 		reason: "server code takes ten minutes to compile, and tests of rove's own logic must not wait for it",
 	},
 	{
-		from: `^rove/`, except: `^rove/(cmd/rove|test/race|test/coredns)$`, to: `^rove/internal/upstream/`,
-		reason: "only main knows which programs are in the binary",
+		from: `^rove/`, except: `^rove/(` + packed + `|test/race|test/coredns)$`, to: `^rove/internal/upstream/`,
+		reason: "rove's own process and its commands must not pay for the initialisers of upstream's programs",
 	},
 	{
 		from: `^rove/internal/upstream/`, to: `^rove/internal/(config|cluster|kube/component|node)$`,

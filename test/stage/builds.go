@@ -28,7 +28,15 @@ func (n *Node) Version() string {
 // OwnBinary gives a node that has not started a copy of rove, so that it shares no page with other hosts.
 func (n *Node) OwnBinary() *Node {
 	n.Helper()
-	n.Run("sh", "-c", "cp $(command -v rove) /usr/local/bin && sync")
+	n.install(Today)
 	n.Env = []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 	return n
+}
+
+// install copies built programs to /usr/local/bin, in small writes as a download does. The kernel may cache what cp or
+// the linker has written in pieces of megabytes, each of which counts in full once a process touches it.
+func (n *Node) install(programs ...string) {
+	n.Helper()
+	const script = `for from; do to=/usr/local/bin/${from##*/}; dd if=/run/lab/bin/$from of=$to bs=32k conv=fsync; chmod 755 $to; done`
+	n.Run(append([]string{"sh", "-ec", script, "install"}, programs...)...)
 }

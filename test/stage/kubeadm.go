@@ -13,8 +13,8 @@ import (
 // KubeadmKubeconfig is where kubeadm puts a kubeconfig that works from the start.
 const KubeadmKubeconfig = "/etc/kubernetes/super-admin.conf"
 
-// kubeadmPath finds conda-forge's Kubernetes, and a containerd, runc and CNI plugins of rove's own versions.
-const kubeadmPath = "PATH=/run/lab/bin/kubeadm:/run/lab/bin/payload:/usr/sbin:/usr/bin:/sbin:/bin"
+// kubeadmPath finds upstream's own programs, each of the version that rove has.
+const kubeadmPath = "PATH=/usr/local/bin:/run/lab/bin/kubeadm:/run/lab/bin/payload:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // These differ from the defaults only where the lab needs it, and so that the one node takes pods.
 const (
@@ -29,6 +29,7 @@ kubernetesVersion: %s
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 cgroupDriver: cgroupfs
+failCgroupV1: false
 failSwapOn: false
 volumePluginDir: /var/lib/kubelet/volume-plugins
 imageGCHighThresholdPercent: 100
@@ -50,6 +51,7 @@ cni.bin_dirs = ["/run/lab/bin/payload"]
 // PrepareKubeadm makes a host what kubeadm's manual asks for: containerd runs, and has its images and a CNI.
 func (n *Node) PrepareKubeadm() *Node {
 	n.Helper()
+	n.install("kubeadm/kubeadm", "kubeadm/kubelet", "kubeadm/kube-proxy", "kubeadm/containerd", "payload/containerd-shim-runc-v2", "payload/runc")
 	version := n.Run(kubeadmPath, "kubeadm", "version", "-o", "short")
 	n.Write("/etc/kubeadm.yaml", fmt.Sprintf(kubeadmConfig, version))
 	n.Write("/etc/cni/net.d/10-bridge.conflist", bridgeConfig)

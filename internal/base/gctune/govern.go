@@ -10,7 +10,9 @@ import (
 )
 
 // Govern adjusts this process from now on, unless one of Go's own variables says what someone wants.
-func Govern() {
+//
+// While it idles, its timers may be late by slack. What it starts meanwhile inherits that for good.
+func Govern(slack time.Duration) {
 	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT")+os.Getenv("GOMAXPROCS") != "" {
 		return
 	}
@@ -18,7 +20,7 @@ func Govern() {
 		var p policy
 		for last := (setting{}); ; time.Sleep(time.Second) {
 			next := p.next(read())
-			next.apply(last)
+			next.apply(last, slack)
 			last = next
 		}
 	}()
@@ -33,7 +35,7 @@ func read() reading {
 }
 
 // apply changes only what differs, since each change stops the world.
-func (s setting) apply(last setting) {
+func (s setting) apply(last setting, slack time.Duration) {
 	if s.gcPercent != last.gcPercent {
 		debug.SetGCPercent(s.gcPercent)
 	}
@@ -41,6 +43,12 @@ func (s setting) apply(last setting) {
 		runtime.GOMAXPROCS(1)
 	} else if last.oneCore && !s.oneCore {
 		runtime.SetDefaultGOMAXPROCS()
+	}
+	if slack > 0 && s.oneCore != last.oneCore {
+		if !s.oneCore {
+			slack = usualSlack
+		}
+		setSlack(slack)
 	}
 	if s.release {
 		debug.FreeOSMemory()

@@ -1,10 +1,8 @@
 package version
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -20,9 +18,8 @@ const (
 	Containerd = "containerd"
 )
 
-var storeModules = map[string]string{
-	"go.etcd.io/etcd/server/v3": Etcd, "github.com/k3s-io/kine": Kine, "github.com/containerd/containerd/v2": Containerd,
-}
+// The Makefile sets these, to the versions of the modules in go.mod.
+var etcdVersion, kineVersion, containerdVersion string
 
 // OfAgent leaves out those that only a server runs.
 func (s Stores) OfAgent() Stores {
@@ -34,17 +31,7 @@ func (s Stores) OfAgent() Stores {
 
 // OwnStores returns the running binary's.
 func OwnStores() Stores {
-	stores := Stores{}
-	info, known := debug.ReadBuildInfo()
-	if !known {
-		return stores
-	}
-	for _, module := range info.Deps {
-		if name := storeModules[module.Path]; name != "" {
-			stores[name] = cmp.Or(module.Replace, module).Version
-		}
-	}
-	return stores
+	return Stores{Etcd: etcdVersion, Kine: kineVersion, Containerd: containerdVersion}
 }
 
 // Read returns why these programs cannot open what the writer's wrote: one is of an older minor version.

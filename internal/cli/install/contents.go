@@ -12,9 +12,9 @@ import (
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
+	"rove/internal/base/programs"
 	"rove/internal/config"
 	"rove/internal/host/payload"
-	"rove/internal/kube/component"
 	"rove/internal/node/timeline"
 )
 
@@ -30,10 +30,10 @@ type contents struct {
 
 // The names of what rove puts in the folders that a person may well have, or use, too.
 var (
-	programName = named(append([]string{payload.Crictl, payload.Crictl + ".yaml", payload.WireGuard}, payload.ForPods...), ``)
+	programName = named(append(payload.Names(), payload.Crictl+".yaml"), ``)
 	logName     = either(named(timeline.Files, ``), named([]string{
-		"rove", component.Etcd, component.Kine, component.APIServer, component.ControllerManager, component.Scheduler, component.Containerd,
-		component.Kubelet, component.Proxy, component.CoreDNS, component.CoreDNSTrial, component.APIBalancer, component.MetricsServer, component.Helm,
+		"rove", programs.Etcd, programs.Kine, programs.APIServer, programs.ControllerManager, programs.Scheduler, programs.Containerd,
+		programs.Kubelet, programs.Proxy, programs.CoreDNS, programs.CoreDNSTrial, programs.APIBalancer, programs.MetricsServer, programs.Helm,
 	}, `(-\d{4}-[\dT.-]+)?\.log`))
 	socketName   = named([]string{"rove", "etcd", "api", "exit"}, `\.sock`)
 	volumeName   = regexp.MustCompile(`^(\.?pvc-[0-9a-f-]{36}_|\.restore$)`)

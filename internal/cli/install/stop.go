@@ -17,6 +17,7 @@ import (
 	"rove/internal/base/health"
 	"rove/internal/base/hostcmd"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/base/wellknown"
 	"rove/internal/host/cri"
 	"rove/internal/host/floatingip"
@@ -81,7 +82,8 @@ func listener(ctx context.Context, dir datadir.Dir) (pid int) {
 }
 
 func children(dir datadir.Dir) *supervisor.Supervisor {
-	return &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: dir.Logs(), Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
+	executables := &payload.Executables{Dir: dir.Bin()}
+	return &supervisor.Supervisor{Executable: executables.Path, LogDir: dir.Logs(), Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
 }
 
 // otherKubelet reports, once rove has stopped, whether another Kubernetes runs here. Every kubelet has the same
@@ -99,7 +101,7 @@ func borrowRuntime(dir datadir.Dir) (release func(), err error) {
 	parent := children(dir)
 	if fsutil.Exists(component.ContainerdConfig(dir)) {
 		parent.Start(supervisor.Spec{
-			Name: component.Containerd, Env: component.Environ(component.Containerd, dir, os.Environ()),
+			Name: programs.Containerd, Env: component.Environ(programs.Containerd, dir, os.Environ()),
 			Prepare: func(context.Context) ([]string, error) { return component.ContainerdArgs(dir), nil },
 		})
 	}

@@ -15,6 +15,7 @@ import (
 	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/hostcmd"
+	"rove/internal/base/programs"
 	"rove/internal/builtin/netpol"
 	"rove/internal/builtin/podnet"
 	"rove/internal/builtin/servicelb/redirect"
@@ -108,6 +109,9 @@ func PlanRemoval(c config.Config, purge bool) (*Removal, error) {
 	} else if relays(dir) {
 		r.add("Stop the relay of pods' traffic", func(ctx context.Context) error { return wireguard.End(ctx, plan.Host) })
 	}
+	if dir.IsRoves() && payload.NoExec(string(dir)) {
+		r.add("Unmount "+dir.Bin(), func(context.Context) error { return payload.RevokeExec(dir.Bin()) })
+	}
 	if running == string(dir) || running == "" && (installed || dir.IsRoves()) {
 		r.add("Remove rove's rules from the host's firewalls", func(ctx context.Context) error {
 			return firewall.Remove(ctx, membership.Trust.Settings.PodRanges)
@@ -155,13 +159,10 @@ func (r *Removal) planPods(dir datadir.Dir) {
 	r.add("Remove rove's devices, routes and rules", func(ctx context.Context) error {
 		return errors.Join(podnet.Remove(ctx), nft.Table{Name: netpol.Table}.Apply(ctx), nft.Table{Name: redirect.Table}.Apply(ctx))
 	})
-	if payload.NoExec(string(dir)) {
-		r.add("Unmount "+dir.Bin(), func(context.Context) error { return payload.RevokeExec(dir.Bin()) })
-	}
 	shared := len(r.Steps)
 	r.add("Remove the rules of kube-proxy, the kubelet and host ports", func(ctx context.Context) error {
 		if fsutil.Exists(datadir.ProxyRan) {
-			_ = children(dir).Job(ctx, component.Proxy, nil, nil, "--cleanup") // it fails whenever a host lacks one kind of rules
+			_ = children(dir).Job(ctx, programs.Proxy, nil, nil, "--cleanup") // it fails whenever a host lacks one kind of rules
 		}
 		return removeLeftRules(ctx)
 	})

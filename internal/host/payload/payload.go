@@ -1,23 +1,27 @@
-// Package payload holds the small programs that run once for each pod, and so are not the big binary.
+// Package payload unpacks the executables that are packed in rove.
 package payload
 
 import (
 	"crypto/sha256"
 	"embed"
 	"encoding/hex"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sys/unix"
 
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
+	"rove/internal/base/programs"
 )
 
-// Some of what is packed.
+// The executables that are one program each. Package programs names the others.
 const (
 	Shim   = "containerd-shim-runc-v2"
 	Runc   = "runc"
@@ -36,27 +40,31 @@ var ForPods = append([]string{Shim, Runc, Pause}, CNIPlugins...)
 // CNIPlugins are those of rove's pod network.
 var CNIPlugins = []string{"bandwidth", "bridge", "host-local", "loopback", "portmap"}
 
-//go:embed packed
-var packed embed.FS
+// packed has a folder of that name, with each executable as NAME.SHA256.zst.
+var packed fs.FS = embed.FS{}
 
-// Unpack puts programs in dir. One that is there with the right content is left alone, and any other is
+// Register gives this package what is packed. Only main embeds that, or the executables would hold themselves.
+func Register(files fs.FS) { packed = files }
+
+// Names lists all that is packed.
+func Names() []string {
+	return slices.Concat(ForPods, []string{Crictl, WireGuard}, programs.Executables())
+}
+
+// Unpack puts executables in dir. One that is there with the right content is left alone, and any other is
 // replaced in one step, so running copies and their paths outlast an upgrade.
 func Unpack(dir string, names ...string) error {
 	for _, name := range names {
-		digest := Digest(name)
-		if digest == "" {
-			return fault.Errorf("this binary was built without %s", name).Remedy("build it with make build")
-		}
-		if path := filepath.Join(dir, name); !intact(path, digest) {
-			if err := unpack("packed/"+name+"."+digest+".zst", path); err != nil {
-				return err
-			}
+		if file, err := openIntact(dir, name); err == nil {
+			file.Close()
+		} else if err := unpack(dir, name); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// Digest returns that of a program, or nothing if it is not packed.
+// Digest returns that of an executable, or nothing if it is not packed.
 func Digest(name string) string {
 	matches, _ := fs.Glob(packed, "packed/"+name+".*.zst")
 	if len(matches) != 1 {
@@ -65,22 +73,37 @@ func Digest(name string) string {
 	return strings.Split(matches[0], ".")[1]
 }
 
-func intact(path, digest string) bool {
-	file, err := os.Open(path)
+// openIntact opens the copy in dir, if that is this build's.
+func openIntact(dir, name string) (*os.File, error) {
+	file, err := os.Open(filepath.Join(dir, name))
 	if err != nil {
-		return false
+		return nil, err
 	}
-	defer file.Close()
+	if !intact(file, Digest(name)) {
+		file.Close()
+		return nil, fmt.Errorf("%s is not the one that is packed", file.Name())
+	}
+	return file, nil
+}
+
+func intact(file *os.File, digest string) bool {
+	// Reading ahead would cache the file in pieces of megabytes, which a process then maps whole.
+	_ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_RANDOM)
 	sum := sha256.New()
-	_, err = io.Copy(sum, file)
+	_, err := io.CopyBuffer(sum, struct{ io.Reader }{file}, make([]byte, 1<<20))
 	info, statErr := file.Stat()
 	return err == nil && statErr == nil && info.Mode()&0o100 != 0 && hex.EncodeToString(sum.Sum(nil)) == digest
 }
 
-func unpack(from, to string) error {
-	file, err := packed.Open(from)
+func unpack(dir, name string) error {
+	return read(name, func(plain io.Reader) error { return fsutil.Copy(filepath.Join(dir, name), plain, 0o755) })
+}
+
+// read hands a packed executable to use.
+func read(name string, use func(plain io.Reader) error) error {
+	file, err := packed.Open("packed/" + name + "." + Digest(name) + ".zst")
 	if err != nil {
-		return err
+		return fault.Errorf("this binary was built without %s", name).Remedy("build it with make build")
 	}
 	defer file.Close()
 	plain, err := zstd.NewReader(file, zstd.WithDecoderConcurrency(1))
@@ -88,5 +111,7 @@ func unpack(from, to string) error {
 		return err
 	}
 	defer plain.Close()
-	return fsutil.Copy(to, plain, 0o755)
+	// The page cache keeps a file in pieces as large as its writes, and maps and reclaims only whole pieces. So a copy
+	// must not use the decoder's WriteTo.
+	return use(struct{ io.Reader }{plain})
 }

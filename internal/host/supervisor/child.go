@@ -137,11 +137,16 @@ func (c *Child) supervise(ctx context.Context) {
 // live takes the child through one life, from preparation to exit.
 func (c *Child) live(ctx context.Context, output io.Writer, report func(error)) (lasted time.Duration, err error) {
 	c.enter(Waiting, 0)
+	// This comes first, so that it is unpacked while the child waits, and what Prepare finds is still true at the start.
+	executable, err := c.parent.Executable(c.spec.Name)
+	if err != nil {
+		return 0, err
+	}
 	args, err := c.spec.Prepare(ctx)
 	if err != nil {
 		return 0, err
 	}
-	cmd := exec.CommandContext(ctx, c.parent.Executable, args...)
+	cmd := exec.CommandContext(ctx, executable, args...)
 	cmd.Args[0], cmd.Env, cmd.Dir = c.spec.Name, c.spec.Env, "/"
 	cmd.Stdout, cmd.Stderr = output, output
 	// In a group of its own the child does not get the terminal's Ctrl-C, so the order of stopping holds.

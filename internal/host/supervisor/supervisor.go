@@ -39,7 +39,8 @@ type Spec struct {
 // Supervisor starts children, starts them again when they exit, and stops them in reverse order.
 // Unless its Spec says so, no child outlives the supervisor's process.
 type Supervisor struct {
-	Executable string
+	// Executable returns the file to run for a child or a job of some name.
+	Executable func(name string) (path string, err error)
 	LogDir     string
 	Conditions *health.Conditions
 	Log        *slog.Logger
@@ -74,6 +75,10 @@ func (s *Supervisor) Dismiss(child *Child) {
 // Job runs a program to its end, in an empty folder of its own. If it fails, what it wrote to
 // standard output is the error.
 func (s *Supervisor) Job(ctx context.Context, name string, env []string, input []byte, args ...string) error {
+	executable, err := s.Executable(name)
+	if err != nil {
+		return err
+	}
 	dir, err := os.MkdirTemp("", "rove-")
 	if err != nil {
 		return err
@@ -85,7 +90,7 @@ func (s *Supervisor) Job(ctx context.Context, name string, env []string, input [
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var output tail
-	cmd := exec.CommandContext(ctx, s.Executable, args...)
+	cmd := exec.CommandContext(ctx, executable, args...)
 	cmd.Args[0], cmd.Dir, cmd.Env = name, dir, append([]string{"PATH=" + os.Getenv("PATH")}, env...)
 	cmd.Env = append(cmd.Env, "HOME="+dir)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), &output, unfailing{log}

@@ -14,7 +14,7 @@ import (
 
 func shell(t *testing.T) *Supervisor {
 	t.Helper()
-	s := &Supervisor{Executable: "/bin/sh", LogDir: t.TempDir(), Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
+	s := &Supervisor{Executable: func(string) (string, error) { return "/bin/sh", nil }, LogDir: t.TempDir(), Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
 	t.Cleanup(s.Stop)
 	return s
 }

@@ -10,39 +10,20 @@ import (
 	"strings"
 
 	"rove/internal/base/datadir"
+	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/config/dsn"
-)
-
-// The programs inside rove. A process whose argv[0] is one of these is that program.
-const (
-	Etcd              = "etcd"
-	EtcdRestore       = "etcd-restore"
-	Kine              = "kine"
-	APIServer         = "kube-apiserver"
-	ControllerManager = "kube-controller-manager"
-	Scheduler         = "kube-scheduler"
-	Containerd        = "containerd"
-	Kubelet           = "kubelet"
-	Proxy             = "kube-proxy"
-	CoreDNS           = "coredns"
-	CoreDNSTrial      = "coredns-trial"
-	APIBalancer       = "api-balancer"
-	MetricsServer     = "metrics-server"
-	Helm              = "helm-job"
-	Kubectl           = "kubectl"
-	Ctr               = "ctr"
 )
 
 // Remedy says what to do if a program that keeps state of its own fails on that.
 func Remedy(program string, dir datadir.Dir) string {
 	const full = "if the disk is full, make room; if it finds its files in "
 	return map[string]string{
-		Etcd:       full + dir.Etcd() + " damaged, run rove snapshot restore, or with other servers left, rove reset --identity and join again",
-		Kine:       full + dir.Server("db") + " or its database damaged, run rove snapshot restore",
-		Containerd: full + ContainerdRoot(dir) + " damaged, delete that folder and reboot: images are imported or pulled again",
-		Kubelet:    full + datadir.Kubelet + " damaged, delete the one that it names",
+		programs.Etcd:       full + dir.Etcd() + " damaged, run rove snapshot restore, or with other servers left, rove reset --identity and join again",
+		programs.Kine:       full + dir.Server("db") + " or its database damaged, run rove snapshot restore",
+		programs.Containerd: full + ContainerdRoot(dir) + " damaged, delete that folder and reboot: images are imported or pulled again",
+		programs.Kubelet:    full + datadir.Kubelet + " damaged, delete the one that it names",
 	}[program]
 }
 
@@ -108,7 +89,7 @@ func (n Node) logging(f flags) flags {
 // variables: cluster traffic must never go through a proxy. rove's own, which hold secrets, reach none.
 func Environ(program string, dir datadir.Dir, environ []string) []string {
 	environ = slices.Clone(environ)
-	if program == Containerd {
+	if program == programs.Containerd {
 		// It finds the shims of running containers again only through the PATH.
 		path := "/usr/sbin:/usr/bin:/sbin:/bin"
 		for _, pair := range environ {
@@ -121,7 +102,7 @@ func Environ(program string, dir datadir.Dir, environ []string) []string {
 	return slices.DeleteFunc(environ, func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		if strings.HasSuffix(strings.ToUpper(name), "_PROXY") {
-			return program != Containerd && program != Helm
+			return program != programs.Containerd && program != programs.Helm
 		}
 		return name == "NOTIFY_SOCKET" || slices.ContainsFunc([]string{"ROVE_", "K3S_", "ETCD_", "KINE_"}, func(prefix string) bool {
 			return strings.HasPrefix(name, prefix)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"rove/internal/base/programs"
 	"rove/internal/config"
 )
 
@@ -18,10 +19,10 @@ func TestUsersArgumentsWin(t *testing.T) {
 
 func TestOnlyContainerdGetsTheProxy(t *testing.T) {
 	environ := []string{"https_proxy=p", "HTTP_PROXY=p", "ROVE_TOKEN=secret", "K3S_TOKEN=secret", "TZ=UTC"}
-	if got := Environ(Etcd, "/d", environ); !slices.Equal(got, []string{"TZ=UTC"}) {
+	if got := Environ(programs.Etcd, "/d", environ); !slices.Equal(got, []string{"TZ=UTC"}) {
 		t.Errorf("etcd gets %q", got)
 	}
-	if got := Environ(Containerd, "/d", environ); !slices.Equal(got[:3], []string{"https_proxy=p", "HTTP_PROXY=p", "TZ=UTC"}) {
+	if got := Environ(programs.Containerd, "/d", environ); !slices.Equal(got[:3], []string{"https_proxy=p", "HTTP_PROXY=p", "TZ=UTC"}) {
 		t.Errorf("containerd gets %q", got)
 	}
 }

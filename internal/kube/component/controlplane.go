@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"rove/internal/base/programs"
 	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
 	"rove/internal/cluster/pki"
@@ -43,15 +44,15 @@ func (n Node) ControlPlaneBundles(r cluster.Record, apiHosts []string, adminGene
 	}
 	own := cluster.Group(n.Member.ID())
 	return []credentials.Bundle{
-		credentials.Local(n.APIBundle(), a.Serving, pki.Leaf{Name: APIServer, Hosts: apiHosts}),
-		credentials.Local(n.tls("api-to-kubelet.pem"), a.Client, client(APIServer, "system:masters", own)),
+		credentials.Local(n.APIBundle(), a.Serving, pki.Leaf{Name: programs.APIServer, Hosts: apiHosts}),
+		credentials.Local(n.tls("api-to-kubelet.pem"), a.Client, client(programs.APIServer, "system:masters", own)),
 		credentials.Local(n.tls("front-proxy.pem"), a.FrontProxy, client(frontProxyUser)),
-		credentials.Local(n.ClientBundle(ControllerManager), a.Client, client("system:"+ControllerManager, own)),
-		credentials.Local(n.ClientBundle(Scheduler), a.Client, client("system:"+Scheduler, own)),
-		credentials.Local(n.ClientBundle(MetricsServer), a.Client, client("system:"+MetricsServer, own)),
-		credentials.Local(n.tls("metrics-serving.pem"), a.Serving, pki.Leaf{Name: MetricsServer, Hosts: []string{metricsHost}}),
+		credentials.Local(n.ClientBundle(programs.ControllerManager), a.Client, client("system:"+programs.ControllerManager, own)),
+		credentials.Local(n.ClientBundle(programs.Scheduler), a.Client, client("system:"+programs.Scheduler, own)),
+		credentials.Local(n.ClientBundle(programs.MetricsServer), a.Client, client("system:"+programs.MetricsServer, own)),
+		credentials.Local(n.tls("metrics-serving.pem"), a.Serving, pki.Leaf{Name: programs.MetricsServer, Hosts: []string{metricsHost}}),
 		// Without this each would spend its first half second on an RSA key.
-		credentials.Local(n.tls("controllers-serving.pem"), a.Serving, pki.Leaf{Name: ControllerManager, Hosts: []string{ControllerManager, Scheduler}}),
+		credentials.Local(n.tls("controllers-serving.pem"), a.Serving, pki.Leaf{Name: programs.ControllerManager, Hosts: []string{programs.ControllerManager, programs.Scheduler}}),
 		credentials.Local(n.ClientBundle(Rove), a.Client, client("system:"+Rove, cluster.Masters, own)),
 		// People carry this one away, so it does not end with the server that made it.
 		credentials.Local(n.ClientBundle(Admin), a.Client, client(cluster.SharedAdmin, cluster.SharedAdminGroups(adminGeneration)...)),
@@ -184,7 +185,7 @@ var excludes = map[string][]string{
 
 // ControllerManagerArgs returns the controller manager's arguments.
 func (n Node) ControllerManagerArgs(elect bool) []string {
-	f := n.controller(ControllerManager, wellknown.ControllersPort, elect)
+	f := n.controller(programs.ControllerManager, wellknown.ControllersPort, elect)
 	f["use-service-account-credentials"] = "true"
 	// At upstream's 20 requests a second, making the controllers' accounts takes half of a first start.
 	f["kube-api-qps"] = "100"
@@ -203,7 +204,7 @@ func (n Node) ControllerManagerArgs(elect bool) []string {
 
 // SchedulerArgs returns the scheduler's arguments.
 func (n Node) SchedulerArgs(elect bool) []string {
-	return n.controller(Scheduler, wellknown.SchedulerPort, elect).with(n.Config.SchedulerArgs)
+	return n.controller(programs.Scheduler, wellknown.SchedulerPort, elect).with(n.Config.SchedulerArgs)
 }
 
 func (n Node) controller(program string, port int, elect bool) flags {

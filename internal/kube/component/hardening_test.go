@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"rove/internal/base/programs"
 	"rove/internal/config"
 )
 
@@ -27,8 +28,8 @@ func TestKubeletReadsOnlyRovesFile(t *testing.T) {
 
 func TestExtraVariablesReachOneProgram(t *testing.T) {
 	n := server()
-	n.ExtraEnv = []config.Variable{{Program: APIServer, Name: "HTTPS_PROXY", Value: "http://p"}}
-	for program, want := range map[string]bool{APIServer: true, Etcd: false} {
+	n.ExtraEnv = []config.Variable{{Program: programs.APIServer, Name: "HTTPS_PROXY", Value: "http://p"}}
+	for program, want := range map[string]bool{programs.APIServer: true, programs.Etcd: false} {
 		if got := slices.Contains(n.Child(program, nil, nil).Env, "HTTPS_PROXY=http://p"); got != want {
 			t.Errorf("%s has the variable: %t", program, got)
 		}

@@ -3,18 +3,19 @@ package component
 import (
 	"fmt"
 
+	"rove/internal/base/programs"
 	"rove/internal/base/wellknown"
 	"rove/internal/kube/apihooks"
 )
 
 // metricsHost is the name under which the API server calls metrics-server.
-const metricsHost = MetricsServer + ".kube-system.svc"
+const metricsHost = programs.MetricsServer + ".kube-system.svc"
 
 // MetricsServerArgs returns metrics-server's arguments. Each server runs one, which only it can reach.
 func (n Node) MetricsServerArgs() []string {
 	f := n.frontProxied()
 	for _, flag := range []string{"kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"} {
-		f[flag] = n.ServerKubeconfig(MetricsServer)
+		f[flag] = n.ServerKubeconfig(programs.MetricsServer)
 	}
 	f["bind-address"] = wellknown.Loopback.String()
 	f["secure-port"] = fmt.Sprint(wellknown.MetricsServerPort)

@@ -12,6 +12,7 @@ import (
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/host/supervisor"
 	"rove/internal/kube/component"
 	"rove/internal/mesh"
@@ -38,7 +39,7 @@ type APIServer struct {
 
 // Start hands the API server to the supervisor, which fixes its place in the order of stopping.
 func (a *APIServer) Start() {
-	spec := a.Node.Child(component.APIServer, a.Node.APIServerArgs(), a.Needs)
+	spec := a.Node.Child(programs.APIServer, a.Node.APIServerArgs(), a.Needs)
 	spec.OwnMounts = a.Node.RunsPods() // which shows that rove has the right to mount
 	// With the 30 s before a ping, this outlasts a stall on the way to a kubelet. The environment's own value wins.
 	spec.Env = append([]string{"HTTP2_PING_TIMEOUT_SECONDS=45"}, spec.Env...)

@@ -9,9 +9,9 @@ import (
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/host/supervisor/supervisortest"
-	"rove/internal/kube/component"
 	"rove/internal/kube/kubetest"
 	"rove/internal/mesh"
 )
@@ -59,7 +59,7 @@ func TestAPIServerServesOnlyWhileItRunsAndIsReady(t *testing.T) {
 	}
 	needs.awaitTries(t, 3)
 	kubetest.Await(t, "the condition", notReady)
-	if starts := supervisortest.State(a.Children, component.APIServer).Starts; starts != 0 || probe.tries.Load() != 0 {
+	if starts := supervisortest.State(a.Children, programs.APIServer).Starts; starts != 0 || probe.tries.Load() != 0 {
 		t.Fatalf("%d starts and %d probes before its needs were met", starts, probe.tries.Load())
 	}
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/host/supervisor"
 	"rove/internal/kube/component"
@@ -59,11 +60,11 @@ func (c *Controllers) run(ctx context.Context, elect bool) {
 		needs = c.AwaitAPI
 	}
 	if !c.Node.DisableScheduler {
-		scheduler := c.Children.Start(c.Node.Child(component.Scheduler, c.Node.SchedulerArgs(elect), needs))
+		scheduler := c.Children.Start(c.Node.Child(programs.Scheduler, c.Node.SchedulerArgs(elect), needs))
 		defer c.Children.Dismiss(scheduler)
 	}
 	if !c.Node.DisableControllers {
-		manager := c.Children.Start(c.Node.Child(component.ControllerManager, c.Node.ControllerManagerArgs(elect), needs))
+		manager := c.Children.Start(c.Node.Child(programs.ControllerManager, c.Node.ControllerManagerArgs(elect), needs))
 		defer c.Children.Dismiss(manager)
 		if !elect {
 			restartAfterOutages(ctx, c.Serving, manager.Restart)

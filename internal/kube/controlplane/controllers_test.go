@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
 	"rove/internal/config/dsn"
@@ -64,7 +65,7 @@ func newControllers(t *testing.T, initial cluster.Roster) (*Controllers, *roster
 	return c, r
 }
 
-var both = []string{component.ControllerManager, component.Scheduler}
+var both = []string{programs.ControllerManager, programs.Scheduler}
 
 // awaitLeases waits until both programs have started this often, and checks whether each start was with a lease.
 func awaitLeases(t *testing.T, children *supervisor.Supervisor, want ...bool) {
@@ -145,8 +146,8 @@ func TestADisabledControllerIsNotRun(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			c, _ := newControllers(t, lone)
 			c.AwaitAPI = func(ctx context.Context) error { return observe.Until(ctx, func() bool { return false }) }
-			c.Node.DisableScheduler = remaining != component.Scheduler
-			c.Node.DisableControllers = remaining != component.ControllerManager
+			c.Node.DisableScheduler = remaining != programs.Scheduler
+			c.Node.DisableControllers = remaining != programs.ControllerManager
 			go c.Run(t.Context())
 			synctest.Wait()
 			if children := c.Children.States(); len(children) != 1 || children[0].Name != remaining {

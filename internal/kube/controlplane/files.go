@@ -10,6 +10,7 @@ import (
 
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/base/wellknown"
 	"rove/internal/cluster"
 	"rove/internal/config/dsn"
@@ -104,7 +105,7 @@ func (f *Files) write(s sources) error {
 		fsutil.WriteAll(n.ControlPlaneFiles(s.record)),
 		fsutil.WriteAll(n.EtcdFiles(s.record)),
 	}
-	for _, user := range []string{component.ControllerManager, component.Scheduler, component.MetricsServer, component.Admin} {
+	for _, user := range []string{programs.ControllerManager, programs.Scheduler, programs.MetricsServer, component.Admin} {
 		k := credentials.Kubeconfig{Server: n.Balancer().String(), CA: f.Book.CA(), Bundle: n.ClientBundle(user)}
 		errs = append(errs, k.Write(n.ServerKubeconfig(user), fsutil.Private))
 	}

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 
 	"rove/internal/base/observe"
-	"rove/internal/kube/component"
+	"rove/internal/base/programs"
 )
 
 // Pods is what the kubelet's supervision asks of the container runtime.
@@ -29,7 +29,7 @@ type Kubelet struct {
 
 // Run runs it until ctx ends.
 func (k Kubelet) Run(ctx context.Context) {
-	k.run(ctx, component.Kubelet, k.Node.KubeletArgs(), k.needs, k.mayRestart)
+	k.run(ctx, programs.Kubelet, k.Node.KubeletArgs(), k.needs, k.mayRestart)
 }
 
 func (k Kubelet) needs(ctx context.Context) error {

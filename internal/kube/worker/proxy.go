@@ -7,8 +7,8 @@ import (
 
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/host/nft"
-	"rove/internal/kube/component"
 )
 
 // Proxy runs kube-proxy.
@@ -32,9 +32,9 @@ func (p Proxy) supervise(ctx context.Context, deletions observe.Reader[int]) {
 	mark := func(context.Context) error { return os.WriteFile(p.Marker, nil, fsutil.Private) }
 	observe.Follow(ctx, deletions.Get, func(ctx context.Context, count int) {
 		if count > 0 {
-			p.Log.Info("restarting, since its rules were deleted", "component", component.Proxy)
+			p.Log.Info("restarting, since its rules were deleted", "component", programs.Proxy)
 		}
-		p.run(ctx, component.Proxy, p.Node.ProxyArgs(), mark, p.mayRestart)
+		p.run(ctx, programs.Proxy, p.Node.ProxyArgs(), mark, p.mayRestart)
 	}, deletions)
 }
 
@@ -52,7 +52,7 @@ func (p Proxy) CleanUp(ctx context.Context) error {
 	if !fsutil.Exists(p.Marker) {
 		return nil
 	}
-	if err := p.Children.Job(ctx, component.Proxy, nil, nil, "--cleanup"); err != nil {
+	if err := p.Children.Job(ctx, programs.Proxy, nil, nil, "--cleanup"); err != nil {
 		p.Log.Warn("kube-proxy left some of its rules", "error", err) // as it says whenever a host lacks one kind
 	}
 	return os.Remove(p.Marker)

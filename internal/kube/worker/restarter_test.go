@@ -13,6 +13,7 @@ import (
 
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/host/nodeip"
 	"rove/internal/host/supervisor"
@@ -98,35 +99,35 @@ func TestKubeletWaitsForThePodNetworkAndItsNode(t *testing.T) {
 	var imported, wired observe.Value[bool]
 	imported.Set(true)
 	r.runKubelet(t.TempDir(), &imported, &wired)
-	r.stays(component.Kubelet, supervisor.Waiting, 0)
+	r.stays(programs.Kubelet, supervisor.Waiting, 0)
 	r.shown.Set(at("10.9.9.9"))
 	wired.Set(true)
-	r.stays(component.Kubelet, supervisor.Waiting, 0)
+	r.stays(programs.Kubelet, supervisor.Waiting, 0)
 	r.shown.Set(at("10.0.0.1"))
-	r.await(component.Kubelet, supervisor.Running, 1)
+	r.await(programs.Kubelet, supervisor.Running, 1)
 }
 
 func TestKubeletRunsOnAfterAMoveUntilItsNodeShowsIt(t *testing.T) {
 	r := newRig(t)
 	r.runKubelet(t.TempDir())
-	r.await(component.Kubelet, supervisor.Running, 1)
+	r.await(programs.Kubelet, supervisor.Running, 1)
 	r.address.Set(at("10.0.0.2"))
-	r.stays(component.Kubelet, supervisor.Running, 1)
+	r.stays(programs.Kubelet, supervisor.Running, 1)
 	r.shown.Set(at("10.0.0.2"))
-	r.await(component.Kubelet, supervisor.Running, 2)
+	r.await(programs.Kubelet, supervisor.Running, 2)
 }
 
 func TestKubeletWithHostNetworkPodsStopsAsSoonAsTheAddressIsLost(t *testing.T) {
 	r := newRig(t)
 	r.hostNetworkPods = true
 	r.runKubelet(t.TempDir())
-	r.await(component.Kubelet, supervisor.Running, 1)
+	r.await(programs.Kubelet, supervisor.Running, 1)
 	r.loseAddress()
-	r.await(component.Kubelet, supervisor.Waiting, 1)
+	r.await(programs.Kubelet, supervisor.Waiting, 1)
 	r.address.Set(at("10.0.0.2"))
-	r.stays(component.Kubelet, supervisor.Waiting, 1)
+	r.stays(programs.Kubelet, supervisor.Waiting, 1)
 	r.shown.Set(at("10.0.0.2"))
-	r.await(component.Kubelet, supervisor.Running, 2)
+	r.await(programs.Kubelet, supervisor.Running, 2)
 }
 
 func TestOnlyTornCheckpointsAreDeleted(t *testing.T) {
@@ -138,7 +139,7 @@ func TestOnlyTornCheckpointsAreDeleted(t *testing.T) {
 		}
 	}
 	r.runKubelet(dir)
-	r.await(component.Kubelet, supervisor.Running, 1)
+	r.await(programs.Kubelet, supervisor.Running, 1)
 	for name, kept := range map[string]bool{"cpu_manager_state": false, "empty_state": false, "memory_manager_state": true, "config.yaml": true} {
 		if fsutil.Exists(filepath.Join(dir, name)) != kept {
 			t.Errorf("%s: want kept to be %t", name, kept)
@@ -150,13 +151,13 @@ func TestProxyStopsForANewAddressButNotForALostOne(t *testing.T) {
 	r := newRig(t)
 	p := Proxy{Restarter: r.restarter(), Marker: filepath.Join(t.TempDir(), "ran")}
 	kubetest.Go(t, func() { p.Run(t.Context()) })
-	r.await(component.Proxy, supervisor.Running, 1)
+	r.await(programs.Proxy, supervisor.Running, 1)
 	r.loseAddress()
-	r.stays(component.Proxy, supervisor.Running, 1)
+	r.stays(programs.Proxy, supervisor.Running, 1)
 	r.address.Set(at("10.0.0.2"))
-	r.await(component.Proxy, supervisor.Waiting, 1)
+	r.await(programs.Proxy, supervisor.Waiting, 1)
 	r.shown.Set(at("10.0.0.2"))
-	r.await(component.Proxy, supervisor.Running, 2)
+	r.await(programs.Proxy, supervisor.Running, 2)
 }
 
 func TestProxyStartsAfreshWhenItsRulesAreDeleted(t *testing.T) {
@@ -165,7 +166,7 @@ func TestProxyStartsAfreshWhenItsRulesAreDeleted(t *testing.T) {
 	var deletions observe.Value[int]
 	kubetest.Go(t, func() { p.supervise(t.Context(), &deletions) })
 	for starts := 1; starts <= 2; starts++ {
-		kubetest.Await(t, "a start", func() bool { return len(supervisortest.Starts(r.children, component.Proxy)) == starts })
+		kubetest.Await(t, "a start", func() bool { return len(supervisortest.Starts(r.children, programs.Proxy)) == starts })
 		deletions.Set(starts)
 	}
 }
@@ -175,9 +176,9 @@ func TestProxyCleansUpOnlyAfterItself(t *testing.T) {
 	p := Proxy{Restarter: r.restarter(), Marker: filepath.Join(t.TempDir(), "ran")}
 	cleanUp := func(want bool) {
 		t.Helper()
-		before := len(supervisortest.Starts(r.children, component.Proxy))
+		before := len(supervisortest.Starts(r.children, programs.Proxy))
 		err := p.CleanUp(t.Context())
-		if got := slices.Contains(supervisortest.Starts(r.children, component.Proxy)[before:], "--cleanup"); err != nil || got != want {
+		if got := slices.Contains(supervisortest.Starts(r.children, programs.Proxy)[before:], "--cleanup"); err != nil || got != want {
 			t.Errorf("cleaned up: %t, want %t: %v", got, want, err)
 		}
 	}
@@ -185,7 +186,7 @@ func TestProxyCleansUpOnlyAfterItself(t *testing.T) {
 
 	ctx, stop := context.WithCancel(t.Context())
 	kubetest.Go(t, func() { p.Run(ctx) })
-	r.await(component.Proxy, supervisor.Running, 1)
+	r.await(programs.Proxy, supervisor.Running, 1)
 	stop()
 	kubetest.Await(t, "kube-proxy to be dismissed", func() bool { return len(r.children.States()) == 0 })
 	cleanUp(true)

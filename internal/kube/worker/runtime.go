@@ -14,6 +14,7 @@ import (
 	"rove/internal/base/fsutil"
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/config/registries"
 	"rove/internal/host/cri"
@@ -41,8 +42,6 @@ func (r *Runtime) external() bool { return r.Node.Runtime.Socket != "" }
 
 // Start prepares the runtime, and hands containerd to the supervisor.
 func (r *Runtime) Start() (err error) {
-	// containerd runs the shim as it starts, to learn its features. Run reports a failure.
-	_ = payload.AllowExec(r.Node.DataDir.Bin())
 	prepare := r.configureContainerd
 	if r.external() {
 		prepare = r.linkExternal
@@ -54,7 +53,7 @@ func (r *Runtime) Start() (err error) {
 		return err
 	}
 	if !r.external() {
-		r.Children.Start(r.Node.Child(component.Containerd, component.ContainerdArgs(r.Node.DataDir), nil))
+		r.Children.Start(r.Node.Child(programs.Containerd, component.ContainerdArgs(r.Node.DataDir), nil))
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"rove/internal/base/datadir"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/hostcmd"
-	"rove/internal/kube/component"
+	"rove/internal/base/programs"
 	"rove/internal/mesh/wire"
 )
 
@@ -80,13 +80,13 @@ func orderScopes(ctx context.Context) error {
 
 // StopKubelet stops the kubelet until rove starts again, so that containers which are stopped stay so.
 func (p *Process) StopKubelet(context.Context, wire.None) (wire.None, error) {
-	kubelet := p.Children.Find(component.Kubelet)
+	kubelet := p.Children.Find(programs.Kubelet)
 	if kubelet == nil {
 		return wire.None{}, errors.New("this node has no kubelet yet")
 	}
 	kubelet.Stop()
 	// These go on serving the pods, and are not started again once the shutdown has ended them.
-	for _, name := range []string{component.CoreDNS, component.APIBalancer} {
+	for _, name := range []string{programs.CoreDNS, programs.APIBalancer} {
 		if dataPath := p.Children.Find(name); dataPath != nil {
 			dataPath.Stop()
 		}

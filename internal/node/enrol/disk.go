@@ -92,7 +92,7 @@ func checkStillNew(dir datadir.Dir) error {
 
 // CheckPrograms refuses a new directory whose bin has a program by the name of one that rove unpacks.
 func CheckPrograms(dir datadir.Dir) error {
-	for _, name := range append([]string{payload.Crictl, payload.WireGuard}, payload.ForPods...) {
+	for _, name := range payload.Names() {
 		if path := filepath.Join(dir.Bin(), name); dir.IsNew() && fsutil.Exists(path) {
 			return datadir.Occupied(path)
 		}

@@ -17,9 +17,9 @@ import (
 	"rove/internal/kube/component"
 )
 
-// CheckArguments returns the faults that components would stop at. binary holds those programs. A node does not ask this as it
-// starts, since its components try again until a file has come.
-func CheckArguments(ctx context.Context, c config.Config, binary string) error {
+// CheckArguments returns the faults that components would stop at. A node does not ask this as it starts, since its
+// components try again until a file has come.
+func CheckArguments(ctx context.Context, c config.Config, executable func(program string) (string, error)) error {
 	files := append(c.ArgFiles(),
 		config.NamedFile{Setting: "datastore-cafile", Path: c.DatastoreTLS.CA},
 		config.NamedFile{Setting: "datastore-certfile", Path: c.DatastoreTLS.Cert},
@@ -46,7 +46,7 @@ func CheckArguments(ctx context.Context, c config.Config, binary string) error {
 	}
 	all := c.ComponentArgs()
 	for _, setting := range slices.Sorted(maps.Keys(all)) {
-		p := parser{binary, strings.TrimSuffix(setting, "-arg"), c}
+		p := parser{executable, strings.TrimSuffix(setting, "-arg"), c}
 		faults = append(faults, p.faults(ctx, all[setting])...)
 		faults = append(faults, p.checkGates(ctx, c.FeatureGates(setting), all[setting]))
 		faults = append(faults, p.checkPlugins(ctx, all[setting]))
@@ -61,8 +61,9 @@ func missing(setting string, err error) error {
 
 // parser asks a component itself, which parses its flags before it prints its help and exits.
 type parser struct {
-	binary, program string
-	config          config.Config
+	executable func(program string) (string, error)
+	program    string
+	config     config.Config
 }
 
 func (p parser) parse(ctx context.Context, args ...config.Arg) (output []byte, err error) {
@@ -71,7 +72,11 @@ func (p parser) parse(ctx context.Context, args ...config.Arg) (output []byte, e
 
 // run needs a last flag at which the program exits.
 func (p parser) run(ctx context.Context, args []config.Arg, last string) (output []byte, err error) {
-	cmd := exec.CommandContext(ctx, p.binary)
+	path, err := p.executable(p.program)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, path)
 	cmd.Args = []string{p.program}
 	for _, arg := range args {
 		cmd.Args = append(cmd.Args, "--"+arg.String())

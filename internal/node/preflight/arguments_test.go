@@ -18,7 +18,7 @@ func TestMissingFilesAreNamed(t *testing.T) {
 		{Name: "oidc-ca-file", Value: "/nowhere/data/server/tls/serving-ca.crt"},
 		{Name: "authentication-config", Value: "/dev/null"},
 	}}
-	err := CheckArguments(t.Context(), c, "true")
+	err := CheckArguments(t.Context(), c, always("true"))
 	refuses(t, err, "kube-apiserver-arg audit-policy-file: stat /nowhere/audit.yaml")
 	if strings.Count(fmt.Sprint(err), "/nowhere") != 1 {
 		t.Errorf("only one of those files has to exist: %v", err)
@@ -40,7 +40,7 @@ func TestAuthorizersHaveToLetComponentsIn(t *testing.T) {
 		"[":                                     path + ": error converting YAML",
 	} {
 		must(t, fsutil.Write(path, []byte("authorizers: "+authorizers), 0o600))
-		if got := fmt.Sprint(CheckArguments(t.Context(), c, "true")); !strings.Contains(got, want) {
+		if got := fmt.Sprint(CheckArguments(t.Context(), c, always("true"))); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", authorizers, got, want)
 		}
 	}
@@ -72,7 +72,7 @@ func TestRegistriesFilesAreNamed(t *testing.T) {
 	c := config.Config{DataDir: "/nowhere/data"}
 	c.Runtime.RegistriesFile = t.TempDir() + "/registries.yaml"
 	must(t, fsutil.Write(c.Runtime.RegistriesFile, []byte("configs: {a.example: {tls: {ca_file: /nowhere/ca.crt}}, b.example: {}}"), 0o600))
-	refuses(t, CheckArguments(t.Context(), c, "true"), "registries.yaml: stat /nowhere/ca.crt")
+	refuses(t, CheckArguments(t.Context(), c, always("true")), "registries.yaml: stat /nowhere/ca.crt")
 }
 
 // fakeComponent answers in the words of upstream's.
@@ -105,7 +105,7 @@ func TestComponentsAreAsked(t *testing.T) {
 		{config.Config{APIServerArgs: plugins("PodSecurity,Priority,NodeRestriction")}, ""},
 		{config.Config{APIServerArgs: plugins("NodeRestriction,PodSecurityPolicy")}, "no admission plugin PodSecurityPolicy"},
 	} {
-		refuses(t, CheckArguments(t.Context(), row.config, binary), row.want)
+		refuses(t, CheckArguments(t.Context(), row.config, always(binary)), row.want)
 	}
 }
 
@@ -120,4 +120,8 @@ func TestDataOfK3sIsNotOverwritten(t *testing.T) {
 		must(t, fsutil.Write(c.DataDir.FormatFile(), nil, 0o600))
 		must(t, CheckFiles(c))
 	}
+}
+
+func always(path string) func(string) (string, error) {
+	return func(string) (string, error) { return path, nil }
 }

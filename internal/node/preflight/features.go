@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"rove/internal/base/fault"
+	"rove/internal/base/programs"
 	"rove/internal/config"
-	"rove/internal/kube/component"
 )
 
 // checkGates asks the scheduler, which sets its gates before it prints its version. The kubelet and kube-proxy set
@@ -22,7 +22,7 @@ func (p parser) checkGates(ctx context.Context, gates []string, given []config.A
 	// The emulated version decides which gates are locked.
 	args := slices.DeleteFunc(slices.Clone(given), func(arg config.Arg) bool { return arg.Name != "emulated-version" })
 	args = append(args, config.Arg{Name: "feature-gates", Value: strings.Join(gates, ",")})
-	scheduler := parser{p.binary, component.Scheduler, p.config}
+	scheduler := parser{p.executable, programs.Scheduler, p.config}
 	output, err := scheduler.run(ctx, args, "--version")
 	if err == nil {
 		return nil
@@ -45,7 +45,7 @@ func (p parser) checkPlugins(ctx context.Context, args []config.Arg) error {
 			names = append(names, strings.FieldsFunc(arg.Value, isSeparator)...)
 		}
 	}
-	if len(names) == 0 || p.program != component.APIServer {
+	if len(names) == 0 || p.program != programs.APIServer {
 		return nil
 	}
 	help, err := p.parse(ctx)

@@ -12,14 +12,14 @@ import (
 
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
+	"rove/internal/base/programs"
 	"rove/internal/config"
 	"rove/internal/kube/apihooks"
-	"rove/internal/kube/component"
 )
 
 // checkPolicies has the API server load each of its files of policy. Those that are missing are reported elsewhere.
 func (p parser) checkPolicies(ctx context.Context, args []config.Arg) error {
-	if p.program != component.APIServer {
+	if p.program != programs.APIServer {
 		return nil
 	}
 	gates := slices.DeleteFunc(slices.Clone(args), func(a config.Arg) bool { return a.Name != "feature-gates" })

@@ -18,6 +18,7 @@ import (
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/config/dsn"
+	"rove/internal/host/payload"
 	"rove/internal/host/supervisor"
 	"rove/internal/kube/component"
 	"rove/internal/mesh/addrbook"
@@ -49,7 +50,7 @@ func SaveFolder(ctx context.Context, c config.Config, out *console.Console, fold
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	children := &supervisor.Supervisor{Executable: "/proc/self/exe", LogDir: scratch, Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
+	children := &supervisor.Supervisor{Executable: new(payload.Executables).Path, LogDir: scratch, Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
 	defer children.Close()
 
 	err = data.open(ctx, out, datadir.Dir(scratch), children, func(ctx context.Context, store datastore.Client, keys cluster.Record) (err error) {
@@ -171,7 +172,7 @@ func (d storedData) runEtcd(ctx context.Context, out *console.Console, scratch d
 	if err := errors.Join(fsutil.Rename(scratch.EtcdMember(), stuck), fsutil.Remove(scratch.Etcd())); err != nil {
 		return err
 	}
-	if err := etcd.Rebuild(ctx, node, d.record, children.Executable, stuck, scratch.Etcd(), 1); err != nil {
+	if err := etcd.Rebuild(ctx, node, d.record, children, stuck, scratch.Etcd(), 1); err != nil {
 		return fault.Errorf("%s is damaged: %w", d.path, err).Remedy("use another server's data, or a snapshot")
 	}
 	return etcd.RunAlone(ctx, node, d.record, children, use)

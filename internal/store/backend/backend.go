@@ -10,6 +10,7 @@ import (
 
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/config"
 	"rove/internal/config/dsn"
@@ -70,7 +71,7 @@ func (b *Backend) startKine() error {
 	if err != nil {
 		return err
 	}
-	spec := b.child(component.Kine)
+	spec := b.child(programs.Kine)
 	spec.Env = append(spec.Env, dsn.Variable+"="+string(described))
 	spec.Prepare = func(ctx context.Context) ([]string, error) {
 		return []string{b.Config.DataDir.EtcdSocket()}, b.awaitDatabase(ctx)
@@ -102,7 +103,7 @@ func (b *Backend) runEtcd(prepare func(context.Context) ([]string, error)) *supe
 	defer b.mu.Unlock()
 	b.prepareEtcd = prepare
 	if b.etcd == nil {
-		spec := b.child(component.Etcd)
+		spec := b.child(programs.Etcd)
 		spec.Prepare = func(ctx context.Context) ([]string, error) {
 			b.mu.Lock()
 			prepare := b.prepareEtcd

@@ -14,12 +14,12 @@ import (
 	"rove/internal/base/fsutil"
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/config"
 	"rove/internal/config/dsn"
 	"rove/internal/host/supervisor/supervisortest"
-	"rove/internal/kube/component"
 	"rove/internal/kube/kubetest"
 	"rove/internal/store/datastore"
 	"rove/internal/store/etcd"
@@ -92,13 +92,13 @@ func TestKineStartsOnceItsDatabaseOpens(t *testing.T) {
 	b, failure := newBackend(t, endpoint)
 	open(t, b)
 	kubetest.Await(t, "the condition", func() bool { return strings.HasPrefix(messages(b.Conditions), "waiting for ") })
-	if starts := supervisortest.State(b.Children, component.Kine).Starts; starts != 0 {
+	if starts := supervisortest.State(b.Children, programs.Kine).Starts; starts != 0 {
 		t.Fatal("kine started with no database")
 	}
 	if err := fsutil.Remove(folder); err != nil {
 		t.Fatal(err)
 	}
-	if args := awaitStarts(t, b, component.Kine, 1); args[0] != b.Config.DataDir.EtcdSocket() || messages(b.Conditions) != "" || failure.Get() != nil {
+	if args := awaitStarts(t, b, programs.Kine, 1); args[0] != b.Config.DataDir.EtcdSocket() || messages(b.Conditions) != "" || failure.Get() != nil {
 		t.Errorf("started with %q, showing %q: %v", args, messages(b.Conditions), failure.Get())
 	}
 }
@@ -121,7 +121,7 @@ func TestANewEtcdRunsOnUnderItsKeeper(t *testing.T) {
 		_, err := b.Bootstrap(ctx, datastore.Bootstrapper{Dir: dir, Self: cluster.Applicant{Key: identity.NewKey().PublicKey(), Name: "s1", Role: cluster.Server}})
 		ended <- err
 	}()
-	first := awaitStarts(t, b, component.Etcd, 1)[0]
+	first := awaitStarts(t, b, programs.Etcd, 1)[0]
 	stop()
 	if err := <-ended; !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
@@ -135,7 +135,7 @@ func TestANewEtcdRunsOnUnderItsKeeper(t *testing.T) {
 		t.Errorf("got %+v", b.Children.States())
 	}
 	child.Restart()
-	if starts := awaitStarts(t, b, component.Etcd, 2); !slices.Equal(starts, []string{first, "the keeper's"}) {
+	if starts := awaitStarts(t, b, programs.Etcd, 2); !slices.Equal(starts, []string{first, "the keeper's"}) {
 		t.Errorf("got %q", starts)
 	}
 }

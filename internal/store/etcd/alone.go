@@ -13,6 +13,7 @@ import (
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/cluster/pki"
 	"rove/internal/config/dsn"
@@ -52,7 +53,7 @@ func RunAlone(ctx context.Context, n component.Node, record cluster.Record, chil
 	}
 	defer store.Close()
 	args := n.EtcdArgs(component.EtcdStart{Token: Token(record), Alone: HasData(n.DataDir)})
-	child := children.Start(supervisor.Spec{Name: component.Etcd, Prepare: func(context.Context) ([]string, error) { return args, nil }})
+	child := children.Start(supervisor.Spec{Name: programs.Etcd, Prepare: func(context.Context) ([]string, error) { return args, nil }})
 	defer children.Dismiss(child)
 	if err := awaitAlone(ctx, store, child); err != nil {
 		return err
@@ -91,9 +92,13 @@ func awaitAlone(ctx context.Context, store datastore.Client, child *supervisor.C
 
 // Rebuild makes the data directory of a cluster of one, in the folder to, from nothing but a member's database file. The
 // revision rises by bump.
-func Rebuild(ctx context.Context, n component.Node, record cluster.Record, executable, member, to string, bump int64) error {
+func Rebuild(ctx context.Context, n component.Node, record cluster.Record, children *supervisor.Supervisor, member, to string, bump int64) error {
+	executable, err := children.Executable(programs.EtcdRestore)
+	if err != nil {
+		return err
+	}
 	copier := exec.CommandContext(ctx, executable, n.EtcdRestoreArgs(Token(record), Database(member), to, bump)...)
-	copier.Args[0] = component.EtcdRestore
+	copier.Args[0] = programs.EtcdRestore
 	copier.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if output, err := copier.CombinedOutput(); err != nil {
 		return fmt.Errorf("copy etcd's data: %w: %s", err, output)

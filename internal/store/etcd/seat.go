@@ -13,6 +13,7 @@ import (
 	"rove/internal/base/fsutil"
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
+	"rove/internal/base/programs"
 	"rove/internal/kube/component"
 	"rove/internal/mesh"
 	"rove/internal/mesh/link"
@@ -83,7 +84,7 @@ func (s standing) next() step {
 
 // Prepare returns etcd's arguments. A server with no data first waits until it is added as a learner.
 func (k *Keeper) Prepare(ctx context.Context) (args []string, err error) {
-	report := k.Conditions.Reporter(health.Joining, component.Etcd)
+	report := k.Conditions.Reporter(health.Joining, programs.Etcd)
 	defer report(nil)
 	err = observe.Poll(ctx, func(ctx context.Context) error {
 		start, err := k.start(ctx)

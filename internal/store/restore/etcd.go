@@ -37,5 +37,5 @@ func buildEtcd(ctx context.Context, t Target, record cluster.Record, base int64,
 		return err
 	}
 
-	return etcd.Rebuild(ctx, t.Node, record, t.Children.Executable, scratch.DataDir.EtcdMember(), rebuilt(t.Node.DataDir), base)
+	return etcd.Rebuild(ctx, t.Node, record, t.Children, scratch.DataDir.EtcdMember(), rebuilt(t.Node.DataDir), base)
 }

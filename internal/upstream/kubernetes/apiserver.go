@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/spf13/cobra"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -25,6 +26,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+	controlplane "k8s.io/kubernetes/pkg/controlplane/apiserver"
 
 	"rove/internal/kube/apihooks"
 )
@@ -84,6 +86,8 @@ func serveAPI(ctx context.Context, opts *options.ServerRunOptions, hooks *apihoo
 	}
 	builtIn := config.KubeAPIs.ControlPlane.Generic
 	builtIn.AdmissionControl = admission.NewChainHandler(builtIn.AdmissionControl, nodeChecks{})
+	builtIn.SkipOpenAPIInstallation = true
+	writeLessWhileIdle(config)
 	abortBrokenLogs(config)
 	refuseRevoked(config, hooks)
 	completed, err := config.Complete()
@@ -94,6 +98,7 @@ func serveAPI(ctx context.Context, opts *options.ServerRunOptions, hooks *apihoo
 	if err != nil {
 		return err
 	}
+	serveOpenAPIOnDemand(chain.GenericAPIServer.NextDelegate().(*generic.GenericAPIServer), builtIn)
 	prepared, err := chain.PrepareRun()
 	if err != nil {
 		return err
@@ -124,6 +129,14 @@ func configureAPI(ctx context.Context, opts *options.ServerRunOptions) (*app.Con
 		return nil, err
 	}
 	return app.NewConfig(completed)
+}
+
+// writeLessWhileIdle slows two leases that upstream renews every ten seconds, and that are two of an idle server's three writes.
+func writeLessWhileIdle(config *app.Config) {
+	controlplane.IdentityLeaseRenewIntervalPeriod = 5 * time.Minute // it lasts for an hour
+	if extra := &config.KubeAPIs.ControlPlane.Extra; extra.PeerProxy == nil {
+		extra.PeerEndpointReconcileInterval = time.Hour // only that proxy reads it
+	}
 }
 
 func abortBrokenLogs(config *app.Config) {

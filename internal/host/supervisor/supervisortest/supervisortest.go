@@ -26,11 +26,12 @@ echo "$*" >&2
 func New(t testing.TB) *supervisor.Supervisor {
 	t.Helper()
 	dir := t.TempDir()
-	s := &supervisor.Supervisor{Executable: filepath.Join(dir, "program"), LogDir: dir, Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
+	path := filepath.Join(dir, "program")
+	s := &supervisor.Supervisor{Executable: func(string) (string, error) { return path, nil }, LogDir: dir, Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
 	// A process that was forked meanwhile would hold the file open for writing, and it could not be run.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	if err := os.WriteFile(s.Executable, []byte(script), 0o700); err != nil {
+	if err := os.WriteFile(path, []byte(script), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(s.Close)
