@@ -130,11 +130,14 @@ lab-rest: lab-tools
 lab: lab-tools
 	$(in_lab) bin/e2e.test -test.v -test.timeout 90m -test.run '$(RUN)' -test.skip '$(APART)'
 
-lab-long: lab-tools dist bin/openrc bin/firewalls bin/avahi bin/resolved bin/helm bin/k9s
+lab-long: lab-tools bin/next/rove dist bin/openrc bin/firewalls bin/avahi bin/resolved bin/helm bin/k9s
 	scripts/packages lab-long
 	go build -ldflags '-s -w' -o bin/ ./test/coredns
-	go build -ldflags '$(LDFLAGS) -X rove/internal/base/version.Rove=v999.0.0' -o bin/next/rove ./cmd/rove
 	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '$(or $(RUN),^TestLong)'
+
+# What tests upgrade to.
+bin/next/rove: build
+	go build -ldflags '$(LDFLAGS) -X rove/internal/base/version.Rove=v999.0.0' -o $@ ./cmd/rove
 
 # Virtual machines run two at a time, each on one core. The arm64 build comes first, since it replaces bin/rove.
 lab-vm: bin/vm/amd64/disk bin/vm/arm64/disk
@@ -180,8 +183,8 @@ bin/traefik-%.tgz:
 	curl --fail --silent --show-error --location --remove-on-error --output $@ https://traefik.github.io/charts/traefik/$(@F)
 
 # The schedule is kept in bin/chaos-SEED.txt.
-chaos: lab-tools
-	$(in_lab) bin/e2e.test -test.v -test.timeout 3h -test.run '^TestLongChaos$$' -seed '$(or $(SEED),1)' -faults '$(or $(FAULTS),10)'
+chaos: lab-tools bin/next/rove
+	$(in_lab) bin/e2e.test -test.v -test.timeout 6h -test.run '^TestLongChaos$$' -seed '$(or $(SEED),1)' -faults '$(or $(FAULTS),10)'
 
 bench: SHELL := bash -o pipefail
 bench: lab-tools bin/kubeadm

@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	_ "time/tzdata" // a chart may name a zone that the host lacks
 
 	"rove/internal/base/programs"
 	"rove/internal/kube"

@@ -4,6 +4,7 @@ package main
 import (
 	"embed"
 	"os"
+	_ "time/tzdata" // a snapshot schedule may name a zone that the host lacks
 
 	"rove/internal/cli"
 	"rove/internal/host/payload"

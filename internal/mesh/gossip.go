@@ -119,10 +119,18 @@ func (m *Mesh) hear(l *link.Link, r Bulletin, infos *addrbook.Exchange) {
 func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange) {
 	var told News
 	var briefing briefing
+	inputs, isAgent := []observe.Source{m.Book, m.Serving, &m.presence, infos}, !m.Book.Own().IsServer()
+	if isAgent {
+		inputs = append(inputs, m)
+	}
 	observe.Loop{
-		Inputs: []observe.Source{m.Book, m.Serving, &m.presence, infos},
-		Step: func(context.Context) error {
+		Inputs: inputs,
+		Step: func(ctx context.Context) error {
+			infos.Relay(isAgent && missesAnother(l.ID, m.Servers()))
 			r := Bulletin{Offer: infos.Next()}
+			if !r.IsFull() {
+				defer m.gather(ctx)
+			}
 			if m.Book.Own().IsServer() {
 				r.News = News{Serving: m.Serving.Get(), Presence: m.presence.Get(), Sees: l.Remote.Addr()}
 			}

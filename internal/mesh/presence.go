@@ -29,14 +29,28 @@ func presenceOf(members []addrbook.Peer, linked map[identity.ID]bool) *Presence 
 // answered reports whether a member of the book was there. Nobody is, until a server has said.
 func (r *Presence) answered(id identity.ID) bool { return r != nil && !slices.Contains(r.Absent, id) }
 
+// missesAnother reports whether one of these servers has said that another of them is not linked to it.
+func missesAnother(id identity.ID, servers []Linked) bool {
+	server, _ := newest(servers, id)
+	return server.Presence != nil && slices.ContainsFunc(servers, func(other Linked) bool { return !server.Presence.answered(other.ID) })
+}
+
 // gatherFor is how long changes gather, for each link that has to be told of them.
 const gatherFor = time.Millisecond
 
 func (m *Mesh) updatePresence(ctx context.Context) error {
 	s := m.situation()
 	m.presence.Set(presenceOf(s.peers, s.linked))
-	observe.Sleep(ctx, time.Duration(len(s.linked))*gatherFor)
+	m.gather(ctx)
 	return nil
+}
+
+// gather lets changes pile up. Otherwise each of them would cost a message on each link.
+func (m *Mesh) gather(ctx context.Context) {
+	m.mu.Lock()
+	links := len(m.links)
+	m.mu.Unlock()
+	observe.Sleep(ctx, time.Duration(links)*gatherFor)
 }
 
 // Seen reports whether a member is linked to this node, or to a server that is.

@@ -5,7 +5,6 @@ package node
 import (
 	"context"
 
-	"rove/internal/base/programs"
 	"rove/internal/base/version"
 	"rove/internal/config"
 	"rove/internal/host/netmon"
@@ -83,8 +82,7 @@ func start(ctx context.Context, p *daemon.Process) error {
 	}
 	// Whatever is missing from here on is waited for, which must not hold up the machine's boot.
 	daemon.NotifyReady()
-	// The largest executable takes the longest to unpack, and both roles need it.
-	p.Go(func(context.Context) { _, _ = p.Children.Executable(programs.Kubelet) })
+	p.Go(p.UnpackAhead)
 	var server *serverBase
 	if c.IsServer() {
 		if server, err = openServer(ctx, p); err != nil {

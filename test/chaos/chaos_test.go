@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -57,5 +58,41 @@ func TestScheduleFollowsTheSeed(t *testing.T) {
 	}
 	if text := fmt.Sprint(Draw(1, 20)); len(drawn) != len(kinds) || text != fmt.Sprint(Draw(1, 30)[:20]) || text == fmt.Sprint(Draw(2, 20)) {
 		t.Errorf("got %s", text)
+	}
+}
+
+func TestNoServerGoesBehindNAT(t *testing.T) {
+	atSite := map[string]bool{}
+	for i, f := range Draw(1, 1000) {
+		switch f.Kind {
+		case Leave:
+			atSite[f.Node] = true
+		case Swap:
+			atSite[f.Node], atSite[f.Other] = atSite[f.Other], atSite[f.Node]
+		case Move, Upgrade:
+			atSite[f.Node] = false
+		case MoveAll, ColdStart:
+			clear(atSite)
+		default:
+		}
+		if atSite["s1"] || atSite["s2"] || atSite["s3"] {
+			t.Fatalf("fault %d, %s, takes one there", i, f)
+		}
+	}
+}
+
+func TestAFalseReadyFails(t *testing.T) {
+	passed := Sample{}
+	admitted := Sample{API: errors.New("refused")}
+	denied := Sample{DNS: errors.New("timeout"), Ready: true}
+	honest := Samples{denied, denied, passed, denied, admitted, admitted, admitted, denied, denied}
+	if err := honest.ReadyWasTrue(); err != nil {
+		t.Error(err)
+	}
+	if got := len(honest.DNSFailures()); got != 5 {
+		t.Errorf("got %d failures of DNS", got)
+	}
+	if append(honest, denied).ReadyWasTrue() == nil {
+		t.Error("a node that goes on saying ready passes")
 	}
 }

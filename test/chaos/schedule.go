@@ -32,9 +32,25 @@ const (
 	RevertAll Kind = "revert-all"
 	// WipeFirst wipes the first server, and starts it as on its first day.
 	WipeFirst Kind = "wipe-first-server"
+	// Leave moves an agent to the site, where it stays until it next moves.
+	Leave Kind = "move-behind-nat"
+	// ChangeBackend goes from VXLAN to WireGuard for every pair, or back.
+	ChangeBackend Kind = "change-backend"
+	// Slow fills a node's narrow uplink.
+	Slow Kind = "slow-link"
+	// Flush deletes all of a node's nftables rules.
+	Flush Kind = "flush-firewall"
+	// Upgrade gives the cluster the other of two builds, and moves a node meanwhile.
+	Upgrade Kind = "upgrade"
 )
 
-var kinds = []Kind{Move, Swap, MoveAll, Flap, KillChild, KillRove, Crash, Freeze, Partition, Deafen, Wipe, ColdStart, Revert, RevertAll, WipeFirst}
+// Site is the number of the LAN behind NAT. LANs 1 and 2 have a router between them.
+const Site = 20
+
+var kinds = []Kind{
+	Move, Swap, MoveAll, Flap, KillChild, KillRove, Crash, Freeze, Partition, Deafen, Wipe, ColdStart, Revert, RevertAll, WipeFirst,
+	Leave, ChangeBackend, Slow, Flush, Upgrade,
+}
 
 // The cluster. A server's name starts with s.
 var (
@@ -58,7 +74,28 @@ type Fault struct {
 }
 
 // OnlyMoves reports whether the fault does nothing but change addresses.
-func (f Fault) OnlyMoves() bool { return slices.Contains([]Kind{Move, Swap, MoveAll, Flap}, f.Kind) }
+func (f Fault) OnlyMoves() bool {
+	return slices.Contains([]Kind{Move, Swap, MoveAll, Flap, Leave}, f.Kind)
+}
+
+// Halts reports whether the fault switches a node's host off, or freezes it.
+func (f Fault) Halts(node string) bool {
+	switch f.Kind {
+	case ColdStart:
+		return true
+	case RevertAll:
+		return IsServer(node)
+	case Crash, Freeze, Wipe, Revert, WipeFirst:
+		return node == f.Node
+	default:
+		return false
+	}
+}
+
+// DestroysDNS reports whether the fault kills a node's DNS server, or deletes the rules that lead to it.
+func (f Fault) DestroysDNS(node string) bool {
+	return node == f.Node && (f.Kind == Flush || f.Kind == KillChild && f.Child == "coredns")
+}
 
 func (f Fault) String() string {
 	switch f.Kind {
@@ -70,9 +107,11 @@ func (f Fault) String() string {
 		return fmt.Sprint(f.Kind, " ", f.Node, " ", f.Other)
 	case KillChild:
 		return fmt.Sprint(f.Kind, " ", f.Node, " ", f.Child)
-	case RevertAll, WipeFirst:
+	case Upgrade:
+		return fmt.Sprint(f.Kind, " while ", f.Node, " moves to LAN ", f.LAN)
+	case RevertAll, WipeFirst, ChangeBackend:
 		return string(f.Kind)
-	case Flap, Wipe:
+	case Flap, Wipe, Leave, Flush:
 		return fmt.Sprint(f.Kind, " ", f.Node)
 	default:
 		return fmt.Sprint(f.Kind, " ", f.Node, " for ", f.Lasts)
@@ -82,20 +121,49 @@ func (f Fault) String() string {
 // Draw returns a seed's schedule. Every kind comes once before any comes again.
 func Draw(seed uint64, length int) (schedule []Fault) {
 	random := rand.New(rand.NewPCG(seed, 0))
+	atSite := map[string]bool{}
 	for len(schedule) < length {
-		for _, kind := range random.Perm(len(kinds)) {
-			order := random.Perm(len(Nodes))
-			f := Fault{Kind: kinds[kind], Node: Nodes[order[0]], Other: Nodes[order[1]], LAN: 1 + random.IntN(2), Lasts: time.Duration(1+random.IntN(8)) * time.Second}
-			if f.Kind == Revert {
-				f.Node = Nodes[order[0]%3] // an agent has no data to lose
+		for _, i := range random.Perm(len(kinds)) {
+			f := draw(random, kinds[i], atSite)
+			switch f.Kind {
+			case Leave:
+				atSite[f.Node] = true
+			case Move, Upgrade:
+				delete(atSite, f.Node)
+			case MoveAll, ColdStart:
+				clear(atSite)
+			default:
 			}
-			children := agentChildren
-			if IsServer(f.Node) {
-				children = serverChildren
-			}
-			f.Child = children[random.IntN(len(children))]
 			schedule = append(schedule, f)
 		}
 	}
 	return schedule[:length]
+}
+
+func draw(random *rand.Rand, kind Kind, atSite map[string]bool) Fault {
+	nodes := slices.DeleteFunc(slices.Clone(Nodes), func(node string) bool { return !suits(kind, node, atSite[node]) })
+	random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	f := Fault{Kind: kind, Node: nodes[0], Other: nodes[len(nodes)-1], LAN: 1 + random.IntN(2), Lasts: time.Duration(1+random.IntN(8)) * time.Second}
+	children := agentChildren
+	if IsServer(f.Node) {
+		children = serverChildren
+	}
+	f.Child = children[random.IntN(len(children))]
+	return f
+}
+
+// suits reports whether a kind of fault can befall a node. Servers with embedded etcd do not belong behind NAT.
+func suits(kind Kind, node string, atSite bool) bool {
+	switch kind {
+	case Revert: // an agent has no data to lose
+		return IsServer(node)
+	case WipeFirst:
+		return node == Nodes[0]
+	case Leave:
+		return !IsServer(node)
+	case Swap:
+		return !atSite
+	default:
+		return true
+	}
 }

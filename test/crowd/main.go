@@ -1,10 +1,11 @@
 // Crowd is many simulated agents in one process. Each joins and links as a real one does, and then only listens:
 // what real ones do with the news would be done on machines of their own. Asked for its status, each claims to be ready.
 //
-//	crowd SERVER:PORT TOKEN
+//	crowd TOKEN SERVER:PORT...
 //
-// On 127.0.0.1:8080, /grow/N has agents join until there are N, and /reconnect has all hang up and link again. Both
-// answer once the server has told every agent that it sees them all.
+// On 127.0.0.1:8080, /grow/N has agents join until there are N. /move/ADDRESS gives them consecutive addresses of this
+// host, and prints the seconds until each was linked to every server again. Both answer once every agent has been told
+// where every other is.
 package main
 
 import (
@@ -12,7 +13,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"net"
 	"net/http"
 	"net/netip"
 	"os"
@@ -20,99 +20,87 @@ import (
 	"sync"
 	"time"
 
-	"rove/internal/base/observe"
-	"rove/internal/base/version"
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/cluster/token"
-	"rove/internal/mesh"
 	"rove/internal/mesh/addrbook"
 	"rove/internal/mesh/join"
-	"rove/internal/mesh/link"
-	"rove/internal/mesh/wire"
 )
 
 type crowd struct {
-	server netip.AddrPort
-	token  token.Key
-	agents []*agent
-	// book is the first agent's. It holds what every one's would.
-	book *addrbook.Book
-}
-
-type agent struct {
-	endpoint *link.Endpoint
-	link     *link.Link
-	// complete is whether the server has said, on the present link, that nobody is absent.
-	complete *observe.Value[bool]
-	commands wire.Mux[wire.None]
+	servers []netip.AddrPort
+	token   token.Key
+	agents  []*agent
+	// book is the first agent's. It holds what every one's would in the end.
+	book      *addrbook.Book
+	published published
 }
 
 func main() {
-	c := &crowd{server: netip.MustParseAddrPort(os.Args[1]), token: token.Derive(must(token.Parse(os.Args[2])).Secret)}
+	c := &crowd{token: token.Derive(must(token.Parse(os.Args[1])).Secret), published: published{known: map[string]stamp{}}}
+	for _, server := range os.Args[2:] {
+		c.servers = append(c.servers, netip.MustParseAddrPort(server))
+	}
 	http.HandleFunc("/grow/{size}", func(_ http.ResponseWriter, r *http.Request) { c.grow(must(strconv.Atoi(r.PathValue("size")))) })
-	http.HandleFunc("/reconnect", func(http.ResponseWriter, *http.Request) { c.reconnect() })
+	http.HandleFunc("/move/{first}", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, c.move(netip.MustParseAddr(r.PathValue("first"))).Seconds())
+	})
 	log.Fatal((&http.Server{Addr: "127.0.0.1:8080", ReadHeaderTimeout: time.Second}).ListenAndServe())
 }
 
+// grow links the new agents once all have joined.
 func (c *crowd) grow(size int) {
+	old := len(c.agents)
 	for len(c.agents) < size {
-		a := c.enrol(fmt.Sprintf("%s-%02d", must(os.Hostname()), len(c.agents)+1))
-		c.agents = append(c.agents, a)
-		a.connect(c.server, addrbook.Offer{})
-		c.book.Add(a.link.Peer.Entry)
+		c.agents = append(c.agents, c.enrol(fmt.Sprintf("%s-%02d", must(os.Hostname()), len(c.agents)+1)))
 	}
-	c.settle()
+	c.link(c.agents[old:])
+	c.awaitTold()
 }
 
-func (c *crowd) reconnect() {
+func (c *crowd) move(address netip.Addr) (linked time.Duration) {
+	began := time.Now()
 	for _, a := range c.agents {
-		a.link.Close()
+		a.moveTo(address)
+		address = address.Next()
 	}
-	opening := c.book.Exchange().Next()
-	var all sync.WaitGroup
-	for _, a := range c.agents {
-		all.Go(func() { a.connect(c.server, opening) })
-	}
-	all.Wait()
-	c.settle()
-}
-
-func (c *crowd) settle() {
-	for _, a := range c.agents {
-		check(observe.Until(a.link.Life(), a.complete.Get, a.complete))
-	}
+	c.link(c.agents)
+	linked = time.Since(began)
+	c.awaitTold()
+	return linked
 }
 
 func (c *crowd) enrol(name string) *agent {
 	self := identity.Self{Key: identity.NewKey(), Lineage: identity.Lineage{}.Next()}
-	joined := must(join.Applicant{Key: self.Key, Name: name, Role: cluster.Agent, TokenKey: c.token}.Ask(context.Background(), c.server, nil))
-	b, at := must(addrbook.New(self, joined.Welcome.Membership, addrbook.Stored{})), joined.Local.Addr()
-	check(b.Publish(addrbook.NodeInfo{Build: version.This(), Address: at, Addresses: []netip.Addr{at}}))
-	c.book = cmp.Or(c.book, b)
-	c.book.Add(b.Own())
-	a := &agent{endpoint: must(link.NewEndpoint(self, b, wire.OrSystem(nil), func(link.Peer, link.Purpose) *cluster.Refusal { return nil }))}
+	joined := must(join.Applicant{Key: self.Key, Name: name, Role: cluster.Agent, TokenKey: c.token}.Ask(context.Background(), c.servers[0], nil))
+	a := &agent{crowd: c, self: self, book: must(addrbook.New(self, joined.Welcome.Membership, addrbook.Stored{})), heard: map[identity.ID]uint64{}}
+	c.book = cmp.Or(c.book, a.book)
+	a.moveTo(joined.Local.Addr())
 	a.answerCommands(name, c.book)
 	return a
 }
 
-func (a *agent) connect(server netip.AddrPort, opening addrbook.Offer) {
-	ctx := context.Background()
-	a.link, a.complete = must(link.New(ctx, must(a.endpoint.Dial(ctx, server, link.Control)), true)), &observe.Value[bool]{}
-	_, stream, err := mesh.Gossip.Stream(ctx, a.link, wire.None{})
-	check(err)
-	check(wire.Send(stream, mesh.Bulletin{Offer: opening}))
-	go listen(stream, a.complete)
-	go a.serve(a.link)
+// link returns once each of these has had a link to every server.
+func (c *crowd) link(agents []*agent) {
+	var all sync.WaitGroup
+	for _, a := range agents {
+		for _, server := range c.servers {
+			all.Add(1)
+			go a.keepLinked(a.stay, a.endpoint, server, sync.OnceFunc(all.Done))
+		}
+	}
+	all.Wait()
 }
 
-func listen(stream net.Conn, complete *observe.Value[bool]) {
-	for {
-		news, err := wire.Receive[mesh.Bulletin](stream, wire.FromMember)
-		if err != nil {
-			return
+func (c *crowd) awaitTold() {
+	serials := map[identity.ID]uint64{}
+	for _, a := range c.agents {
+		serials[a.self.Key.ID()] = a.book.Own().Serial
+	}
+	for _, a := range c.agents {
+		for !a.hasHeard(serials) {
+			time.Sleep(10 * time.Millisecond)
 		}
-		complete.Set(news.Presence != nil && len(news.Presence.Absent) == 0)
 	}
 }
 

@@ -165,29 +165,3 @@ func BenchmarkAgent(b *testing.B) {
 	}
 	f.report(b)
 }
-
-// The agents are test/crowd's. Memory is the anonymous part of the server's own process.
-func BenchmarkLinks(b *testing.B) {
-	f, l := figures{}, lab.New(b)
-	for i := 0; b.Loop(); i++ {
-		server := stage.NewNode(l, fmt.Sprint("server", i), "10.1.0.10").Start("server", "--disable-agent", "--disable", "metrics-server")
-		crowd := stage.NewNode(l, fmt.Sprint("crowd", i), "10.1.0.20")
-		crowd.Host.Start("crowd", "10.1.0.10:6443", server.Ready().Token())
-		l.Eventually("the crowd", func() error { return errorOf(crowd.Fetch("http://127.0.0.1:8080/grow/0")) })
-		order := func(path string) time.Duration {
-			began := time.Now()
-			crowd.Run("busybox", "wget", "-qO-", "http://127.0.0.1:8080/"+path)
-			return time.Since(began)
-		}
-		for _, size := range []int{0, 25, 250} {
-			order(fmt.Sprint("grow/", size))
-			time.Sleep(20 * time.Second)
-			if f.note(fmt.Sprint(size, "-links-MiB"), server.Memory()["rove"].Anonymous); size > 0 {
-				f.add(fmt.Sprint(size, "-links-reconnect"), order("reconnect"))
-			}
-		}
-		server.Crash()
-		crowd.Crash()
-	}
-	f.report(b)
-}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strconv"
 	"sync"
 	"time"
@@ -21,7 +22,7 @@ import (
 	"rove/test/stage"
 )
 
-// witnesses are the clients that work while faults happen, one on each node, and what they saw.
+// witnesses are the clients that work while faults happen, one on each node and one on the laptop, and what they saw.
 type witnesses struct {
 	lab *lab.Lab
 	// register names the ConfigMap that they swap, and begins the names of those that they create.
@@ -46,20 +47,25 @@ func (w *witnesses) locked(f func()) {
 }
 
 // startWitnesses starts clients whose objects are apart from those of other eras.
-func startWitnesses(nodes []*stage.Node, era int) *witnesses {
-	l := nodes[0].Lab
+func (s *storm) startWitnesses(era int) *witnesses {
+	l, nodes := s.Lab, s.app.Nodes
 	w := &witnesses{lab: l, register: fmt.Sprint("register-", era), began: time.Now()}
 	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(nodes[0].Read(stage.Kubeconfig)))
 	l.Must(err)
-	for _, n := range nodes {
+	// With HTTP/1.1, a call that times out takes its dead connection with it.
+	config.Host, config.NextProtos, config.QPS = "https://127.0.0.1:6444", []string{"http/1.1"}, -1
+	add := func(dial func(ctx context.Context, network, address string) (net.Conn, error)) {
 		own := *config
-		// With HTTP/1.1, a call that times out takes its dead connection with it.
-		own.Host, own.Dial, own.NextProtos, own.QPS = "https://127.0.0.1:6444", n.Dial, []string{"http/1.1"}, -1
+		own.Dial = dial
 		w.clients = append(w.clients, kubernetes.NewForConfigOrDie(&own).CoreV1())
 	}
+	for _, n := range nodes {
+		add(n.Dial)
+	}
+	add(s.dialFloating)
 	nodes[0].Kubectl("create", "configmap", w.register)
 
-	watching, stopWatching := context.WithTimeout(context.Background(), 3*time.Hour)
+	watching, stopWatching := context.WithTimeout(context.Background(), 6*time.Hour)
 	calling, stopCalling := context.WithCancel(watching)
 	l.Cleanup(stopWatching)
 	var callers sync.WaitGroup
@@ -82,6 +88,19 @@ func startWitnesses(nodes []*stage.Node, era int) *witnesses {
 		return err
 	})
 	return w
+}
+
+// dialFloating connects the laptop to the first floating address that answers.
+func (s *storm) dialFloating(ctx context.Context, network, _ string) (conn net.Conn, err error) {
+	for _, address := range floatingAddresses {
+		limit, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+		conn, err = s.laptop.Dial(limit, network, address+":6443")
+		cancel()
+		if err == nil {
+			break
+		}
+	}
+	return conn, err
 }
 
 // judge stops the clients, judges all that they saw, and sums that up.

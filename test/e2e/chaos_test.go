@@ -10,11 +10,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"rove/internal/cluster"
+	"rove/internal/node/adminapi"
 	"rove/test/chaos"
 	"rove/test/lab"
 	"rove/test/stage"
@@ -28,24 +28,37 @@ var (
 // firstDay is the command line that creates the cluster.
 var firstDay = []string{"server", "--cluster-init", "--token", sharedSecret}
 
-// storm is three servers and two agents on two routed LANs.
+// storm is three servers and two agents, on two routed LANs and at a site behind NAT.
 type storm struct {
 	*lab.Lab
-	app     *stage.App
-	nodes   map[string]*stage.Node
+	app   *stage.App
+	nodes map[string]*stage.Node
+	// laptop is on a LAN of its own, and knows only the floating addresses.
+	laptop  *stage.Node
 	cluster cluster.ID
-	// given holds every address that was handed out. None is handed out twice.
-	given []string
+	backend cluster.Backend
+	build   string
+	// given counts the addresses that each LAN has handed out.
+	given map[int]int
 }
 
+// floatingAddresses are the API's, on each LAN that has a server.
+var floatingAddresses = []string{"10.1.0.200", "10.2.0.200"}
+
 func newStorm(t *testing.T) *storm {
-	s := &storm{Lab: lab.New(t), nodes: map[string]*stage.Node{}}
+	s := &storm{Lab: lab.New(t), nodes: map[string]*stage.Node{}, backend: cluster.VXLAN, build: stage.Today, given: map[int]int{}}
 	stage.Routed(s.Lab)
+	inside := fmt.Sprintf("10.%d.0.1", chaos.Site)
+	nat := s.Router("nat", map[string]string{"net3": "10.3.0.2/24", stage.LANOf(inside): inside + "/24"})
+	nat.Run("ip", "route", "add", "default", "via", "10.3.0.1")
+	nat.NAT(lab.NAT{Outside: "net3"})
+	s.laptop = stage.NewNode(s.Lab, "laptop", "").Connect("net4", "10.4.0.10")
 	var all []*stage.Node
 	for i, name := range chaos.Nodes {
-		n := stage.NewNode(s.Lab, name, s.fresh(1+i%2))
-		stage.Moves{n: n.Address}.Running()
+		address := s.fresh([]int{1, 2, 1, 2, chaos.Site}[i])
+		n := stage.NewNode(s.Lab, name, "").Connect(stage.LANOf(address), address).OwnBinary()
 		if s.nodes[name], all = n, append(all, n); i == 0 {
+			s.configure(n)
 			n.Start(firstDay...)
 		} else {
 			s.join(n, all[0])
@@ -59,13 +72,25 @@ func newStorm(t *testing.T) *storm {
 	return s
 }
 
+func (s *storm) servers() []*stage.Node { return s.app.Nodes[:3] }
+
+// fresh returns the next address of a LAN. One comes again only after 190 others, by when all nodes have long moved on.
 func (s *storm) fresh(lan int) string {
-	s.given = append(s.given, fmt.Sprintf("10.%d.0.%d", lan, 10+len(s.given)))
-	return s.given[len(s.given)-1]
+	s.given[lan]++
+	return fmt.Sprintf("10.%d.0.%d", lan, 10+s.given[lan]%190)
+}
+
+func (s *storm) configure(server *stage.Node) {
+	server.Write("/etc/rove/config.yaml", fmt.Sprintf("floating-ip: [.200]\nflannel-backend: %s\n", s.backend))
 }
 
 func (s *storm) join(n, through *stage.Node) {
-	n.Join(map[bool]string{true: "server", false: "agent"}[chaos.IsServer(n.Name)], through)
+	if !chaos.IsServer(n.Name) {
+		n.Join("agent", through)
+		return
+	}
+	s.configure(n)
+	n.Join("server", through)
 }
 
 func (s *storm) allTo(lan int) stage.Moves {
@@ -81,106 +106,11 @@ func filter(n *stage.Node, table, hook, rule string) {
 	n.Must(errorOf(n.Feed(fmt.Sprintf("table inet %s { chain c { type filter hook %s priority -500; %s\n}\n}", table, hook, rule), "nft", "-f", "-")))
 }
 
-// inflict returns once the fault's cause is over.
-func (s *storm) inflict(f chaos.Fault) {
-	n, other := s.nodes[f.Node], s.nodes[f.Other]
-	switch home := n.Address; f.Kind {
-	case chaos.Move:
-		stage.Moves{n: s.fresh(f.LAN)}.Running()
-	case chaos.Swap:
-		stage.Moves{n: other.Address, other: home}.Running()
-	case chaos.MoveAll:
-		s.allTo(f.LAN).Running()
-	case chaos.Flap:
-		for away := s.fresh(f.LAN); f.Lasts > 0; f.Lasts -= time.Second {
-			for _, address := range []string{away, home} {
-				stage.Moves{n: address}.Running()
-				time.Sleep(400 * time.Millisecond)
-			}
-		}
-	case chaos.KillChild:
-		commandLine(n, f.Child)
-		n.Signal(n.PIDs(f.Child)[0], syscall.SIGKILL)
-	case chaos.KillRove:
-		n.Process.End(syscall.SIGKILL)
-		time.Sleep(f.Lasts)
-		n.Start()
-	case chaos.Crash:
-		n.Crash()
-		time.Sleep(f.Lasts)
-		stage.Moves{n: home}.SwitchedOff()
-	case chaos.Freeze:
-		n.Freeze()
-		time.Sleep(f.Lasts)
-		n.Thaw()
-	case chaos.Partition, chaos.Deafen:
-		if filter(n, "partition", "prerouting", `iifname "eth0" drop`); f.Kind == chaos.Partition {
-			n.Patch("eth0", "")
-		}
-		time.Sleep(f.Lasts)
-		n.Patch("eth0", stage.LANOf(home))
-		n.Run("nft", "delete table inet partition")
-	case chaos.Wipe:
-		through := without(s.app.Nodes[:3], n)[0]
-		wipe(n)
-		if !chaos.IsServer(n.Name) { // a server takes its name back by itself
-			through.Run("rove", "node", "remove", n.Name)
-		}
-		s.join(n, through)
-	case chaos.WipeFirst:
-		wipe(s.nodes["s1"])
-		s.nodes["s1"].Start(firstDay...)
-	case chaos.Revert:
-		before := diskCopy(n)
-		time.Sleep(f.Lasts)
-		powerCycle([]*stage.Node{n}, func(int) { cloneDisk(before, n) })
-	case chaos.RevertAll:
-		s.revertAll()
-	case chaos.ColdStart:
-		s.allTo(f.LAN).SwitchedOff()
-	}
-}
-
-// wipe leaves a node switched on, with nothing but its images.
-func wipe(n *stage.Node) {
-	n.Crash()
-	n.Boot()
-	n.Run("sh", "-c", "cd $0 && mv agent/images /var/tmp && rm -r * /var/lib/kubelet /etc/rove /etc/cni && mkdir agent && mv /var/tmp/images agent", stage.DataDir)
-	n.Connect(stage.LANOf(n.Address), n.Address)
-}
-
-// powerCycle cuts the nodes' power, and does something to each one's disk before rove starts there again.
-func powerCycle(nodes []*stage.Node, meanwhile func(i int)) {
-	for _, n := range nodes {
-		n.Crash()
-	}
-	for i, n := range nodes {
-		n.Boot()
-		meanwhile(i)
-	}
-	for _, n := range nodes {
-		n.Connect(stage.LANOf(n.Address), n.Address).Start()
-	}
-}
-
-// revertAll copies the servers' disks, lets the cluster go on, and puts the copies back. The agents keep running.
-func (s *storm) revertAll() {
-	servers := s.app.Nodes[:3]
-	copies := make([]*stage.Node, len(servers))
-	powerCycle(servers, func(i int) { copies[i] = diskCopy(servers[i]) })
-	s.Eventually("healing after the copies", s.healed)
-	lost := mustWrite(servers[0])
-	powerCycle(servers, func(i int) { cloneDisk(copies[i], servers[i]) })
-	holds(servers[0].Ready(), "kube-root-ca.crt", lost)
-}
-
-var addressPattern = regexp.MustCompile(`10\.[12]\.0\.\d+`)
+var addressPattern = regexp.MustCompile(fmt.Sprintf(`10\.(1|2|%d)\.0\.\d+`, chaos.Site))
 
 // healed returns what is still wrong. A rove that has exited fails the test at once.
 func (s *storm) healed() error {
-	held := map[string]bool{}
 	for _, n := range s.app.Nodes {
-		held[n.Address] = true
 		status, err := n.Status()
 		if err == nil && status.Cluster != "" && status.Cluster != s.cluster {
 			s.Fatalf("%s is in the cluster %s, not %s", n.Name, status.Cluster, s.cluster)
@@ -188,19 +118,65 @@ func (s *storm) healed() error {
 		if err != nil || !status.Ready {
 			return errors.Join(fmt.Errorf("%s is not ready: %+v", n.Name, status.Conditions), err)
 		}
+		if err := s.takesRightPaths(n, status); err != nil {
+			return err
+		}
 	}
 	if err := s.app.Find(); err != nil {
 		return err
 	}
-	if err := errors.Join(s.app.Traffic(), s.app.Works(), s.app.Settled()); err != nil {
+	if err := errors.Join(s.app.Traffic(), s.app.Works(), s.app.Settled(), s.floats()); err != nil {
 		return err
+	}
+	return s.forgetsOldAddresses()
+}
+
+// takesRightPaths checks that a node uses WireGuard just where it should.
+func (s *storm) takesRightPaths(n *stage.Node, status adminapi.Status) error {
+	atSite := func(n *stage.Node) bool { return strings.HasPrefix(n.Address, fmt.Sprint("10.", chaos.Site, ".")) }
+	for _, peer := range status.Peers {
+		want := s.backend
+		if atSite(n) != atSite(s.nodes[peer.Name]) {
+			want = cluster.WireGuard
+		}
+		if peer.Path == nil || peer.Path.Backend != want {
+			return fmt.Errorf("the path from %s to %s is %v, not %s", n.Name, peer.Name, peer.Path, want)
+		}
+	}
+	return nil
+}
+
+// floats checks that one node has the floating address of each LAN with a server, and serves the API there.
+func (s *storm) floats() error {
+	for _, address := range floatingAddresses {
+		want := 0
+		if slices.ContainsFunc(s.servers(), func(n *stage.Node) bool { return stage.LANOf(n.Address) == stage.LANOf(address) }) {
+			want = 1
+		}
+		if got := len(holders(address, s.app.Nodes)); got != want {
+			return fmt.Errorf("%d nodes have %s, not %d", got, address, want)
+		}
+		if want == 0 {
+			continue
+		}
+		if _, err := stage.Write(s.laptop.Client(s.app.Admin.Read(stage.Kubeconfig), "https://"+address+":6443")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *storm) forgetsOldAddresses() error {
+	held := slices.Clone(floatingAddresses)
+	for _, n := range s.app.Nodes {
+		held = append(held, n.Address)
 	}
 	for _, n := range s.app.Nodes {
 		kubelet, err := certified(n, "10250")()
 		api, _ := certified(n, "6443")()
 		traces := n.Run("sh", "-c", "bridge fdb show dev rove.vxlan; nft list ruleset; cat "+stage.DataDir+"/agent/node-hosts") + kubelet + api
 		for _, address := range addressPattern.FindAllString(traces, -1) {
-			if !held[address] {
+			if !slices.Contains(held, address) {
 				err = fmt.Errorf("%s still has the old address %s", n.Name, address)
 			}
 		}
@@ -220,7 +196,7 @@ func (s *storm) unmoved() (check func()) {
 		}
 		return texts
 	}
-	before, members, containers := kubeconfigs(), sameMembers(s.app.Nodes[:3]), stage.Steady(s.app.Nodes, "etcd", "kube-apiserver")
+	before, members, containers := kubeconfigs(), sameMembers(s.servers()), stage.Steady(s.app.Nodes, "etcd", "kube-apiserver")
 	return func() {
 		members()
 		containers()
@@ -232,7 +208,8 @@ func (s *storm) unmoved() (check func()) {
 
 func (s *storm) awaitSilence() {
 	for _, n := range s.app.Nodes {
-		filter(n, "beacons", "output", "udp dport 6443 counter")
+		// The holder of a floating address never stops its broadcasts. Beacons go to peers' addresses too.
+		filter(n, "beacons", "output", "udp dport 6443 ip daddr & 0.0.0.255 != 0.0.0.255 counter")
 	}
 	counts := func() (all []string) {
 		for _, n := range s.app.Nodes {
@@ -253,9 +230,9 @@ func TestLongChaos(t *testing.T) {
 	schedule := chaos.Draw(*seed, *faults)
 	s := newStorm(t)
 	s.Must(os.WriteFile(filepath.Join(lab.Bin(), fmt.Sprint("chaos-", *seed, ".txt")), []byte(strings.Join(cluster.Strings(schedule), "\n")+"\n"), 0o644))
-	eras := []*witnesses{startWitnesses(s.app.Nodes, 0)}
+	eras := []*witnesses{s.startWitnesses(0)}
 	judge := func() { t.Logf("seed %d: %s", *seed, eras[len(eras)-1].judge()) }
-	for _, f := range schedule {
+	for i, f := range schedule {
 		check := func() { s.app.Admin.Voters(serverNames...) }
 		if f.OnlyMoves() {
 			check = s.unmoved()
@@ -264,11 +241,13 @@ func TestLongChaos(t *testing.T) {
 		if f.Kind == chaos.RevertAll {
 			judge()
 		}
+		judgePods := s.watchPods(f)
 		s.inflict(f)
-		t.Logf("%s: healed after %.0f s", f, s.Eventually("healing after "+f.String(), s.healed).Seconds())
+		healing := s.Eventually("healing after "+f.String(), s.healed)
+		t.Logf("%d, %s: healed after %.1f s; %s", i+1, f, healing.Seconds(), judgePods())
 		check()
 		if f.Kind == chaos.RevertAll {
-			eras = append(eras, startWitnesses(s.app.Nodes, len(eras)))
+			eras = append(eras, s.startWitnesses(len(eras)))
 		}
 	}
 	judge()

@@ -51,9 +51,8 @@ func (p page) fitsEveryScreen(name string) {
 // newCrowd has this many simulated agents join from one host.
 func newCrowd(server *stage.Node, name, address string, size int) *stage.Node {
 	crowd := (&stage.Node{Host: server.Lab.Host(name)}).Connect(stage.LANOf(address), address)
-	crowd.Host.Start("crowd", server.Address+":6443", server.Token())
-	crowd.Eventually("the crowd", func() error { return errorOf(crowd.Fetch("http://127.0.0.1:8080/grow/0")) })
-	crowd.Run("busybox", "wget", "-qO-", fmt.Sprint("http://127.0.0.1:8080/grow/", size))
+	startCrowd(crowd, server)
+	orderCrowd(crowd, fmt.Sprint("grow/", size))
 	return crowd
 }
 

@@ -33,7 +33,7 @@ func states(r rollout.Report) string {
 
 func TestLongUpgradeByOneCommand(t *testing.T) {
 	const (
-		next, nextVersion = "/run/lab/bin/next/rove", "v999.0.0"
+		next, nextVersion = "/run/lab/bin/" + stage.Next, "v999.0.0"
 		installed         = "/usr/local/bin/rove"
 	)
 	l := lab.New(t)

@@ -27,6 +27,7 @@ var (
 	proportionalKiB = regexp.MustCompile(`Pss: +(\d+) kB`)
 	anonymousKiB    = regexp.MustCompile(`Pss_Anon: +(\d+) kB`)
 	writtenBytes    = regexp.MustCompile(`\nwrite_bytes: (\d+)`)
+	readBytes       = regexp.MustCompile(`\nread_bytes: (\d+)`)
 	v1Nanoseconds   = regexp.MustCompile(`(\d+)`)
 	v2Microseconds  = regexp.MustCompile(`usage_usec (\d+)`)
 )
@@ -71,6 +72,16 @@ func (h *Host) Written() map[string]int64 {
 		}
 	}
 	return written
+}
+
+// ReadMiB returns how much the host's living processes, and their children that have ended, have had fetched from disks.
+func (h *Host) ReadMiB() (read float64) {
+	files, _ := filepath.Glob(h.Path("/proc/[0-9]*/io"))
+	for _, file := range files {
+		bytes, _ := numberIn(file, readBytes)
+		read += float64(bytes) / (1 << 20)
+	}
+	return read
 }
 
 // CPU returns the processor time that the host has used since it booted, in processes that have ended too.

@@ -3,6 +3,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
@@ -104,8 +105,14 @@ func plain() http.Handler {
 		return "", os.WriteFile(r.FormValue("path"), []byte(r.FormValue("text")), 0o644)
 	})
 	handleFlows(mux)
-	answer("/api", func(*http.Request) (string, error) { return callAPI(timeout) })
+	answer("/api", func(r *http.Request) (string, error) { return callAPI(within(r)) })
 	return mux
+}
+
+// within returns the time limit that a request names, or else the usual one.
+func within(r *http.Request) time.Duration {
+	limit, _ := time.ParseDuration(r.FormValue("within"))
+	return cmp.Or(limit, timeout)
 }
 
 // callAPI makes a new connection.
@@ -119,7 +126,7 @@ func callAPI(limit time.Duration) (string, error) {
 }
 
 func lookup(r *http.Request, family string) (string, error) {
-	ctx, cancel := context.WithTimeout(r.Context(), timeout)
+	ctx, cancel := context.WithTimeout(r.Context(), within(r))
 	defer cancel()
 	addrs, err := net.DefaultResolver.LookupNetIP(ctx, family, r.FormValue("name"))
 	if err != nil {

@@ -5,6 +5,9 @@ import "encoding/json"
 // Today is the build that every host starts with.
 const Today = "rove"
 
+// Next is today's code with a later version, which "make bin/next/rove" makes.
+const Next = "next/rove"
+
 // Released returns the build of a released commit, which "make compat" makes.
 func Released(commit string) string { return "release/" + commit + "/bin/rove" }
 

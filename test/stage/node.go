@@ -289,8 +289,11 @@ func (n *Node) PodAddress(name string) (string, error) {
 }
 
 // Fetch returns the body of a page, fetched from this host.
-func (n *Node) Fetch(url string) (string, error) {
-	client := http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DialContext: n.Dial, DisableKeepAlives: true}}
+func (n *Node) Fetch(url string) (string, error) { return n.FetchWithin(2*time.Second, url) }
+
+// FetchWithin is Fetch with another time limit.
+func (n *Node) FetchWithin(limit time.Duration, url string) (string, error) {
+	client := http.Client{Timeout: limit, Transport: &http.Transport{DialContext: n.Dial, DisableKeepAlives: true}}
 	response, err := client.Get(url)
 	if err != nil {
 		return "", err

@@ -46,6 +46,15 @@ func Copy(path string, r io.Reader, mode fs.FileMode) error {
 	return Rename(tmp.Name(), path)
 }
 
+// RemoveUnfinished deletes what crashes have left of copies to path.
+func RemoveUnfinished(path string) {
+	dir, name := filepath.Split(path)
+	leftovers, _ := fs.Glob(os.DirFS(dir), "."+name+".*.tmp")
+	for _, leftover := range leftovers {
+		_ = os.Remove(filepath.Join(dir, leftover))
+	}
+}
+
 // Rename is a durable os.Rename within one folder.
 func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {

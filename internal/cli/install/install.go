@@ -4,8 +4,10 @@ package install
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -31,17 +33,35 @@ func SettingsFile() string { return installedUnder().settingsFile() }
 func DropIn(main string) string { return filepath.Join(main+".d", "zz-install.yaml") }
 
 type file struct {
-	path    string
-	content []byte
+	path string
+	// content is not in memory, since a small machine has no room there for the binary.
+	content io.ReadSeeker
 	mode    fs.FileMode
 }
 
-func (s initSystem) files(settings config.Resolved) (all []file, err error) {
+// write leaves a file alone if it has the content already.
+func (f file) write() (written bool, err error) {
+	want, have := sha256.New(), sha256.New()
+	if _, err := io.Copy(want, f.content); err != nil {
+		return false, err
+	}
+	if old, err := os.Open(f.path); err == nil {
+		defer old.Close()
+		if _, err := io.Copy(have, old); err == nil && bytes.Equal(have.Sum(nil), want.Sum(nil)) {
+			return false, nil
+		}
+	}
+	if _, err := f.content.Seek(0, io.SeekStart); err != nil {
+		return false, err
+	}
+	return true, fsutil.Copy(f.path, struct{ io.Reader }{f.content}, f.mode) // in small writes; see payload.read
+}
+
+func (s initSystem) files(settings config.Resolved, program io.ReadSeeker) (all []file, err error) {
 	binary := localBinary
 	if running, _ := os.Executable(); running == packagedBinary {
 		binary = packagedBinary
 	}
-	program, err := os.ReadFile("/proc/self/exe")
 	main, absErr := filepath.Abs(settings.File)
 	saved, saveErr := settings.Saved(DropIn(main))
 	if strings.ContainsAny(main, "\n\r\\") {
@@ -50,7 +70,11 @@ func (s initSystem) files(settings config.Resolved) (all []file, err error) {
 	if strings.ContainsAny(string(settings.DataDir), "\n\r") {
 		err = errors.New("a service cannot name a data directory with a line break in its path")
 	}
-	all = []file{{binary, program, 0o755}, {DropIn(main), saved, fsutil.Private}, {s.file, s.define(binary, settings.Role, main), s.mode}}
+	all = []file{
+		{binary, program, 0o755},
+		{DropIn(main), bytes.NewReader(saved), fsutil.Private},
+		{s.file, bytes.NewReader(s.define(binary, settings.Role, main)), s.mode},
+	}
 
 	var proxies []byte
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"} {
@@ -59,7 +83,7 @@ func (s initSystem) files(settings config.Resolved) (all []file, err error) {
 		}
 	}
 	if proxies != nil {
-		all = append(all, file{environFile, proxies, fsutil.Private})
+		all = append(all, file{environFile, bytes.NewReader(proxies), fsutil.Private})
 	}
 	return all, errors.Join(err, absErr, saveErr)
 }
@@ -79,7 +103,12 @@ func Service(ctx context.Context, settings config.Resolved, want Activation, out
 		return fault.Errorf("this machine does not run systemd or OpenRC").
 			Remedy("have its own init system run rove %s; in an image that is being built, give --no-start", settings.Role)
 	}
-	all, err := system.files(settings)
+	program, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	all, err := system.files(settings, program)
 	if err != nil {
 		return err
 	}
@@ -90,14 +119,14 @@ func Service(ctx context.Context, settings config.Resolved, want Activation, out
 func (s initSystem) apply(ctx context.Context, all []file, want Activation, out *console.Console) error {
 	changed := false
 	for _, f := range all {
-		if old, err := os.ReadFile(f.path); err == nil && bytes.Equal(old, f.content) {
-			continue
-		}
-		if err := fsutil.Copy(f.path, bytes.NewReader(f.content), f.mode); err != nil {
+		written, err := f.write()
+		if err != nil {
 			return err
 		}
-		changed = true
-		out.Done("Wrote %s", f.path)
+		if written {
+			changed = true
+			out.Done("Wrote %s", f.path)
+		}
 	}
 	var steps []command
 	if want.Enable && s.isEnabled.run(ctx) != nil {

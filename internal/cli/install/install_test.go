@@ -36,20 +36,24 @@ func TestUnitNamesItsSettings(t *testing.T) {
 	t.Setenv("HTTPS_PROXY", "http://proxy:3128")
 	settings, err := config.Resolve(config.Sources{Role: cluster.Server, File: main, Flags: []config.Flag{{Name: "data-dir", Value: "/srv/my $disk"}}})
 	must(t, err)
-	all, err := systemd.files(settings)
+	all, err := systemd.files(settings, strings.NewReader("a program"))
 	must(t, err)
+	contents := map[string][]byte{}
+	for _, f := range all {
+		contents[f.path], err = io.ReadAll(f.content)
+		must(t, err)
+	}
 	for path, want := range map[string][]string{
 		unitFile:     {`/100%% mine.yaml"` + "\n", settingsKey + main + "\n"},
 		DropIn(main): {"/srv/my $disk"},
 		environFile:  {`HTTPS_PROXY="http://proxy:3128"`},
 	} {
-		i := slices.IndexFunc(all, func(f file) bool { return f.path == path })
-		if i < 0 || slices.ContainsFunc(want, func(part string) bool { return !strings.Contains(string(all[i].content), part) }) {
+		if slices.ContainsFunc(want, func(part string) bool { return !strings.Contains(string(contents[path]), part) }) {
 			t.Errorf("%s lacks one of %q", path, want)
 		}
 	}
 	settings.DataDir = "/srv/a\nExecStartPre=b"
-	if _, err := systemd.files(settings); err == nil {
+	if _, err := systemd.files(settings, nil); err == nil {
 		t.Error("a path may add a line to the unit")
 	}
 }
@@ -71,7 +75,7 @@ func TestServiceIsRestartedOnlyForAChange(t *testing.T) {
 		want     Activation
 		restarts bool
 	}{{"one", start, true}, {"one", start, false}, {"two", Activation{}, false}, {"three", start, true}, {"three", Activation{Start: true, Restart: true}, true}} {
-		must(t, systemd.apply(t.Context(), []file{{path, []byte(step.content), 0o644}}, step.want, console.New(io.Discard)))
+		must(t, systemd.apply(t.Context(), []file{{path, strings.NewReader(step.content), 0o644}}, step.want, console.New(io.Discard)))
 		text, _ := os.ReadFile(path)
 		if got := calls(); string(text) != step.content || strings.Contains(got, "restart") != step.restarts {
 			t.Errorf("%+v: wrote %s, and ran %s", step, text, got)

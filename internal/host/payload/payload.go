@@ -64,6 +64,13 @@ func Unpack(dir string, names ...string) error {
 	return nil
 }
 
+// Sweep deletes what a crash has left half unpacked.
+func Sweep(dir string) {
+	for _, name := range Names() {
+		fsutil.RemoveUnfinished(filepath.Join(dir, name))
+	}
+}
+
 // Digest returns that of an executable, or nothing if it is not packed.
 func Digest(name string) string {
 	matches, _ := fs.Glob(packed, "packed/"+name+".*.zst")

@@ -8,6 +8,13 @@ import (
 	"testing"
 )
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestOnlyAWholeExecutableIsIntact(t *testing.T) {
 	const digestOfABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
 	for _, row := range []struct {
@@ -16,12 +23,13 @@ func TestOnlyAWholeExecutableIsIntact(t *testing.T) {
 		want    bool
 	}{{"abc", 0o755, true}, {"ab", 0o755, false}, {"abc", 0o644, false}} {
 		path := filepath.Join(t.TempDir(), "runc")
-		if err := os.WriteFile(path, []byte(row.content), row.mode); err != nil {
-			t.Fatal(err)
-		}
-		if intact(path, digestOfABC) != row.want {
+		must(t, os.WriteFile(path, []byte(row.content), row.mode))
+		file, err := os.Open(path)
+		must(t, err)
+		if intact(file, digestOfABC) != row.want {
 			t.Errorf("%+v", row)
 		}
+		file.Close()
 	}
 }
 

@@ -43,9 +43,7 @@ type Book struct {
 	front   Front
 	peers   map[identity.ID]Peer
 	epoch   uint64
-	// edition counts the node infos that were entered, and entered holds the count at each member's last.
-	edition uint64
-	entered map[identity.ID]uint64
+	journal journal
 	// digest sums up the node infos, and is nil once they have changed. Every link asks for it.
 	digest []byte
 
@@ -73,7 +71,6 @@ func New(self identity.Self, membership cluster.Membership, stored Stored) (*Boo
 		return nil, err
 	}
 	b := &Book{self: self, membership: membership, epoch: claim.Epoch, peers: map[identity.ID]Peer{}, addons: membership.Trust.Settings.Addons}
-	b.entered = map[identity.ID]uint64{}
 	b.Remove(stored.Removals)
 	for _, signed := range stored.States {
 		b.Accept(signed)
@@ -184,8 +181,8 @@ func (b *Book) Add(entry Entry) {
 }
 
 func (b *Book) enter(id identity.ID) {
-	b.edition++
-	b.entered[id], b.digest = b.edition, nil
+	b.journal.enter(id)
+	b.digest = nil
 }
 
 // purge drops the peers that are barred, after any change that may bar one.
@@ -193,7 +190,7 @@ func (b *Book) purge() {
 	for id, p := range b.peers {
 		if b.bars(p.Claim) {
 			delete(b.peers, id)
-			delete(b.entered, id)
+			b.journal.forget(id)
 		}
 	}
 	b.updateAddons()

@@ -2,12 +2,15 @@ package addrbook
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 
 	"rove/internal/base/observe"
+	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 )
 
@@ -19,6 +22,9 @@ type Offer struct {
 	Has       map[identity.ID]uint64 `json:"has,omitempty"`
 	NodeInfos []Signed               `json:"cards,omitempty"`
 }
+
+// IsFull reports whether more may follow at once. A server has an offer on its way to every node, so each has to be small.
+func (o Offer) IsFull() bool { return len(o.NodeInfos) >= 32 }
 
 // Exchange keeps a peer's book and this one alike, for as long as a link lasts. Two books that are alike already
 // trade only a digest, and what an exchange holds does not grow with the book: a server has one for each node.
@@ -33,10 +39,14 @@ type Exchange struct {
 	// owed is what has to be said besides node infos.
 	owed  Offer
 	phase phase
-	// edition is how far the peer has been told.
-	edition uint64
-	// shown holds the node infos that the peer has shown since the last offer.
+	// edition is how far the peer has been told, and compared is the book's when the two were compared.
+	edition, compared uint64
+	// shown holds the node infos that the peer has shown since it was last told all.
 	shown map[identity.ID]uint64
+	// withheld holds the serials of other agents that an agent has not passed on, and the peer has yet to show. Servers tell
+	// each other of those. If agents did too, each server would hear of each move from every agent.
+	withheld map[identity.ID]uint64
+	relays   bool
 }
 
 // phase only goes forward, so that a peer cannot have the whole book sent again and again.
@@ -59,7 +69,7 @@ func (b *Book) Exchange() *Exchange {
 		}
 		b.digest = sum.Sum(nil)
 	}
-	return &Exchange{book: b, digest: b.digest, owed: Offer{Digest: b.digest}, edition: b.edition}
+	return &Exchange{book: b, digest: b.digest, owed: Offer{Digest: b.digest}, edition: b.journal.edition, withheld: map[identity.ID]uint64{}}
 }
 
 // Take enters what the peer has sent.
@@ -74,31 +84,83 @@ func (x *Exchange) Take(o Offer) {
 		x.phase = comparing
 		x.owed.Has = x.book.has()
 	case x.phase == opening: // with no digest, it is sent everything
-		x.phase, x.edition = flowing, 0
+		x.tellAllBut(nil)
 	}
 	if x.phase == comparing && o.Has != nil {
-		x.phase, x.edition, x.shown = flowing, 0, o.Has
+		x.tellAllBut(o.Has)
 	}
 	for _, signed := range o.NodeInfos {
-		if entry, err := signed.Open(x.book.CA()); err == nil {
+		if entry, err := x.book.openInfo(signed); err == nil {
 			if x.shown == nil {
 				x.shown = map[identity.ID]uint64{}
 			}
 			x.shown[entry.ID()] = max(x.shown[entry.ID()], entry.Serial)
+			if x.withheld[entry.ID()] <= entry.Serial {
+				delete(x.withheld, entry.ID())
+			}
 			x.book.Add(entry)
 		}
 	}
+}
+
+func (x *Exchange) tellAllBut(shown map[identity.ID]uint64) {
+	x.phase, x.shown = flowing, shown
+	x.edition, x.compared = 0, x.book.edition()
+}
+
+// Relay says whether an agent has to pass on other agents' node infos, since the peer cannot hear them from a server.
+func (x *Exchange) Relay(relays bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.relays = relays
 }
 
 // Next returns what to send, which is zero if there is nothing.
 func (x *Exchange) Next() (o Offer) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if o, x.owed = x.owed, (Offer{}); x.phase == flowing {
-		o.NodeInfos, x.edition = x.book.since(x.edition, x.shown)
-		x.shown = nil
+	if o, x.owed = x.owed, (Offer{}); x.phase != flowing {
+		return o
+	}
+	b := x.book
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for edition, id := range b.journal.after(x.edition) {
+		if o.IsFull() {
+			x.Notify()
+			return o
+		}
+		x.edition = edition
+		peer, isPeer := b.peers[id]
+		entry := peer.Entry
+		if !isPeer {
+			entry = b.own
+		}
+		switch {
+		case entry.Serial <= x.shown[id]:
+		case isPeer && !b.own.IsServer() && !entry.IsServer() && edition > x.compared:
+			x.withheld[id] = entry.Serial
+		default:
+			o.NodeInfos = append(o.NodeInfos, entry.Signed)
+		}
+	}
+	x.shown = nil
+	for id := range x.withheld {
+		peer, isMember := b.peers[id]
+		if isMember && x.relays {
+			o.NodeInfos = append(o.NodeInfos, peer.Signed)
+		}
+		if !isMember || x.relays {
+			delete(x.withheld, id)
+		}
 	}
 	return o
+}
+
+func (b *Book) edition() uint64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.journal.edition
 }
 
 func (b *Book) has() map[identity.ID]uint64 {
@@ -115,25 +177,14 @@ func (b *Book) serials() map[identity.ID]uint64 {
 	return serials
 }
 
-// since returns the node infos that were entered after an edition and are newer than those shown, and the present edition.
-func (b *Book) since(edition uint64, shown map[identity.ID]uint64) (infos []Signed, now uint64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if edition == b.edition {
-		return nil, edition
+// openInfo is Signed.Open, but does not check the signatures of what the book holds already. Every server sends that.
+func (b *Book) openInfo(signed Signed) (Entry, error) {
+	var claimed cluster.Claim
+	if err := json.Unmarshal(signed.MembershipCert.Claim, &claimed); err != nil {
+		return Entry{}, err
 	}
-	own := b.own.ID()
-	for id, at := range b.entered {
-		if at <= edition {
-			continue
-		}
-		entry := b.peers[id].Entry
-		if id == own {
-			entry = b.own
-		}
-		if entry.Serial > shown[id] {
-			infos = append(infos, entry.Signed)
-		}
+	if held, known := b.Peer(claimed.ID()); known && reflect.DeepEqual(held.Signed, signed) {
+		return held.Entry, nil
 	}
-	return infos, b.edition
+	return signed.Open(b.CA())
 }

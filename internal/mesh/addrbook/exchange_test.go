@@ -1,11 +1,13 @@
 package addrbook
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"rove/internal/cluster"
@@ -48,8 +50,8 @@ func (w *wire) settle() {
 func TestExchangesLeaveBooksAlike(t *testing.T) {
 	c := clustertest.New(t)
 	var books []*Book
-	for i := range 5 {
-		books = append(books, open(t, c.Add(fmt.Sprint("n", i), cluster.Agent), Stored{}))
+	for i, role := range []cluster.Role{cluster.Server, cluster.Server, cluster.Server, cluster.Agent, cluster.Agent} {
+		books = append(books, open(t, c.Add(fmt.Sprint("n", i), role), Stored{}))
 		at(t, books[i], "10.0.0.1")
 	}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -78,6 +80,86 @@ func TestExchangesLeaveBooksAlike(t *testing.T) {
 		if again.settle(); again.carried != 1 {
 			t.Fatalf("round %d: books that were alike traded %d items for new node info", round, again.carried)
 		}
+	}
+}
+
+func TestAnAgentPassesOnOtherAgentsOnlyAtFirstOrAsARelay(t *testing.T) {
+	c := clustertest.New(t)
+	book := func(name string, role cluster.Role) *Book { return open(t, c.Add(name, role), Stored{}) }
+	server, agent, otherServer, otherAgent := book("s1", cluster.Server), book("a1", cluster.Agent), book("s2", cluster.Server), book("a2", cluster.Agent)
+	at(t, server, "10.0.0.1")
+	move := func(subnet string) {
+		at(t, agent, subnet+"2")
+		agent.Add(at(t, otherServer, subnet+"3"))
+		agent.Add(at(t, otherAgent, subnet+"4"))
+	}
+	knows := func(want string) {
+		t.Helper()
+		var got []string
+		for _, p := range server.Peers() {
+			got = append(got, p.Name+"="+p.Address.String())
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("the server has %s, not %s", got, want)
+		}
+	}
+	move("10.0.0.")
+	w := connect(server, agent)
+	w.settle()
+	knows("a1=10.0.0.2 a2=10.0.0.4 s2=10.0.0.3")
+	move("10.1.0.")
+	w.settle()
+	knows("a1=10.1.0.2 a2=10.0.0.4 s2=10.1.0.3")
+	w.ends[1].Relay(true)
+	w.settle()
+	knows("a1=10.1.0.2 a2=10.1.0.4 s2=10.1.0.3")
+
+	w.ends[1].Relay(false)
+	move("10.2.0.")
+	w.settle()
+	server.Add(otherAgent.Own())
+	w.settle()
+	w.ends[1].Relay(true)
+	if o := w.ends[1].Next(); o.NodeInfos != nil {
+		t.Error("the agent passes on what the server has shown meanwhile")
+	}
+}
+
+func TestALargeBookGoesInSmallOffers(t *testing.T) {
+	c := clustertest.New(t)
+	server, agent := open(t, c.Add("server", cluster.Server), Stored{}), open(t, c.Add("agent", cluster.Agent), Stored{})
+	at(t, server, "10.0.0.1")
+	at(t, agent, "10.0.0.2")
+	for i := range 100 {
+		entry := at(t, open(t, c.Add(fmt.Sprint("n", i), cluster.Agent), Stored{}), "10.0.0.3")
+		server.Add(entry)
+		if i%10 == 9 {
+			agent.Add(entry)
+		}
+	}
+	x := server.Exchange()
+	x.Take(Offer{Digest: []byte("another"), Has: agent.has()})
+	var sizes []int
+	for o := x.Next(); o.NodeInfos != nil; o = x.Next() {
+		sizes = append(sizes, len(o.NodeInfos))
+	}
+	if want := []int{32, 32, 27}; !slices.Equal(sizes, want) {
+		t.Errorf("got offers of %v, want %v", sizes, want)
+	}
+}
+
+func TestAForgeryIsNotTakenForWhatIsHeld(t *testing.T) {
+	c := clustertest.New(t)
+	b := open(t, c.Add("server", cluster.Server), Stored{})
+	entry := at(t, open(t, c.Add("agent", cluster.Agent), Stored{}), "10.0.0.2")
+	b.Add(entry)
+	if again, err := b.openInfo(entry.Signed); err != nil || again.Address != entry.Address {
+		t.Errorf("got %+v, %v", again, err)
+	}
+	forged := entry.Signed
+	forged.NodeInfo = bytes.ReplaceAll(forged.NodeInfo, []byte("10.0.0.2"), []byte("10.0.0.9"))
+	if _, err := b.openInfo(forged); err == nil {
+		t.Error("node info was changed, and still opens")
 	}
 }
 

@@ -18,14 +18,12 @@ import (
 	"k8s.io/klog/v2"
 
 	"rove/internal/base/fault"
-	"rove/internal/base/fsutil"
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
 	"rove/internal/base/version"
 	"rove/internal/cluster/identity"
 	"rove/internal/config"
 	"rove/internal/config/dsn"
-	"rove/internal/host/payload"
 	"rove/internal/host/supervisor"
 	"rove/internal/node/console"
 	"rove/internal/store/backend"
@@ -124,15 +122,6 @@ func run(ctx context.Context, c config.Config, out *console.Console, start func(
 	}
 	p.Log.Error("stopped", "error", cause)
 	return cause
-}
-
-// executables are kept in the data directory. If that cannot be arranged they go into memory, and the log says why.
-func (p *Process) executables() *payload.Executables {
-	bin := p.Config.DataDir.Bin()
-	if fsutil.MakeDir(bin, 0o755) == nil {
-		_ = payload.AllowExec(bin)
-	}
-	return &payload.Executables{Dir: bin, Keep: true, Log: p.Log}
 }
 
 // Warn tells the person who runs the node, and leaves it in the log.

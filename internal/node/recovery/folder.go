@@ -50,7 +50,7 @@ func SaveFolder(ctx context.Context, c config.Config, out *console.Console, fold
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	children := &supervisor.Supervisor{Executable: new(payload.Executables).Path, LogDir: scratch, Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
+	children := &supervisor.Supervisor{Executable: (&payload.Executables{Dir: c.DataDir.Bin()}).Path, LogDir: scratch, Conditions: &health.Conditions{}, Log: slog.New(slog.DiscardHandler)}
 	defer children.Close()
 
 	err = data.open(ctx, out, datadir.Dir(scratch), children, func(ctx context.Context, store datastore.Client, keys cluster.Record) (err error) {

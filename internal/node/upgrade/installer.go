@@ -131,8 +131,9 @@ func (i *Installer) facts(ctx context.Context, order rollout.Order) (rollout.Fac
 		return f, nil //nolint:nilerr // a refusal is one of the facts
 	}
 	file, _ := order.File(runtime.GOARCH)
-	// The two folders are most often on one disk.
-	f.NoRoom = text(errors.Join(room(string(files), missing+file.Program.Size), room(filepath.Dir(i.Installed), file.Program.Size)))
+	// The two folders are most often on one disk. The new build also unpacks its executables, each beside the old one,
+	// and no more than its own size is there twice at a time.
+	f.NoRoom = text(errors.Join(room(string(files), missing+2*file.Program.Size), room(filepath.Dir(i.Installed), file.Program.Size)))
 	f.NotReady = text(i.Ready(ctx))
 	f.Needed = text(i.Spare(ctx))
 	return f, nil

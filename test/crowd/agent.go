@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"rove/internal/base/observe"
+	"rove/internal/base/version"
+	"rove/internal/cluster"
+	"rove/internal/cluster/identity"
+	"rove/internal/mesh"
+	"rove/internal/mesh/addrbook"
+	"rove/internal/mesh/link"
+	"rove/internal/mesh/wire"
+)
+
+type agent struct {
+	crowd    *crowd
+	self     identity.Self
+	book     *addrbook.Book
+	commands wire.Mux[wire.None]
+
+	// stay lasts while the agent keeps its address, which endpoint calls from.
+	stay     context.Context
+	leave    context.CancelFunc
+	endpoint *link.Endpoint
+
+	mu sync.Mutex
+	// heard holds the serial of each node info that it was told of.
+	heard map[identity.ID]uint64
+}
+
+// from is the network as one of the host's addresses has it.
+type from struct {
+	wire.Transport
+	address netip.Addr
+}
+
+func (f from) Connect(ctx context.Context, to netip.AddrPort, limit time.Duration) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: limit, LocalAddr: &net.TCPAddr{IP: f.address.AsSlice()}}
+	return dialer.DialContext(ctx, "tcp", to.String())
+}
+
+// moveTo ends the agent's links, and makes none.
+func (a *agent) moveTo(address netip.Addr) {
+	if a.leave != nil {
+		a.leave()
+	}
+	a.stay, a.leave = context.WithCancel(context.Background())
+	check(a.book.Publish(addrbook.NodeInfo{Build: version.This(), Address: address, Addresses: []netip.Addr{address}}))
+	a.hear([]addrbook.Signed{a.book.Own().Signed})
+	a.endpoint = must(link.NewEndpoint(a.self, a.book, from{wire.OrSystem(nil), address}, func(link.Peer, link.Purpose) *cluster.Refusal { return nil }))
+}
+
+// keepLinked dials as often as a real agent does.
+func (a *agent) keepLinked(ctx context.Context, endpoint *link.Endpoint, server netip.AddrPort, linked func()) {
+	for more := true; more; more = observe.Sleep(ctx, 300*time.Millisecond) {
+		conn, err := endpoint.DialWithin(ctx, server, link.Control, wire.SlowConnectTimeout)
+		if err != nil {
+			continue
+		}
+		if l, err := link.New(ctx, conn, true); err == nil {
+			go a.serve(l)
+			a.listen(l, linked)
+			l.Close()
+		}
+	}
+}
+
+// listen returns when the link fails.
+func (a *agent) listen(l *link.Link, linked func()) {
+	_, stream, err := mesh.Gossip.Stream(l.Life(), l, wire.None{})
+	if err != nil {
+		return
+	}
+	linked()
+	a.mu.Lock()
+	opening := addrbook.Offer{Digest: []byte(rand.Text()), Has: maps.Clone(a.heard)} // its book is like no other
+	a.mu.Unlock()
+	for err = wire.Send(stream, mesh.Bulletin{Offer: opening}); err == nil; {
+		var news cards
+		news, err = wire.Receive[cards](stream, wire.FromMember)
+		a.hear(news.NodeInfos)
+	}
+}
+
+// cards is the one part of a mesh.Bulletin that an agent reads.
+type cards struct {
+	NodeInfos []addrbook.Signed `json:"cards"`
+}
+
+func (a *agent) hear(infos []addrbook.Signed) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, signed := range infos {
+		id, serial := a.crowd.published.open(signed, a.crowd.book)
+		a.heard[id] = max(a.heard[id], serial)
+	}
+}
+
+func (a *agent) hasHeard(serials map[identity.ID]uint64) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for id, serial := range serials {
+		if a.heard[id] < serial {
+			return false
+		}
+	}
+	return true
+}
+
+// published holds every node info by its signature, so that the crowd checks each only once.
+type published struct {
+	mu    sync.Mutex
+	known map[string]stamp
+}
+
+type stamp struct {
+	id     identity.ID
+	serial uint64
+}
+
+func (p *published) open(signed addrbook.Signed, book *addrbook.Book) (identity.ID, uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s, known := p.known[string(signed.Signature)]
+	if !known {
+		entry := must(signed.Open(book.CA()))
+		book.Add(entry)
+		s = stamp{entry.ID(), entry.Serial}
+		p.known[string(signed.Signature)] = s
+	}
+	return s.id, s.serial
+}
