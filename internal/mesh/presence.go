@@ -45,12 +45,12 @@ func (m *Mesh) updatePresence(ctx context.Context) error {
 	return nil
 }
 
-// gather lets changes pile up. Otherwise each of them would cost a message on each link.
+// gather lets changes pile up, since each would cost a message on each link. A small cluster can afford that.
 func (m *Mesh) gather(ctx context.Context) {
 	m.mu.Lock()
 	links := len(m.links)
 	m.mu.Unlock()
-	observe.Sleep(ctx, time.Duration(links)*gatherFor)
+	observe.Sleep(ctx, (time.Duration(links) * gatherFor).Truncate(20*gatherFor))
 }
 
 // Seen reports whether a member is linked to this node, or to a server that is.
