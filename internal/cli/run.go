@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 	"gopkg.in/natefinch/lumberjack.v2"
@@ -46,7 +47,7 @@ func runCommand(role cluster.Role, short string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		gctune.Govern(0) // containers would inherit any slack
+		gctune.Govern(10 * time.Millisecond)
 		daemon.AbortOnCrash()
 		return node.Run(cmd.Context(), resolved.Config, out)
 	}

@@ -11,19 +11,51 @@ import (
 
 // Govern adjusts this process from now on, unless one of Go's own variables says what someone wants.
 //
-// While it idles, its timers may be late by slack. What it starts meanwhile inherits that for good.
+// While it idles, its timers may be late by slack. What it starts meanwhile inherits that, unless that calls Govern too.
 func Govern(slack time.Duration) {
 	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT")+os.Getenv("GOMAXPROCS") != "" {
 		return
 	}
+	setSlack(usualSlack)
 	go func() {
 		var p policy
-		for last := (setting{}); ; time.Sleep(time.Second) {
-			next := p.next(read())
+		var last setting
+		collected := make(chan struct{}, 1)
+		afterEachCollection(collected)
+		for {
+			now := read()
+			next := p.next(now)
 			next.apply(last, slack)
 			last = next
+			pause(collected, func() bool { return last.oneCore && read().cpu-now.cpu >= busy })
 		}
 	}()
+}
+
+// pause lasts until a whole second, when a node's loops wake too. A burst of work ends it at its first collections.
+func pause(collected <-chan struct{}, bursts func() bool) {
+	now := time.Now()
+	over := time.After(now.Add(time.Second).Round(time.Second).Sub(now))
+	for {
+		select {
+		case <-over:
+			return
+		case <-collected:
+			if bursts() {
+				return
+			}
+		}
+	}
+}
+
+func afterEachCollection(tell chan<- struct{}) {
+	runtime.AddCleanup(new(*int), func(tell chan<- struct{}) {
+		select {
+		case tell <- struct{}{}:
+		default:
+		}
+		afterEachCollection(tell)
+	}, tell)
 }
 
 func read() reading {
@@ -52,6 +84,6 @@ func (s setting) apply(last setting, slack time.Duration) {
 	}
 	if s.release {
 		debug.FreeOSMemory()
-		unmapProgram()
+		UnmapProgram()
 	}
 }

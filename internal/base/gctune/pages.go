@@ -10,9 +10,9 @@ import (
 // span is a range of addresses.
 type span struct{ from, to uintptr }
 
-// unmapProgram gives back the pages of the program's file, most of which only a start touches. The kernel maps those
+// UnmapProgram gives back the pages of the program's file, most of which only a start touches. The kernel maps those
 // that are still used again, from its cache.
-func unmapProgram() {
+func UnmapProgram() {
 	file, err := elf.Open("/proc/self/exe")
 	if err != nil {
 		return // which only costs memory

@@ -31,7 +31,7 @@ var written = []int{1, 2, 3}
 
 func TestDataOutlastsUnmapping(t *testing.T) {
 	written[0] = 7
-	unmapProgram()
+	UnmapProgram()
 	if written[0] != 7 {
 		t.Errorf("got %v", written)
 	}

@@ -35,7 +35,7 @@ func (l Loop) Run(ctx context.Context) {
 		} else {
 			retry.Reset()
 			if l.Every > 0 {
-				again = time.After(l.Every)
+				again = time.After(inStep(l.Every))
 			}
 		}
 		select {
@@ -45,6 +45,16 @@ func (l Loop) Run(ctx context.Context) {
 		case <-again:
 		}
 	}
+}
+
+// inStep makes a wait of a second or more end on a whole second. Waking costs an idle process more than its steps do,
+// and so it wakes once for all of them.
+func inStep(wait time.Duration) time.Duration {
+	if wait < time.Second {
+		return wait
+	}
+	now := time.Now()
+	return now.Add(wait).Round(time.Second).Sub(now)
 }
 
 // Until blocks until holds, which depends on the inputs alone, is true.

@@ -53,7 +53,7 @@ func (r Reconciler[T]) Run(ctx context.Context) {
 		applied = &want
 		due.Set(false)
 		if r.Resync > 0 {
-			resync.Reset(r.Resync)
+			resync.Reset(inStep(r.Resync))
 		}
 		return nil
 	}}.Run(ctx)

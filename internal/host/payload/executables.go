@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -106,7 +107,7 @@ func (e *Executables) onDisk(name string) (*os.File, error) {
 	if err := unpack(e.Dir, name); err != nil {
 		return nil, err
 	}
-	return openIntact(e.Dir, name)
+	return os.Open(filepath.Join(e.Dir, name))
 }
 
 func inMemory(name string) (*os.File, error) {

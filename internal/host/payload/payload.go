@@ -18,6 +18,7 @@ import (
 
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
+	"rove/internal/base/gctune"
 	"rove/internal/base/programs"
 )
 
@@ -113,6 +114,7 @@ func read(name string, use func(plain io.Reader) error) error {
 		return fault.Errorf("this binary was built without %s", name).Remedy("build it with make build")
 	}
 	defer file.Close()
+	defer gctune.UnmapProgram() // whose pages have just been read, and are not needed again
 	plain, err := zstd.NewReader(file, zstd.WithDecoderConcurrency(1))
 	if err != nil {
 		return err

@@ -20,10 +20,14 @@ func (p *Process) executables() *payload.Executables {
 	return &payload.Executables{Dir: bin, Keep: true, Log: p.Log}
 }
 
-// UnpackAhead unpacks two executables before they are needed. Whoever needs one meets any failure again.
+// UnpackAhead unpacks executables before they are needed. Whoever needs one meets any failure again.
 func (p *Process) UnpackAhead(ctx context.Context) {
 	// The largest takes the longest, and both roles need it.
 	_, _ = p.Children.Executable(programs.Kubelet)
+	// This one is needed just as the API server is ready, and the cores are idle before that.
+	if p.Config.RunsPods() {
+		_, _ = p.Children.Executable(programs.CoreDNS)
+	}
 	// A user who may not write in the data directory would unpack kubectl for each command. The start goes first.
 	if p.Config.IsServer() && observe.Sleep(ctx, 15*time.Second) {
 		_ = payload.Unpack(p.Config.DataDir.Bin(), programs.Executable(programs.Kubectl))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	extensionsopenapi "k8s.io/apiextensions-apiserver/pkg/generated/openapi"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
@@ -24,6 +25,7 @@ import (
 	"k8s.io/component-base/logs"
 	logsapi "k8s.io/component-base/logs/api/v1"
 	"k8s.io/klog/v2"
+	aggregatoropenapi "k8s.io/kube-aggregator/pkg/generated/openapi"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 	controlplane "k8s.io/kubernetes/pkg/controlplane/apiserver"
@@ -87,6 +89,8 @@ func serveAPI(ctx context.Context, opts *options.ServerRunOptions, hooks *apihoo
 	builtIn := config.KubeAPIs.ControlPlane.Generic
 	builtIn.AdmissionControl = admission.NewChainHandler(builtIn.AdmissionControl, nodeChecks{})
 	builtIn.SkipOpenAPIInstallation = true
+	narrowDefinitions(&config.ApiExtensions.GenericConfig.Config, extensionsopenapi.GetOpenAPIDefinitions)
+	narrowDefinitions(&config.Aggregator.GenericConfig.Config, aggregatoropenapi.GetOpenAPIDefinitions)
 	writeLessWhileIdle(config)
 	abortBrokenLogs(config)
 	refuseRevoked(config, hooks)

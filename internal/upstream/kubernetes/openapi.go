@@ -9,6 +9,7 @@ import (
 	generic "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/mux"
 	"k8s.io/apiserver/pkg/server/routes"
+	"k8s.io/apiserver/pkg/util/openapi"
 	"k8s.io/apiserver/pkg/util/responsewriter"
 	"k8s.io/kube-openapi/pkg/common"
 	"k8s.io/kube-openapi/pkg/validation/spec"
@@ -31,6 +32,13 @@ func serveOpenAPIOnDemand(server *generic.GenericAPIServer, config *generic.Conf
 	paths.HandlePrefix("/openapi/v3/", &apihooks.OnDemand{Build: buildV3, Keep: keepSpecs})
 	// Only the aggregator asks for the index, once a minute, and the index never changes.
 	paths.Handle("/openapi/v3", firstAnswer(buildV3))
+}
+
+// narrowDefinitions gives one server of the chain only its own types. It would keep the definitions of all.
+func narrowDefinitions(server *generic.Config, own common.GetOpenAPIDefinitions) {
+	narrow := *server.OpenAPIConfig
+	narrow.GetDefinitions = openapi.GetOpenAPIDefinitionsWithoutDisabledFeatures(own)
+	server.OpenAPIConfig = &narrow
 }
 
 func specV2(services *restful.Container, config common.Config) http.Handler {
