@@ -92,7 +92,7 @@ func (m *Mesh) change(edit func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	edit()
-	m.Notify()
+	m.NotifyAtMost(addrbook.Pace(len(m.links)))
 }
 
 func (m *Mesh) hear(l *link.Link, r Bulletin, infos *addrbook.Exchange) {
@@ -125,12 +125,9 @@ func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange) {
 	}
 	observe.Loop{
 		Inputs: inputs,
-		Step: func(ctx context.Context) error {
+		Step: func(context.Context) error {
 			infos.Relay(isAgent && missesAnother(l.ID, m.Servers()))
 			r := Bulletin{Offer: infos.Next()}
-			if !r.IsFull() {
-				defer m.gather(ctx)
-			}
 			if m.Book.Own().IsServer() {
 				r.News = News{Serving: m.Serving.Get(), Presence: m.presence.Get(), Sees: l.Remote.Addr()}
 			}

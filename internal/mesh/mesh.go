@@ -116,7 +116,11 @@ func (m *Mesh) Slow() bool {
 }
 
 // To returns the newest link with a peer, whoever dialled it.
-func (m *Mesh) To(id identity.ID) (Linked, bool) { return newest(m.Links(), id) }
+func (m *Mesh) To(id identity.ID) (Linked, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return newest(m.links, id)
+}
 
 // Reaches reports whether id is this node, or is linked to it.
 func (m *Mesh) Reaches(id identity.ID) bool {

@@ -3,9 +3,7 @@ package mesh
 import (
 	"context"
 	"slices"
-	"time"
 
-	"rove/internal/base/observe"
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh/addrbook"
 )
@@ -35,28 +33,18 @@ func missesAnother(id identity.ID, servers []Linked) bool {
 	return server.Presence != nil && slices.ContainsFunc(servers, func(other Linked) bool { return !server.Presence.answered(other.ID) })
 }
 
-// gatherFor is how long changes gather, for each link that has to be told of them.
-const gatherFor = time.Millisecond
-
-func (m *Mesh) updatePresence(ctx context.Context) error {
+func (m *Mesh) updatePresence(context.Context) error {
 	s := m.situation()
 	m.presence.Set(presenceOf(s.peers, s.linked))
-	m.gather(ctx)
 	return nil
-}
-
-// gather lets changes pile up, since each would cost a message on each link. A small cluster can afford that.
-func (m *Mesh) gather(ctx context.Context) {
-	m.mu.Lock()
-	links := len(m.links)
-	m.mu.Unlock()
-	observe.Sleep(ctx, (time.Duration(links) * gatherFor).Truncate(20*gatherFor))
 }
 
 // Seen reports whether a member is linked to this node, or to a server that is.
 func (m *Mesh) Seen(id identity.ID) bool {
 	_, known := m.Book.Peer(id)
-	return slices.ContainsFunc(m.Links(), func(l Linked) bool { return l.ID == id || known && l.Presence.answered(id) })
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.ContainsFunc(m.links, func(l Linked) bool { return l.ID == id || known && l.Presence.answered(id) })
 }
 
 // Present returns the entries of the members that are up, this node's first. A server counts once it has sent its news.

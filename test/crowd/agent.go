@@ -53,14 +53,16 @@ func (a *agent) moveTo(address netip.Addr) {
 	}
 	a.stay, a.leave = context.WithCancel(context.Background())
 	check(a.book.Publish(addrbook.NodeInfo{Build: version.This(), Address: address, Addresses: []netip.Addr{address}}))
-	a.hear([]addrbook.Signed{a.book.Own().Signed})
+	a.hear(a.crowd.reader.learn(a.book.Own(), a.crowd.book))
 	a.endpoint = must(link.NewEndpoint(a.self, a.book, from{wire.OrSystem(nil), address}, func(link.Peer, link.Purpose) *cluster.Refusal { return nil }))
 }
 
 // keepLinked dials as often as a real agent does.
 func (a *agent) keepLinked(ctx context.Context, endpoint *link.Endpoint, server netip.AddrPort, linked func()) {
 	for more := true; more; more = observe.Sleep(ctx, 300*time.Millisecond) {
-		conn, err := endpoint.DialWithin(ctx, server, link.Control, wire.SlowConnectTimeout)
+		a.crowd.dialling <- struct{}{}
+		conn, err := endpoint.Dial(ctx, server, link.Control)
+		<-a.crowd.dialling
 		if err != nil {
 			continue
 		}
@@ -83,23 +85,17 @@ func (a *agent) listen(l *link.Link, linked func()) {
 	opening := addrbook.Offer{Digest: []byte(rand.Text()), Has: maps.Clone(a.heard)} // its book is like no other
 	a.mu.Unlock()
 	for err = wire.Send(stream, mesh.Bulletin{Offer: opening}); err == nil; {
-		var news cards
-		news, err = wire.Receive[cards](stream, wire.FromMember)
-		a.hear(news.NodeInfos)
+		var stamps []stamp
+		stamps, err = a.crowd.reader.next(stream, a.crowd.book)
+		a.hear(stamps...)
 	}
 }
 
-// cards is the one part of a mesh.Bulletin that an agent reads.
-type cards struct {
-	NodeInfos []addrbook.Signed `json:"cards"`
-}
-
-func (a *agent) hear(infos []addrbook.Signed) {
+func (a *agent) hear(stamps ...stamp) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for _, signed := range infos {
-		id, serial := a.crowd.published.open(signed, a.crowd.book)
-		a.heard[id] = max(a.heard[id], serial)
+	for _, s := range stamps {
+		a.heard[s.id] = max(a.heard[s.id], s.serial)
 	}
 }
 
@@ -112,28 +108,4 @@ func (a *agent) hasHeard(serials map[identity.ID]uint64) bool {
 		}
 	}
 	return true
-}
-
-// published holds every node info by its signature, so that the crowd checks each only once.
-type published struct {
-	mu    sync.Mutex
-	known map[string]stamp
-}
-
-type stamp struct {
-	id     identity.ID
-	serial uint64
-}
-
-func (p *published) open(signed addrbook.Signed, book *addrbook.Book) (identity.ID, uint64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	s, known := p.known[string(signed.Signature)]
-	if !known {
-		entry := must(signed.Open(book.CA()))
-		book.Add(entry)
-		s = stamp{entry.ID(), entry.Serial}
-		p.known[string(signed.Signature)] = s
-	}
-	return s.id, s.serial
 }

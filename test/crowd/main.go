@@ -32,12 +32,14 @@ type crowd struct {
 	token   token.Key
 	agents  []*agent
 	// book is the first agent's. It holds what every one's would in the end.
-	book      *addrbook.Book
-	published published
+	book   *addrbook.Book
+	reader reader
+	// dialling bounds the handshakes under way. Those of thousands would all time out, on cores that the servers share.
+	dialling chan struct{}
 }
 
 func main() {
-	c := &crowd{token: token.Derive(must(token.Parse(os.Args[1])).Secret), published: published{known: map[string]stamp{}}}
+	c := &crowd{token: token.Derive(must(token.Parse(os.Args[1])).Secret), reader: reader{known: map[string]stamp{}}, dialling: make(chan struct{}, 32)}
 	for _, server := range os.Args[2:] {
 		c.servers = append(c.servers, netip.MustParseAddrPort(server))
 	}

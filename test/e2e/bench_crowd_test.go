@@ -32,7 +32,7 @@ func orderCrowd(host *stage.Node, path string) (answer string) {
 func BenchmarkCrowd(b *testing.B) {
 	f, l := figures{}, lab.New(b)
 	router := stage.Routed(l)
-	servers := threeServers(l, "--disable-agent", "--disable-scheduler", "--disable-controller-manager", "--disable", "metrics-server", "--cluster-cidr", "10.128.0.0/12")
+	servers := threeServers(l, "--disable-agent", "--disable-scheduler", "--disable", "metrics-server", "--cluster-cidr", "10.128.0.0/12")
 	crowd := stage.NewNode(l, "crowd", "").Connect("net2", "10.2.0.20")
 	crowd.Run("ip", "route", "add", "local", "10.64.0.0/10", "dev", "lo")
 	router.Run("ip", "route", "add", "10.64.0.0/10", "via", crowd.Address)
@@ -62,7 +62,6 @@ func BenchmarkCrowd(b *testing.B) {
 			f.add(name+"-processor", first.ProcessCPU(pid)-used)
 			f.note(name+"-peak-MiB", peakMiB(first.Read(status)))
 			time.Sleep(5 * time.Second)
-			b.Log(f)
 		}
 		time.Sleep(20 * time.Second)
 		f.note(name+"-idle-MiB", first.Memory()["rove"].Anonymous)

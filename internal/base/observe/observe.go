@@ -7,6 +7,7 @@ package observe
 import (
 	"reflect"
 	"sync"
+	"time"
 )
 
 // A Source wakes its subscribers when it changes.
@@ -18,6 +19,8 @@ type Source interface {
 type Signal struct {
 	mu          sync.Mutex
 	subscribers map[chan<- struct{}]struct{}
+	// resting is set for a while after NotifyAtMost has notified, and owed if that was called meanwhile.
+	resting, owed bool
 }
 
 // Subscribe implements Source. wake needs a buffer of one.
@@ -39,6 +42,34 @@ func (s *Signal) Subscribe(wake chan<- struct{}) (cancel func()) {
 func (s *Signal) Notify() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.wakeAll()
+}
+
+// NotifyAtMost is Notify, but at most once in each period. The first change is told at once, and the last is never lost.
+func (s *Signal) NotifyAtMost(period time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.owed = true
+	if !s.resting {
+		s.pay(period)
+	}
+}
+
+func (s *Signal) pay(period time.Duration) {
+	if s.owed {
+		s.wakeAll()
+	}
+	s.resting, s.owed = s.owed && period > 0, false
+	if s.resting {
+		time.AfterFunc(period, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.pay(period)
+		})
+	}
+}
+
+func (s *Signal) wakeAll() {
 	for wake := range s.subscribers {
 		select {
 		case wake <- struct{}{}:

@@ -70,11 +70,14 @@ func (r *Reconciler) step(ctx context.Context) error {
 			errs = append(errs, r.delete(ctx, node))
 		}
 	}
-	infos := r.Mesh.Book.Entries()
+	infos := map[identity.ID]addrbook.Entry{}
+	for _, info := range r.Mesh.Book.Entries() {
+		infos[info.ID()] = info
+	}
 	for _, entry := range roster.Entries {
-		var info addrbook.Entry
-		if i := slices.IndexFunc(infos, func(p addrbook.Entry) bool { return p.Name == entry.Name && p.ID() == entry.ID() }); i >= 0 && r.Mesh.Reaches(entry.ID()) {
-			info = infos[i]
+		info := infos[entry.ID()]
+		if info.Name != entry.Name || !r.Mesh.Reaches(entry.ID()) {
+			info = addrbook.Entry{}
 		}
 		if err := r.reconcile(ctx, entry, info); err != nil {
 			errs = append(errs, fmt.Errorf("the Node %s: %w", entry.Name, err))

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base32"
-	"strings"
 )
 
 // ID names a node for ever. It is a digest of the node's public key.
@@ -21,8 +20,10 @@ type PublicKey []byte
 // ID returns the ID of the node that holds the key.
 func (p PublicKey) ID() ID {
 	sum := sha256.Sum256(p)
-	return ID(strings.ToLower(base32.StdEncoding.EncodeToString(sum[:20])))
+	return ID(lowerBase32.EncodeToString(sum[:20]))
 }
+
+var lowerBase32 = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567")
 
 // Verify reports whether the key's holder signed message for this purpose.
 func (p PublicKey) Verify(purpose string, message, signature []byte) bool {

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
@@ -44,6 +45,8 @@ type Book struct {
 	peers   map[identity.ID]Peer
 	epoch   uint64
 	journal journal
+	// byName is the order of the peers, and is nil once they have changed.
+	byName []identity.ID
 	// digest sums up the node infos, and is nil once they have changed. Every link asks for it.
 	digest []byte
 
@@ -173,11 +176,22 @@ func (b *Book) Add(entry Entry) {
 	default:
 		b.peers[id] = Peer{entry, known.Notes}
 		b.enter(id)
+		if !ok || known.Name != entry.Name {
+			b.byName = nil
+		}
 		if entry.IsServer() {
 			b.epoch = max(b.epoch, entry.Epoch)
+			b.purge()
+		} else {
+			b.NotifyAtMost(Pace(len(b.peers)))
 		}
-		b.purge()
 	}
+}
+
+// Pace is how often to tell of changes among so many nodes. Whoever is told looks at them all, and may tell them all. So
+// changes pile up in a large cluster, and not in a small one.
+func Pace(nodes int) time.Duration {
+	return (time.Duration(nodes) * time.Millisecond).Truncate(20 * time.Millisecond)
 }
 
 func (b *Book) enter(id identity.ID) {
@@ -191,6 +205,7 @@ func (b *Book) purge() {
 		if b.bars(p.Claim) {
 			delete(b.peers, id)
 			b.journal.forget(id)
+			b.byName = nil
 		}
 	}
 	b.updateAddons()
@@ -216,7 +231,7 @@ func (b *Book) Note(id identity.ID, change func(*Notes)) {
 	if p, ok := b.peers[id]; ok {
 		if change(&p.Notes); p.Notes != b.peers[id].Notes {
 			b.peers[id] = p
-			b.Notify()
+			b.NotifyAtMost(Pace(len(b.peers)))
 		}
 	}
 }
@@ -233,15 +248,23 @@ func (b *Book) Peer(id identity.ID) (Peer, bool) {
 func (b *Book) Peers() []Peer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.SortedFunc(maps.Values(b.peers), func(x, y Peer) int {
-		return cmp.Or(cmp.Compare(x.Name, y.Name), slices.Compare(x.Key, y.Key))
-	})
+	if b.byName == nil {
+		b.byName = slices.SortedFunc(maps.Keys(b.peers), func(x, y identity.ID) int {
+			return cmp.Or(cmp.Compare(b.peers[x].Name, b.peers[y].Name), slices.Compare(b.peers[x].Key, b.peers[y].Key))
+		})
+	}
+	peers := make([]Peer, len(b.byName))
+	for i, id := range b.byName {
+		peers[i] = b.peers[id]
+	}
+	return peers
 }
 
 // Entries returns every member's entry, this node's first.
 func (b *Book) Entries() []Entry {
-	entries := []Entry{b.Own()}
-	for _, p := range b.Peers() {
+	peers := b.Peers()
+	entries := append(make([]Entry, 0, 1+len(peers)), b.Own())
+	for _, p := range peers {
 		entries = append(entries, p.Entry)
 	}
 	return entries

@@ -23,8 +23,8 @@ type Offer struct {
 	NodeInfos []Signed               `json:"cards,omitempty"`
 }
 
-// IsFull reports whether more may follow at once. A server has an offer on its way to every node, so each has to be small.
-func (o Offer) IsFull() bool { return len(o.NodeInfos) >= 32 }
+// perOffer bounds the new node infos in one. A server has an offer on its way to every node, so each has to be small.
+const perOffer = 32
 
 // Exchange keeps a peer's book and this one alike, for as long as a link lasts. Two books that are alike already
 // trade only a digest, and what an exchange holds does not grow with the book: a server has one for each node.
@@ -126,7 +126,7 @@ func (x *Exchange) Next() (o Offer) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for edition, id := range b.journal.after(x.edition) {
-		if o.IsFull() {
+		if len(o.NodeInfos) == perOffer {
 			x.Notify()
 			return o
 		}
