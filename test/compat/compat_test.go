@@ -15,7 +15,7 @@ import (
 // Under the name rove, this program is today's commands, with none of upstream's programs.
 func TestMain(m *testing.M) {
 	if os.Args[0] == "rove" {
-		os.Exit(cli.Main(nil))
+		os.Exit(cli.Main())
 	}
 	m.Run()
 }

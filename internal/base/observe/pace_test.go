@@ -13,8 +13,8 @@ func TestPacedChangesAreToldFirstAndLast(t *testing.T) {
 		wake, cancel := Wake(&s)
 		defer cancel()
 		go func() {
-			for _, pause := range []time.Duration{0, 100, 100, 900, 5000} {
-				time.Sleep(pause * time.Millisecond)
+			for _, pause := range []int{0, 100, 100, 900, 5000} {
+				time.Sleep(time.Duration(pause) * time.Millisecond)
 				s.NotifyAtMost(time.Second)
 			}
 		}()
