@@ -82,7 +82,10 @@ func start(ctx context.Context, p *daemon.Process) error {
 	}
 	// Whatever is missing from here on is waited for, which must not hold up the machine's boot.
 	daemon.NotifyReady()
-	p.Go(p.UnpackAhead)
+	mayBeRefused := !c.IsServer() || len(c.Servers) > 0
+	if !mayBeRefused {
+		p.Go(p.UnpackAhead)
+	}
 	var server *serverBase
 	if c.IsServer() {
 		if server, err = openServer(ctx, p); err != nil {
@@ -92,6 +95,9 @@ func start(ctx context.Context, p *daemon.Process) error {
 	arrival, err := join(ctx, p, server, admin)
 	if err != nil {
 		return err
+	}
+	if mayBeRefused {
+		p.Go(p.UnpackAhead)
 	}
 	m, err := connect(ctx, p, server, arrival)
 	if err != nil {

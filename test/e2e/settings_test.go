@@ -181,7 +181,7 @@ pinned_images.sandbox = "lab.test/pause:1"
 restrict_oom_score_adj = true
 `)
 		other.Give("lab.test/pause:1", "payload/pause")
-		other.Host.Start("bash", "-c", "PATH=$PATH:"+stage.DataDir+"/bin exec -a containerd rove --config /etc/other.toml")
+		other.Host.Start("bash", "-c", "PATH=$PATH:"+stage.DataDir+"/bin exec -a containerd /run/lab/bin/payload/rove-containerd --config /etc/other.toml")
 		other.Ready()
 		runs(server, "outside", stage.Image, `"nodeName": "other"`)
 		other.Run("test", "!", "-e", stage.DataDir+"/agent/containerd")

@@ -259,7 +259,7 @@ func TestExternalEtcd(t *testing.T) {
 		l.Eventually("an empty etcd", says("ready to serve", func() (string, error) { return db.Process.Output(), nil }))
 		db.Process.End(syscall.SIGTERM)
 		l.Must(os.Rename(db.Disk("var/tmp/db"), db.Disk("var/tmp/empty")))
-		db.Run("bash", "-c", `exec -a etcd-restore rove "$@"`, "bash", "--database=/var/tmp/empty/member/snap/db", "--data-dir=/var/tmp/db", "--bump-revision=2000000000",
+		db.Run("bash", "-c", `exec -a etcd-restore /run/lab/bin/payload/rove-store "$@"`, "bash", "--database=/var/tmp/empty/member/snap/db", "--data-dir=/var/tmp/db", "--bump-revision=2000000000",
 			"--name=default", "--initial-cluster=default=http://localhost:2380", "--initial-advertise-peer-urls=http://localhost:2380")
 		db.Start()
 		servers[0].Run(restore...)

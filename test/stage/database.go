@@ -88,7 +88,7 @@ func (d *Database) Start() *Database {
 			"--init-file=/etc/lab/users.sql", "--ssl-cert="+DatabaseBundle, "--ssl-key="+DatabaseBundle)...)
 	default:
 		url := d.Endpoint("")
-		d.Process = d.Host.Start("bash", "-c", `exec -a etcd rove "$@"`, "bash", "--data-dir=/var/tmp/db", "--listen-client-urls="+url, "--advertise-client-urls="+url,
+		d.Process = d.Host.Start("bash", "-c", `exec -a etcd /run/lab/bin/payload/rove-store "$@"`, "bash", "--data-dir=/var/tmp/db", "--listen-client-urls="+url, "--advertise-client-urls="+url,
 			"--cert-file="+DatabaseBundle, "--key-file="+DatabaseBundle, "--trusted-ca-file="+DatabaseCA, "--client-cert-auth")
 		return d
 	}

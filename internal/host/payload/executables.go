@@ -38,7 +38,7 @@ type executable struct {
 	path string
 }
 
-// Path returns what to run for a program, with that as argv[0]. It is good while this process lives.
+// Path returns what to run for a program, with that as argv[0]. It is good in this process, and for its children.
 func (e *Executables) Path(program string) (string, error) {
 	name := programs.Executable(program)
 	held := e.named(name)
@@ -56,18 +56,23 @@ func (e *Executables) Path(program string) (string, error) {
 	return held.path, err
 }
 
-// holdOpen returns a path to a descriptor of the file that is never closed.
+// holdOpen returns a path to a descriptor of the file that is never closed. A child reads the path as its own copy of
+// that, since it may not look into a parent that allows no core dump.
 func holdOpen(file *os.File) (string, error) {
-	// The path names this process, since a child may have put that number to another use before it calls exec.
-	pid, err := os.Readlink("/proc/self")
-	if err != nil {
-		return "", err
+	// Before exec, Go may overwrite the descriptor that follows one that it passes on. So the one before is held too.
+	for before := -1; ; {
+		fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, before+1)
+		if err != nil {
+			return "", err
+		}
+		if before >= 0 && fd == before+1 {
+			return fmt.Sprint("/proc/self/fd/", fd), nil
+		}
+		if before >= 0 {
+			unix.Close(before)
+		}
+		before = fd
 	}
-	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return "", err
-	}
-	return fmt.Sprintf("/proc/%s/fd/%d", pid, fd), nil
 }
 
 func (e *Executables) named(name string) *executable {

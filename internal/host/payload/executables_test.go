@@ -19,24 +19,36 @@ import (
 	"rove/internal/base/programs"
 )
 
-// packStore packs a script that prints a word, in place of etcd's executable, and returns that one's name.
+// packStore packs a real program with a word at its end, in place of etcd's executable, and returns that one's name.
 func packStore(t *testing.T, word string) (name string) {
 	t.Helper()
 	encoder, err := zstd.NewWriter(nil)
 	must(t, err)
-	name, script := programs.Executable(programs.Etcd), []byte("#!/bin/sh\nprintf "+word)
+	program, err := os.ReadFile("/bin/true")
+	must(t, err)
+	name, program = programs.Executable(programs.Etcd), append(program, word...)
 	before := packed
 	t.Cleanup(func() { Register(before) })
-	Register(fstest.MapFS{fmt.Sprintf("packed/%s.%x.zst", name, sha256.Sum256(script)): {Data: encoder.EncodeAll(script, nil)}})
+	Register(fstest.MapFS{fmt.Sprintf("packed/%s.%x.zst", name, sha256.Sum256(program)): {Data: encoder.EncodeAll(program, nil)}})
 	return name
 }
 
-func prints(t *testing.T, e *Executables, want string) {
+func runs(t *testing.T, e *Executables, want string) {
 	t.Helper()
 	path, err := e.Path(programs.Etcd)
 	must(t, err)
-	if got, err := exec.Command(path).CombinedOutput(); err != nil || string(got) != want {
-		t.Errorf("got %q and %v, want %q", got, err, want)
+	cmd := exec.Command(path)
+	cmd.Args[0] = "true"
+	must(t, cmd.Run())
+	endsWith(t, path, want)
+}
+
+func endsWith(t *testing.T, path, want string) {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	must(t, err)
+	if !strings.HasSuffix(string(content), want) {
+		t.Errorf("%s is not the build %q", path, want)
 	}
 }
 
@@ -44,25 +56,21 @@ func TestANodeKeepsStartingItsOwnBuild(t *testing.T) {
 	dir := t.TempDir()
 	packStore(t, "old")
 	old := &Executables{Dir: dir, Keep: true}
-	prints(t, old, "old")
+	runs(t, old, "old")
 
 	name := packStore(t, "new")
-	prints(t, &Executables{Dir: dir, Keep: true}, "new")
-	prints(t, old, "old")
-	if kept, _ := os.ReadFile(filepath.Join(dir, name)); !strings.HasSuffix(string(kept), "new") {
-		t.Errorf("the disk has %q", kept)
-	}
+	runs(t, &Executables{Dir: dir, Keep: true}, "new")
+	runs(t, old, "old")
+	endsWith(t, filepath.Join(dir, name), "new")
 }
 
 func TestACommandNeitherRunsNorReplacesAnotherBuilds(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, packStore(t, "own"))
-	must(t, fsutil.Write(path, []byte("#!/bin/sh\nprintf other"), 0o755))
-	prints(t, &Executables{Dir: dir}, "own")
-	prints(t, &Executables{}, "own")
-	if kept, _ := os.ReadFile(path); !strings.HasSuffix(string(kept), "other") {
-		t.Errorf("the disk has %q", kept)
-	}
+	must(t, fsutil.Write(path, []byte("other"), 0o755))
+	runs(t, &Executables{Dir: dir}, "own")
+	runs(t, &Executables{}, "own")
+	endsWith(t, path, "other")
 }
 
 func TestSweepDeletesOnlyWhatWasHalfUnpacked(t *testing.T) {
@@ -79,7 +87,7 @@ func TestSweepDeletesOnlyWhatWasHalfUnpacked(t *testing.T) {
 func TestANodeThatCannotWriteRunsFromMemory(t *testing.T) {
 	packStore(t, "own")
 	var log strings.Builder
-	prints(t, &Executables{Dir: "/dev/null/bin", Keep: true, Log: slog.New(slog.NewTextHandler(&log, nil))}, "own")
+	runs(t, &Executables{Dir: "/dev/null/bin", Keep: true, Log: slog.New(slog.NewTextHandler(&log, nil))}, "own")
 	if !strings.Contains(log.String(), "takes up memory") {
 		t.Errorf("the log has %q", log.String())
 	}

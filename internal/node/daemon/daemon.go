@@ -95,7 +95,7 @@ func run(ctx context.Context, c config.Config, out *console.Console, start func(
 		Config: c, Store: store, Self: self, Conditions: &health.Conditions{}, Log: newLogger(logFile, c.Debug), Console: out,
 		Began: time.Now(), Life: life, Fail: fail,
 	}
-	p.Children = &supervisor.Supervisor{Executable: p.executables().Path, LogDir: c.DataDir.Logs(), Conditions: p.Conditions, Log: p.Log}
+	p.Children = &supervisor.Supervisor{Executable: p.executables(), LogDir: c.DataDir.Logs(), Conditions: p.Conditions, Log: p.Log}
 	out.Say("rove %s, Kubernetes %s; logs are in %s", version.Rove, version.Kubernetes, c.DataDir.Logs())
 
 	p.Go(p.noteUptime)

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"rove/internal/base/fsutil"
@@ -11,13 +12,17 @@ import (
 )
 
 // executables are kept in the data directory. If that cannot be arranged they go into memory, and the log says why.
-func (p *Process) executables() *payload.Executables {
-	bin := p.Config.DataDir.Bin()
-	if fsutil.MakeDir(bin, 0o755) == nil {
-		_ = payload.AllowExec(bin)
-		payload.Sweep(bin)
-	}
-	return &payload.Executables{Dir: bin, Keep: true, Log: p.Log}
+// Nothing is made until one is needed, so a node whose join is refused leaves nothing behind.
+func (p *Process) executables() func(program string) (string, error) {
+	prepared := sync.OnceValue(func() *payload.Executables {
+		bin := p.Config.DataDir.Bin()
+		if fsutil.MakeDir(bin, 0o755) == nil {
+			_ = payload.AllowExec(bin)
+			payload.Sweep(bin)
+		}
+		return &payload.Executables{Dir: bin, Keep: true, Log: p.Log}
+	})
+	return func(program string) (string, error) { return prepared().Path(program) }
 }
 
 // UnpackAhead unpacks executables before they are needed. Whoever needs one meets any failure again.
