@@ -176,9 +176,16 @@ func TestLongUpgradeOfALoneService(t *testing.T) {
 	// A real build, which crashes once its API server has written.
 	command := n.Host.Start("rove", "upgrade", "/run/lab/bin/next/rove")
 	n.Until("to serve on the new build", func(s adminapi.Status) bool { return s.Ready && s.Version == "v999.0.0" })
+	dependant.Undisturbed(everyCall...)
 	n.Signal(n.PIDs("/usr/local/bin/rove", "server")[1], syscall.SIGKILL)
 	ends(t, command, 1, "box went back to its old build: it ended with signal: killed", "it has the setting disable-upgrade", "/usr/bin/rove belongs to a package")
 	n.Ready().Run("cmp", "/run/lab/bin/rove", "/usr/local/bin/rove")
+	// The dependant makes one call at a time, and the API server may have begun that as it was killed.
+	if failures := dependant.Tallies(stage.API)[stage.API].Failures; len(failures) > 1 {
+		t.Fatalf("the crash has failed more than the call under way: %q", failures)
+	}
+	dependant.Undisturbed(stage.DNS, stage.Stream)
+	dependant.Reset()
 
 	// The second starts from a node that still has the guard of the first.
 	for _, build := range []string{"/run/lab/bin/next/rove", "/run/lab/bin/rove"} {
