@@ -7,6 +7,8 @@ import (
 	"runtime/metrics"
 	"syscall"
 	"time"
+
+	"rove/internal/base/observe"
 )
 
 // Govern adjusts this process from now on, unless one of Go's own variables says what someone wants.
@@ -34,8 +36,7 @@ func Govern(slack time.Duration) {
 
 // pause lasts until a whole second, when a node's loops wake too. A burst of work ends it at its first collections.
 func pause(collected <-chan struct{}, bursts func() bool) {
-	now := time.Now()
-	over := time.After(now.Add(time.Second).Round(time.Second).Sub(now))
+	over := time.After(observe.InStep(time.Second))
 	for {
 		select {
 		case <-over:

@@ -35,7 +35,7 @@ func (l Loop) Run(ctx context.Context) {
 		} else {
 			retry.Reset()
 			if l.Every > 0 {
-				again = time.After(inStep(l.Every))
+				again = time.After(InStep(l.Every))
 			}
 		}
 		select {
@@ -47,9 +47,9 @@ func (l Loop) Run(ctx context.Context) {
 	}
 }
 
-// inStep makes a wait of a second or more end on a whole second. Waking costs an idle process more than its steps do,
+// InStep makes a wait of a second or more end on a whole second. Waking costs an idle process more than its steps do,
 // and so it wakes once for all of them.
-func inStep(wait time.Duration) time.Duration {
+func InStep(wait time.Duration) time.Duration {
 	if wait < time.Second {
 		return wait
 	}

@@ -53,7 +53,7 @@ func (r Reconciler[T]) Run(ctx context.Context) {
 		applied = &want
 		due.Set(false)
 		if r.Resync > 0 {
-			resync.Reset(inStep(r.Resync))
+			resync.Reset(InStep(r.Resync))
 		}
 		return nil
 	}}.Run(ctx)

@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"rove/internal/base/datadir"
 	"rove/internal/base/fault"
 	"rove/internal/base/fsutil"
-	"rove/internal/base/programs"
 	"rove/internal/cluster"
 	"rove/internal/cluster/token"
 	"rove/internal/config"
@@ -94,10 +92,8 @@ func checkStillNew(dir datadir.Dir) error {
 
 // CheckPrograms refuses a new directory whose bin has a program by the name of one that rove unpacks.
 func CheckPrograms(dir datadir.Dir) error {
-	for _, name := range payload.Names() {
-		if slices.Contains(programs.Executables(), name) {
-			continue // it can only be rove's, and an older build's uninstall leaves it
-		}
+	// Package programs' executables are left out: those can only be rove's, and an older build's uninstall leaves them.
+	for _, name := range append([]string{payload.Crictl, payload.WireGuard}, payload.ForPods...) {
 		if path := filepath.Join(dir.Bin(), name); dir.IsNew() && fsutil.Exists(path) {
 			return datadir.Occupied(path)
 		}
