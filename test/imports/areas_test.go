@@ -49,16 +49,33 @@ func TestAreasImportOnlyEarlierOnes(t *testing.T) {
 	}
 }
 
-func TestArchitectureNamesEveryPackage(t *testing.T) {
+// listed returns the packages in the first column of an area's table.
+func listed(page, area string) (names []string) {
+	_, section, _ := strings.Cut(page, "\n### `"+area+"`")
+	section, _, _ = strings.Cut(section, "\n#")
+	for line := range strings.Lines(section) {
+		if row, isRow := strings.CutPrefix(line, "| `"); isRow {
+			cell, _, _ := strings.Cut(row, "` |")
+			names = append(names, strings.Split(cell, "`, `")...)
+		}
+	}
+	return names
+}
+
+func TestArchitectureListsEachAreasPackages(t *testing.T) {
 	page, err := os.ReadFile("../../docs/architecture.md")
 	if err != nil {
 		t.Fatal(err)
 	}
+	exist := map[int][]string{}
 	for pkg := range packages(t) {
-		_, section, _ := strings.Cut(string(page), "\n### `"+areas[max(rank(pkg), 0)]+"`")
-		section, _, _ = strings.Cut(section, "\n#")
-		if !strings.Contains(section, "`"+path.Base(pkg)+"`") {
-			t.Errorf("docs/architecture.md does not name %s under its area", pkg)
+		exist[rank(pkg)] = append(exist[rank(pkg)], path.Base(pkg))
+	}
+	for i, area := range areas {
+		got := slices.Sorted(slices.Values(listed(string(page), area)))
+		want := slices.Sorted(slices.Values(exist[i]))
+		if !slices.Equal(got, want) {
+			t.Errorf("under %s, docs/architecture.md lists\n%v, and there are\n%v", area, got, want)
 		}
 	}
 }
