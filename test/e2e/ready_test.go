@@ -151,6 +151,8 @@ func TestReadyIsTrue(t *testing.T) {
 
 	step(l, "it heals, and nothing was evicted", func(*testing.T) {
 		agent.Run("nft", "delete", "table", "inet", "lab")
+		// WireGuard works first, and the change back to VXLAN loses a few packets.
+		goes(server, agent, "")
 		for _, n := range app.Nodes {
 			n.Until("to be well", func(s adminapi.Status) bool { return s.Ready && len(s.Conditions) == 0 })
 		}
