@@ -245,7 +245,7 @@ func TestLongScheduleS3AndRotation(t *testing.T) {
 	kept, err := stage.Write(second.PatientAPI())
 	l.Must(err)
 	oldToken := first.Token()
-	var found []snapshots.Info
+	var beforeRotation snapshots.Info
 
 	step(l, "saving and pruning by command", func(t *testing.T) {
 		// k3s's spelling, on a server that was given no S3 settings.
@@ -266,11 +266,20 @@ func TestLongScheduleS3AndRotation(t *testing.T) {
 		verify(second)
 		steady()
 		second.Run("rove", "snapshot", "save")
-		found = snapshotsOf(second)
-		if len(found) != 2 || found[0].CurrentToken || !found[0].Opens || !found[1].CurrentToken {
-			t.Fatalf("got %+v", found)
+		// The list has both servers' snapshots and the bucket's, among which the schedule's come and go.
+		found := snapshotsOf(second)
+		only := func(server *stage.Node, name string, currentToken bool) snapshots.Info {
+			named := slices.DeleteFunc(slices.Clone(found), func(s snapshots.Info) bool {
+				return s.Server != server.Name || !strings.HasPrefix(s.Name, name)
+			})
+			if len(named) != 1 || !named[0].Opens || named[0].CurrentToken != currentToken {
+				t.Fatalf("want one %q on %s that opens, with CurrentToken %t, got %+v", name, server.Name, currentToken, found)
+			}
+			return named[0]
 		}
-		second.Run("rove", "snapshot", "delete", found[1].Name)
+		beforeRotation = only(second, "mine", false)
+		only(first, "token-rotated", true)
+		second.Run("rove", "snapshot", "delete", only(second, "on-demand", true).Name)
 		noPassword(t, first)
 	})
 
@@ -280,11 +289,11 @@ func TestLongScheduleS3AndRotation(t *testing.T) {
 			s.Crash()
 		}
 		fresh := stage.NewNode(l, "fresh", "10.1.0.30")
-		if !slices.ContainsFunc(snapshotsOf(fresh, inS3...), func(s snapshots.Info) bool { return s.Name == found[0].Name }) {
+		if !slices.ContainsFunc(snapshotsOf(fresh, inS3...), func(s snapshots.Info) bool { return s.Name == beforeRotation.Name }) {
 			t.Fatal("a new machine does not see the snapshot")
 		}
-		reset := append([]string{"server", "--cluster-reset", "--cluster-reset-restore-path", found[0].Name}, inS3...)
-		fresh.Start(append(reset, "--token", newToken)...).Fails(1, `needs the token with fingerprint "`+found[0].Token)
+		reset := append([]string{"server", "--cluster-reset", "--cluster-reset-restore-path", beforeRotation.Name}, inS3...)
+		fresh.Start(append(reset, "--token", newToken)...).Fails(1, `needs the token with fingerprint "`+beforeRotation.Token)
 		fresh.Start(append(reset, "--token", oldToken)...).Fails(0, "is now the only server")
 		fresh.Start("server").Ready().Kubectl("get", "configmap", kept)
 	})
