@@ -186,8 +186,21 @@ func FuzzEntries(f *testing.F) {
 	})
 }
 
+func TestSeedKeepsItsZone(t *testing.T) {
+	for text, want := range map[string]string{
+		"fe80::1%eth0": "[fe80::1%eth0]:6443", "https://[fe80::1%25eth0.7]:7443": "[fe80::1%eth0.7]:7443", "fe80::1%25": "[fe80::1%25]:6443",
+	} {
+		if seed, err := ParseSeed(text); err != nil || seed.Targets()[0] != want {
+			t.Errorf("%q leads to %v, %v; want %s", text, seed.Targets(), err, want)
+		}
+	}
+	if _, err := ParseSeed("fe80::1%eth0/"); !strings.Contains(fmt.Sprint(err), "interface's name") {
+		t.Errorf("a zone that is no name: got %v", err)
+	}
+}
+
 func FuzzSeed(f *testing.F) {
-	for _, seed := range []string{"host", "host:1", "https://[fd00::1]:6443/", "10.1.0.1", "http://x", "fd00::1"} {
+	for _, seed := range []string{"host", "host:1", "https://[fd00::1]:6443/", "10.1.0.1", "http://x", "fd00::1", "fe80::1%eth0", "::1%]:6s://t/", "::ffff:10.1.0.1"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -204,6 +217,7 @@ func TestSavedSettingsComeToTheSame(t *testing.T) {
 	dropIn := main + ".d/saved.yaml"
 	given := Sources{Role: cluster.Server, File: main, Outdated: func(string) string { return dropIn }, Environ: []string{"K3S_TOKEN=012: #"}, Flags: []Flag{
 		{"node-ip", "10.1.0.5"},
+		{"server", "fe80::1%eth0"},
 		{"tls-san", "b"}, {"node-name", "null"}, {"kubelet-arg", "node-labels=x=1"}, {"kubelet-arg", "a=b,c"}, {"data-dir", "here"},
 	}}
 	want, _ := values(given)

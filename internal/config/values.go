@@ -43,16 +43,15 @@ const rke2Port = 9345
 func (s Seed) at(port uint16) string { return net.JoinHostPort(s.Host, strconv.Itoa(int(port))) }
 
 func (s Seed) String() string {
-	if s.Port != 0 {
-		return "https://" + s.at(s.Port)
-	}
-	return "https://" + strings.TrimSuffix(net.JoinHostPort(s.Host, ""), ":")
+	u := url.URL{Scheme: "https", Host: strings.TrimSuffix(s.at(s.Port), ":0")}
+	return u.String()
 }
 
 // ParseSeed reads a URL, host:port, or a host.
 func ParseSeed(text string) (Seed, error) {
-	if addr, err := netip.ParseAddr(text); err == nil {
-		return Seed{Host: addr.String()}, nil
+	if _, err := netip.ParseAddr(text); err == nil {
+		host, err := parseSeedHost(text)
+		return Seed{Host: host}, err
 	}
 	if !strings.Contains(text, "://") {
 		text = "https://" + text
@@ -62,10 +61,24 @@ func ParseSeed(text string) (Seed, error) {
 		return Seed{}, errors.New("write https://HOST:6443, HOST:PORT or HOST")
 	}
 	var seed Seed
-	if seed.Host, err = parseHost(u.Hostname()); err == nil && u.Port() != "" {
+	if seed.Host, err = parseSeedHost(u.Hostname()); err == nil && u.Port() != "" {
 		seed.Port, err = parsePort(u.Port())
 	}
 	return seed, err
+}
+
+var zoneName = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
+
+// parseSeedHost also takes an IPv6 address with a zone, which no certificate could name.
+func parseSeedHost(text string) (string, error) {
+	addr, err := netip.ParseAddr(text)
+	if err != nil || addr.Zone() == "" {
+		return parseHost(text)
+	}
+	if !zoneName.MatchString(addr.Zone()) {
+		return "", errors.New("write an interface's name after the %, as in fe80::1%eth0")
+	}
+	return addr.Unmap().String(), nil
 }
 
 // Range is a range of addresses, or a single one.
