@@ -45,15 +45,22 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 		return
 	}
 	m.Book.Add(l.Peer.Entry)
+	if !l.Peer.IsServer() {
+		m.rush.arrive(l.ID, m.Book.Pace())
+	}
 	m.Book.Note(l.ID, func(n *addrbook.Notes) { n.Met = l.Peer.Boot })
 	m.Log.Info("link up", "peer", l.Peer.Name, "local", l.Local, "remote", l.Remote)
 	defer m.Log.Info("link down", "peer", l.Peer.Name, "remote", l.Remote)
-	defer m.change(func() {
-		m.links = slices.DeleteFunc(m.links, func(other Linked) bool { return other.Link == l })
-	})
+	defer m.change(func() { m.links.remove(l) })
 
 	infos := m.Book.Exchange()
-	go m.tell(l, stream, infos)
+	var queued observe.Value[bool]
+	queued.Set(!l.Peer.IsServer())
+	go m.tell(l, stream, infos, &queued)
+	if queued.Get() && m.awaitTurn(l, infos) != nil {
+		return
+	}
+	queued.Set(false)
 	for {
 		r, err := wire.Receive[Bulletin](stream, wire.FromMember)
 		if err != nil {
@@ -66,8 +73,8 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 // adopt counts a link. Of two that this node dialled to one server, it keeps the better or the older.
 func (m *Mesh) adopt(l *link.Link) (adopted bool) {
 	m.change(func() {
-		for i, old := range m.links {
-			if old.ID != l.ID || old.Life().Err() != nil {
+		for _, old := range m.links.byPeer[l.ID] {
+			if old.Life().Err() != nil {
 				continue
 			}
 			if !l.Outbound && old.Peer.Boot != l.Peer.Boot {
@@ -80,10 +87,11 @@ func (m *Mesh) adopt(l *link.Link) (adopted bool) {
 				return
 			}
 			old.Close()
-			m.links = slices.Delete(m.links, i, i+1)
+			m.links.remove(old.Link)
 			break
 		}
-		m.links, adopted = append(m.links, Linked{Link: l}), true
+		m.links.add(l)
+		adopted = true
 	})
 	return adopted
 }
@@ -92,7 +100,7 @@ func (m *Mesh) change(edit func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	edit()
-	m.NotifyAtMost(addrbook.Pace(len(m.links)))
+	m.NotifyAtMost(addrbook.Pace(len(m.links.all)))
 }
 
 func (m *Mesh) hear(l *link.Link, r Bulletin, infos *addrbook.Exchange) {
@@ -106,20 +114,16 @@ func (m *Mesh) hear(l *link.Link, r Bulletin, infos *addrbook.Exchange) {
 	// Node infos speak for themselves. The rest is hearsay, and only a server's is believed.
 	if l.Peer.IsServer() && !m.Book.Bars(l.Peer.Claim) {
 		m.Book.Remove(cluster.Removals{IDs: r.Removed})
-		m.change(func() {
-			if i := slices.IndexFunc(m.links, func(other Linked) bool { return other.Link == l }); i >= 0 {
-				m.links[i].News = r.News
-			}
-		})
+		m.change(func() { m.links.hear(l, r.News) })
 	}
 	infos.Take(r.Offer)
 }
 
-// tell sends what is new, until l dies.
-func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange) {
+// tell sends what is new, until l dies. While l is queued for its turn, and in a rush, it says nothing of other nodes.
+func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange, queued *observe.Value[bool]) {
 	var told News
 	var briefing briefing
-	inputs, isAgent := []observe.Source{m.Book, m.Serving, &m.presence, infos}, !m.Book.Own().IsServer()
+	inputs, isAgent := []observe.Source{m.Book, m.Serving, &m.presence, &m.rush, queued, infos}, !m.Book.Own().IsServer()
 	if isAgent {
 		inputs = append(inputs, m)
 	}
@@ -127,9 +131,16 @@ func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange) {
 		Inputs: inputs,
 		Step: func(context.Context) error {
 			infos.Relay(isAgent && missesAnother(l.ID, m.Servers()))
-			r := Bulletin{Offer: infos.Next()}
+			var r Bulletin
+			presence := told.Presence
+			if queued.Get() || m.rush.delays(l.Peer) {
+				r.Offer = infos.Owed()
+			} else {
+				r.Offer = infos.Next()
+				presence = m.presence.Get()
+			}
 			if m.Book.Own().IsServer() {
-				r.News = News{Serving: m.Serving.Get(), Presence: m.presence.Get(), Sees: l.Remote.Addr()}
+				r.News = News{Serving: m.Serving.Get(), Presence: presence, Sees: l.Remote.Addr()}
 			}
 			if l.Peer.Capabilities.Has(cluster.KeepsState) {
 				r.States = briefing.nextStates(m.Book)

@@ -30,8 +30,8 @@ func (m *Mesh) judge(peer link.Peer, purpose link.Purpose) *cluster.Refusal {
 	case !own.IsServer():
 		return nil
 	}
-	for _, l := range m.Links() {
-		if l.ID != id || l.Peer.Boot == peer.Boot {
+	for _, l := range m.linksWith(id) {
+		if l.Peer.Boot == peer.Boot {
 			continue
 		}
 		if l.Answers() {

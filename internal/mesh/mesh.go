@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"rove/internal/base/health"
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
@@ -52,23 +54,19 @@ type Mesh struct {
 	endpoint *link.Endpoint
 	hints    hints
 	knocks   knocks
+	rush     rush
+	turns    *semaphore.Weighted
 	presence observe.Value[*Presence]
 
 	mu    sync.Mutex
-	links []Linked
+	links linkSet
 	etcd  func(life context.Context, from identity.ID, conn net.Conn)
-}
-
-// Linked is a live link, and what the peer last said on it.
-type Linked struct {
-	*link.Link
-	News
 }
 
 // New returns a mesh with no links.
 func New(o Options) (m *Mesh, err error) {
 	o.Transport = wire.OrSystem(o.Transport)
-	m = &Mesh{Options: o}
+	m = &Mesh{Options: o, turns: semaphore.NewWeighted(turns)}
 	m.endpoint, err = link.NewEndpoint(o.Self, o.Book, o.Transport, m.judge)
 	wire.HandleStream(&m.Calls, Gossip, func(_ context.Context, l *link.Link, _ wire.None) (wire.None, func(net.Conn), error) {
 		return wire.None{}, func(stream net.Conn) { m.gossip(l, stream) }, nil
@@ -89,18 +87,6 @@ func (m *Mesh) Run(ctx context.Context) {
 	wg.Wait()
 }
 
-// Links returns the live links, oldest first.
-func (m *Mesh) Links() []Linked {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.Clone(m.links)
-}
-
-// Servers returns the links that this node has dialled: one for each server that it reaches.
-func (m *Mesh) Servers() []Linked {
-	return slices.DeleteFunc(m.Links(), func(l Linked) bool { return !l.Outbound || m.Book.Bars(l.Peer.Claim) })
-}
-
 // Patience is how long an answer may take from the slowest server that this node reaches.
 func (m *Mesh) Patience() time.Duration {
 	patience := link.LeastPatience
@@ -115,13 +101,6 @@ func (m *Mesh) Slow() bool {
 	return slices.ContainsFunc(m.Servers(), func(server Linked) bool { return server.RoundTrip() > 500*time.Millisecond })
 }
 
-// To returns the newest link with a peer, whoever dialled it.
-func (m *Mesh) To(id identity.ID) (Linked, bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return newest(m.links, id)
-}
-
 // Reaches reports whether id is this node, or is linked to it.
 func (m *Mesh) Reaches(id identity.ID) bool {
 	_, linked := m.To(id)
@@ -132,15 +111,6 @@ func (m *Mesh) Reaches(id identity.ID) bool {
 func (m *Mesh) Answers(id identity.ID) bool {
 	l, linked := m.To(id)
 	return linked && l.Answers()
-}
-
-func newest(links []Linked, id identity.ID) (Linked, bool) {
-	for _, l := range slices.Backward(links) {
-		if l.ID == id {
-			return l, true
-		}
-	}
-	return Linked{}, false
 }
 
 // Accept serves a connection that asked for link.ALPN, until it ends. It calls settled after the handshake.

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 
 	"rove/internal/cluster/identity"
@@ -11,7 +12,16 @@ import (
 // Presence says which members are linked to a server. Every link is told of each change, so it names only those that
 // are not: books are alike, and the list is empty while all is well, however large the cluster.
 type Presence struct {
+	// Absent is sorted.
 	Absent []identity.ID `json:"absent,omitempty"`
+}
+
+// UnmarshalJSON sorts the list, which an older server does not.
+func (r *Presence) UnmarshalJSON(text []byte) error {
+	type plain Presence
+	err := json.Unmarshal(text, (*plain)(r))
+	slices.Sort(r.Absent)
+	return err
 }
 
 func presenceOf(members []addrbook.Peer, linked map[identity.ID]bool) *Presence {
@@ -21,11 +31,18 @@ func presenceOf(members []addrbook.Peer, linked map[identity.ID]bool) *Presence 
 			presence.Absent = append(presence.Absent, id)
 		}
 	}
+	slices.Sort(presence.Absent)
 	return presence
 }
 
 // answered reports whether a member of the book was there. Nobody is, until a server has said.
-func (r *Presence) answered(id identity.ID) bool { return r != nil && !slices.Contains(r.Absent, id) }
+func (r *Presence) answered(id identity.ID) bool {
+	if r == nil {
+		return false
+	}
+	_, absent := slices.BinarySearch(r.Absent, id)
+	return !absent
+}
 
 // missesAnother reports whether one of these servers has said that another of them is not linked to it.
 func missesAnother(id identity.ID, servers []Linked) bool {
@@ -44,7 +61,8 @@ func (m *Mesh) Seen(id identity.ID) bool {
 	_, known := m.Book.Peer(id)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.ContainsFunc(m.links, func(l Linked) bool { return l.ID == id || known && l.Presence.answered(id) })
+	reports := func(server *Linked) bool { return server.Presence.answered(id) }
+	return len(m.links.byPeer[id]) > 0 || known && slices.ContainsFunc(m.links.withServers, reports)
 }
 
 // Present returns the entries of the members that are up, this node's first. A server counts once it has sent its news.

@@ -2,12 +2,23 @@ package mesh
 
 import (
 	"encoding/json"
+	"slices"
 	"testing"
 
 	"rove/internal/cluster"
 	"rove/internal/cluster/identity"
 	"rove/internal/mesh/addrbook"
 )
+
+func TestAnOlderServersPresenceIsInAnyOrder(t *testing.T) {
+	var heard News
+	if err := json.Unmarshal([]byte(`{"roll":{"absent":["c","a","b"]}}`), &heard); err != nil {
+		t.Fatal(err)
+	}
+	if slices.ContainsFunc([]identity.ID{"a", "b", "c"}, heard.Presence.answered) || !heard.Presence.answered("d") {
+		t.Errorf("heard %v", heard.Presence.Absent)
+	}
+}
 
 func TestPresenceAsPeersHearIt(t *testing.T) {
 	a, b := entry("a", cluster.Agent, "10.0.0.1"), entry("b", cluster.Agent, "10.0.0.2")

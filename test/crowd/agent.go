@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"maps"
@@ -81,14 +82,26 @@ func (a *agent) listen(l *link.Link, linked func()) {
 		return
 	}
 	linked()
-	a.mu.Lock()
-	opening := addrbook.Offer{Digest: []byte(rand.Text()), Has: maps.Clone(a.heard)} // its book is like no other
-	a.mu.Unlock()
-	for err = wire.Send(stream, mesh.Bulletin{Offer: opening}); err == nil; {
-		var stamps []stamp
-		stamps, err = a.crowd.reader.next(stream, a.crowd.book)
-		a.hear(stamps...)
+	opening := addrbook.Offer{Digest: []byte(rand.Text())} // its book is like no other
+	if wire.Send(stream, mesh.Bulletin{Offer: opening}) != nil {
+		return
 	}
+	for {
+		frame, err := readFrame(stream)
+		if err != nil {
+			return
+		}
+		a.hear(a.crowd.reader.stamps(frame, a.crowd.book)...)
+		if bytes.Contains(frame, serialsMark) && wire.Send(stream, mesh.Bulletin{Offer: addrbook.Offer{Has: a.serials()}}) != nil {
+			return
+		}
+	}
+}
+
+func (a *agent) serials() map[identity.ID]uint64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return maps.Clone(a.heard)
 }
 
 func (a *agent) hear(stamps ...stamp) {

@@ -28,18 +28,23 @@ type reader struct {
 // signatureMark precedes a node info's signature, and its membership certificate's.
 var signatureMark = []byte(`"signature":"`)
 
-// next reads a bulletin, and says which node infos it has. New ones go in the book.
-func (r *reader) next(stream io.Reader, book *addrbook.Book) (stamps []stamp, err error) {
+// serialsMark is in the bulletin that a real agent answers with its own serials.
+var serialsMark = []byte(`"has":`)
+
+func readFrame(stream io.Reader) ([]byte, error) {
 	var size uint32
 	if err := binary.Read(stream, binary.BigEndian, &size); err != nil {
 		return nil, err
 	}
 	frame := make([]byte, size)
-	if _, err := io.ReadFull(stream, frame); err != nil {
-		return nil, err
-	}
-	if stamps = r.recognise(frame); 2*len(stamps) == bytes.Count(frame, signatureMark) {
-		return stamps, nil
+	_, err := io.ReadFull(stream, frame)
+	return frame, err
+}
+
+// stamps says which node infos a bulletin has. New ones go in the book.
+func (r *reader) stamps(frame []byte, book *addrbook.Book) []stamp {
+	if stamps := r.recognise(frame); 2*len(stamps) == bytes.Count(frame, signatureMark) {
+		return stamps
 	}
 	var bulletin mesh.Bulletin
 	check(json.Unmarshal(frame, &bulletin))
@@ -48,7 +53,7 @@ func (r *reader) next(stream io.Reader, book *addrbook.Book) (stamps []stamp, er
 			r.learn(must(signed.Open(book.CA())), book)
 		}
 	}
-	return r.recognise(frame), nil
+	return r.recognise(frame)
 }
 
 func (r *reader) recognise(text []byte) (stamps []stamp) {

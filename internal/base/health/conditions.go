@@ -114,10 +114,13 @@ func New(code Code, subject, message string) Condition {
 
 // Causes leaves out the conditions that another in the list explains.
 func Causes(all []Condition) []Condition {
+	raised := map[Code]bool{}
+	for _, c := range all {
+		raised[c.Code] = true
+	}
 	causes := []Condition{}
 	for _, c := range all {
-		explains := func(other Condition) bool { return slices.Contains(catalogue[c.Code].causes, other.Code) }
-		if !slices.ContainsFunc(all, explains) {
+		if !slices.ContainsFunc(catalogue[c.Code].causes, func(cause Code) bool { return raised[cause] }) {
 			causes = append(causes, c)
 		}
 	}

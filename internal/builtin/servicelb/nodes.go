@@ -110,7 +110,8 @@ func addressesOf(n *core.Node, kind core.NodeAddressType) (addrs []netip.Addr) {
 func floatingOf(frontend cluster.Frontend, all, present []addrbook.Entry) Floating {
 	f := Floating{Allowed: frontend.FloatsServices(), HasPool: len(frontend.Pool) > 0, Pool: resolvePool(frontend.Pool, present)}
 	for _, e := range all {
-		f.Shared = slices.Concat(f.Shared, e.Addresses, e.External)
+		f.Shared = append(f.Shared, e.Addresses...)
+		f.Shared = append(f.Shared, e.External...)
 		if e.IsServer() {
 			f.Shared = append(f.Shared, frontend.Floating(e.Front.Subnets)...)
 		}

@@ -45,8 +45,8 @@ type Book struct {
 	peers   map[identity.ID]Peer
 	epoch   uint64
 	journal journal
-	// byName is the order of the peers, and is nil once they have changed.
-	byName []identity.ID
+	// byName is the order of the peers, and byID that of all members. Both are nil once those have changed.
+	byName, byID []identity.ID
 	// digest sums up the node infos, and is nil once they have changed. Every link asks for it.
 	digest []byte
 
@@ -177,7 +177,7 @@ func (b *Book) Add(entry Entry) {
 		b.peers[id] = Peer{entry, known.Notes}
 		b.enter(id)
 		if !ok || known.Name != entry.Name {
-			b.byName = nil
+			b.byName, b.byID = nil, nil
 		}
 		if entry.IsServer() {
 			b.epoch = max(b.epoch, entry.Epoch)
@@ -194,6 +194,13 @@ func Pace(nodes int) time.Duration {
 	return (time.Duration(nodes) * time.Millisecond).Truncate(20 * time.Millisecond)
 }
 
+// Pace is that of the book's cluster.
+func (b *Book) Pace() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return Pace(len(b.peers))
+}
+
 func (b *Book) enter(id identity.ID) {
 	b.journal.enter(id)
 	b.digest = nil
@@ -205,7 +212,7 @@ func (b *Book) purge() {
 		if b.bars(p.Claim) {
 			delete(b.peers, id)
 			b.journal.forget(id)
-			b.byName = nil
+			b.byName, b.byID = nil, nil
 		}
 	}
 	b.updateAddons()

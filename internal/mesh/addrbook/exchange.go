@@ -1,10 +1,8 @@
 package addrbook
 
 import (
-	"crypto/sha256"
+	"context"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -34,6 +32,12 @@ type Exchange struct {
 	observe.Signal
 	book   *Book
 	digest []byte
+	// leads is set on a server, which sends its serials first. An agent may have a long wait for those, and answers with
+	// what it has by then, since other servers tell it the same.
+	leads bool
+	// caughtUp ends when catchUp is called.
+	caughtUp context.Context
+	catchUp  context.CancelFunc
 
 	mu sync.Mutex
 	// owed is what has to be said besides node infos.
@@ -63,14 +67,16 @@ func (b *Book) Exchange() *Exchange {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.digest == nil {
-		sum, serials := sha256.New(), b.serials()
-		for _, id := range slices.Sorted(maps.Keys(serials)) {
-			fmt.Fprintln(sum, id, serials[id])
-		}
-		b.digest = sum.Sum(nil)
+		b.digest = b.sum()
 	}
-	return &Exchange{book: b, digest: b.digest, owed: Offer{Digest: b.digest}, edition: b.journal.edition, withheld: map[identity.ID]uint64{}}
+	x := &Exchange{book: b, digest: b.digest, owed: Offer{Digest: b.digest}, edition: b.journal.edition, withheld: map[identity.ID]uint64{}}
+	x.leads = b.own.IsServer()
+	x.caughtUp, x.catchUp = context.WithCancel(context.Background())
+	return x
 }
+
+// CaughtUp is closed once Next has had no node infos left over, for the first time.
+func (x *Exchange) CaughtUp() <-chan struct{} { return x.caughtUp.Done() }
 
 // Take enters what the peer has sent.
 func (x *Exchange) Take(o Offer) {
@@ -82,11 +88,16 @@ func (x *Exchange) Take(o Offer) {
 		x.phase = flowing
 	case x.phase == opening && o.Digest != nil:
 		x.phase = comparing
-		x.owed.Has = x.book.has()
+		if x.leads {
+			x.owed.Has = x.book.has()
+		}
 	case x.phase == opening: // with no digest, it is sent everything
 		x.tellAllBut(nil)
 	}
 	if x.phase == comparing && o.Has != nil {
+		if !x.leads {
+			x.owed.Has = x.book.has()
+		}
 		x.tellAllBut(o.Has)
 	}
 	for _, signed := range o.NodeInfos {
@@ -115,11 +126,25 @@ func (x *Exchange) Relay(relays bool) {
 	x.relays = relays
 }
 
-// Next returns what to send, which is zero if there is nothing.
-func (x *Exchange) Next() (o Offer) {
+// Owed is Next without the node infos, which stay for later.
+func (x *Exchange) Owed() Offer {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if o, x.owed = x.owed, (Offer{}); x.phase != flowing {
+	return x.takeOwed()
+}
+
+func (x *Exchange) takeOwed() Offer {
+	owed := x.owed
+	x.owed = Offer{}
+	return owed
+}
+
+// Next returns what to send, which is zero if there is nothing.
+func (x *Exchange) Next() Offer {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	o := x.takeOwed()
+	if x.phase != flowing {
 		return o
 	}
 	b := x.book
@@ -145,6 +170,7 @@ func (x *Exchange) Next() (o Offer) {
 		}
 	}
 	x.shown = nil
+	x.catchUp()
 	for id := range x.withheld {
 		peer, isMember := b.peers[id]
 		if isMember && x.relays {

@@ -2,6 +2,7 @@ package addrbook
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -145,6 +146,45 @@ func TestALargeBookGoesInSmallOffers(t *testing.T) {
 	}
 	if want := []int{32, 32, 27}; !slices.Equal(sizes, want) {
 		t.Errorf("got offers of %v, want %v", sizes, want)
+	}
+}
+
+func TestAnAgentThatWaitsIsNotToldWhatItHasLearntMeanwhile(t *testing.T) {
+	c := clustertest.New(t)
+	server, agent := open(t, c.Add("server", cluster.Server), Stored{}), open(t, c.Add("agent", cluster.Agent), Stored{})
+	agent.Add(at(t, server, "10.0.0.1"))
+	server.Add(at(t, agent, "10.0.0.2"))
+	learnt := at(t, open(t, c.Add("learnt", cluster.Agent), Stored{}), "10.0.0.3")
+	server.Add(learnt)
+	server.Add(at(t, open(t, c.Add("unknown", cluster.Agent), Stored{}), "10.0.0.4"))
+
+	w := connect(server, agent)
+	w.send(0)
+	w.deliver(1)
+	w.send(1)
+	if w.carried != 0 {
+		t.Errorf("the agent sent %d items before the server had begun", w.carried)
+	}
+	agent.Add(learnt)
+	w.settle()
+	if serials, infos := 4+3, 1; w.carried != serials+infos || !maps.Equal(server.has(), agent.has()) {
+		t.Errorf("%d items were sent; the server has %v, and the agent %v", w.carried, server.has(), agent.has())
+	}
+}
+
+func TestTheDigestIsThatOfEarlierVersions(t *testing.T) {
+	c := clustertest.New(t)
+	b := open(t, c.Add("server", cluster.Server), Stored{})
+	at(t, b, "10.0.0.1")
+	for i := range 10 {
+		b.Add(at(t, open(t, c.Add(fmt.Sprint("n", i), cluster.Agent), Stored{}), "10.0.0.2"))
+		want, serials := sha256.New(), b.has()
+		for _, id := range slices.Sorted(maps.Keys(serials)) {
+			fmt.Fprintln(want, id, serials[id])
+		}
+		if got := b.Exchange().Next().Digest; !bytes.Equal(got, want.Sum(nil)) {
+			t.Fatalf("with %d peers it is %x, not %x", i+1, got, want.Sum(nil))
+		}
 	}
 }
 

@@ -1,0 +1,38 @@
+package mesh
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"rove/internal/cluster/identity"
+)
+
+func TestHowLongARushLasts(t *testing.T) {
+	const pace, ms = time.Second, time.Millisecond
+	for name, row := range map[string]struct {
+		links, nodes int
+		apart        time.Duration
+		// left is how much of the rush remains at the last link.
+		left time.Duration
+	}{
+		"too few nodes":              {19, 19, 0, 0},
+		"enough at once":             {20, 20, 0, pace},
+		"enough within a pace":       {100, 100, 10 * ms, 810 * ms},
+		"a trickle":                  {100, 100, 60 * ms, 0},
+		"a few that flap":            {1000, 19, ms, 0},
+		"many that flap, at first":   {2000, 50, 10 * ms, 200 * ms},
+		"many that flap, ever after": {5000, 50, 10 * ms, 0},
+	} {
+		var a arrivals
+		var left time.Duration
+		now := time.Now()
+		for i := range row.links {
+			now = now.Add(row.apart)
+			left = a.add(arrival{identity.ID(fmt.Sprint(i % row.nodes)), now}, pace).Sub(now)
+		}
+		if max(left, 0) != row.left {
+			t.Errorf("%s: %v are left, not %v", name, left, row.left)
+		}
+	}
+}
