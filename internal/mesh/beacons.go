@@ -61,6 +61,7 @@ func (m *Mesh) sendPacket(packet []byte, to netip.AddrPort) {
 }
 
 func (m *Mesh) hearBeacons(ctx context.Context) {
+	defer m.Beacons.Close()
 	defer context.AfterFunc(ctx, func() { m.Beacons.Close() })()
 	limit, twins := rate.NewLimiter(100, 200), rate.Sometimes{Interval: time.Second}
 	probes := rate.NewLimiter(100, 200)

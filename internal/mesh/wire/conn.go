@@ -60,6 +60,7 @@ func (s Socket) Open(ctx context.Context) (net.Conn, error) {
 
 // Serve gives each connection to handle, and closes it afterwards, until ctx ends.
 func Serve(ctx context.Context, l net.Listener, handle func(net.Conn)) {
+	defer l.Close() // the loop may see that ctx has ended before the function below has been started
 	defer context.AfterFunc(ctx, func() { l.Close() })()
 	for ctx.Err() == nil {
 		conn, err := l.Accept()

@@ -25,6 +25,22 @@ func listen(t *testing.T, handle func(net.Conn)) netip.AddrPort {
 	return AddrPort(listener.Addr())
 }
 
+// ending is a context in the moment after it has ended, when nothing that waits for it has been told.
+type ending struct{ context.Context }
+
+func (ending) Err() error { return context.Canceled }
+
+func TestServeLeavesNoListenerOpen(t *testing.T) {
+	listener, err := ListenAhead(t.Context(), "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	Serve(ending{t.Context()}, listener, func(net.Conn) {})
+	if err := listener.Close(); !errors.Is(err, net.ErrClosed) {
+		t.Errorf("it was still open: %v", err)
+	}
+}
+
 func TestSpliceCarriesTheAnswerToAHalfClosedCaller(t *testing.T) {
 	backend := listen(t, func(conn net.Conn) {
 		question, _ := io.ReadAll(&Replayed{Conn: conn, Consumed: []byte("ear")})
