@@ -39,8 +39,13 @@ func TestACrowdIsLinkedFirstAndToldAfterwards(t *testing.T) {
 		for _, a := range agents {
 			check(t, observe.Until(ctx, func() bool { return len(a.Servers()) == 1 && a.Servers()[0].Serving }, a))
 		}
-		if !slices.ContainsFunc(agents, func(a *mesh.Mesh) bool { return a.Servers()[0].Presence == nil }) {
+		synctest.Wait()
+		waiting := slices.DeleteFunc(slices.Clone(agents), func(a *mesh.Mesh) bool { return !a.AwaitsTurn() })
+		if len(waiting) == 0 {
 			t.Error("no agent had to wait for news of the others")
+		}
+		if present := len(server.Present()); present != len(meshes)-len(waiting) {
+			t.Errorf("the server has %d present, while %d of %d wait", present, len(waiting), len(meshes))
 		}
 
 		time.Sleep(time.Second) // less than a turn may last, so each has been given back

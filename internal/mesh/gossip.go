@@ -45,22 +45,16 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 		return
 	}
 	m.Book.Add(l.Peer.Entry)
-	if !l.Peer.IsServer() {
-		m.rush.arrive(l.ID, m.Book.Pace())
-	}
 	m.Book.Note(l.ID, func(n *addrbook.Notes) { n.Met = l.Peer.Boot })
 	m.Log.Info("link up", "peer", l.Peer.Name, "local", l.Local, "remote", l.Remote)
 	defer m.Log.Info("link down", "peer", l.Peer.Name, "remote", l.Remote)
 	defer m.change(func() { m.links.remove(l) })
 
 	infos := m.Book.Exchange()
-	var queued observe.Value[bool]
-	queued.Set(!l.Peer.IsServer())
-	go m.tell(l, stream, infos, &queued)
-	if queued.Get() && m.awaitTurn(l, infos) != nil {
+	go m.tell(l, stream, infos)
+	if !l.Peer.IsServer() && m.awaitTurn(l, infos) != nil {
 		return
 	}
-	queued.Set(false)
 	for {
 		r, err := wire.Receive[Bulletin](stream, wire.FromMember)
 		if err != nil {
@@ -114,16 +108,17 @@ func (m *Mesh) hear(l *link.Link, r Bulletin, infos *addrbook.Exchange) {
 	// Node infos speak for themselves. The rest is hearsay, and only a server's is believed.
 	if l.Peer.IsServer() && !m.Book.Bars(l.Peer.Claim) {
 		m.Book.Remove(cluster.Removals{IDs: r.Removed})
-		m.change(func() { m.links.hear(l, r.News) })
+		m.change(func() { m.links.edit(l, func(linked *Linked) { linked.News = r.News }) })
 	}
 	infos.Take(r.Offer)
 }
 
-// tell sends what is new, until l dies. While l is queued for its turn, and in a rush, it says nothing of other nodes.
-func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange, queued *observe.Value[bool]) {
+// tell sends what is new, until l dies.
+func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange) {
 	var told News
 	var briefing briefing
-	inputs, isAgent := []observe.Source{m.Book, m.Serving, &m.presence, &m.rush, queued, infos}, !m.Book.Own().IsServer()
+	upToDate := l.Peer.IsServer()
+	inputs, isAgent := []observe.Source{m.Book, m.Serving, &m.presence, infos}, !m.Book.Own().IsServer()
 	if isAgent {
 		inputs = append(inputs, m)
 	}
@@ -131,16 +126,17 @@ func (m *Mesh) tell(l *link.Link, stream net.Conn, infos *addrbook.Exchange, que
 		Inputs: inputs,
 		Step: func(context.Context) error {
 			infos.Relay(isAgent && missesAnother(l.ID, m.Servers()))
-			var r Bulletin
-			presence := told.Presence
-			if queued.Get() || m.rush.delays(l.Peer) {
-				r.Offer = infos.Owed()
-			} else {
-				r.Offer = infos.Next()
-				presence = m.presence.Get()
+			r := Bulletin{Offer: infos.Next()}
+			if !upToDate && infos.IsCaughtUp() {
+				upToDate = true
+				m.change(func() { m.links.edit(l, func(linked *Linked) { linked.queued = false }) })
 			}
-			if m.Book.Own().IsServer() {
-				r.News = News{Serving: m.Serving.Get(), Presence: presence, Sees: l.Remote.Addr()}
+			if !isAgent {
+				r.News = News{Serving: m.Serving.Get(), Sees: l.Remote.Addr()}
+			}
+			// Before that, an agent would look for those who are present where they no longer are.
+			if !isAgent && upToDate {
+				r.Presence = m.presence.Get()
 			}
 			if l.Peer.Capabilities.Has(cluster.KeepsState) {
 				r.States = briefing.nextStates(m.Book)

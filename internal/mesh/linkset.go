@@ -11,6 +11,8 @@ import (
 type Linked struct {
 	*link.Link
 	News
+	// queued is set on an agent's new link until it is up to date. Its pods may reach no others yet, so it is not present.
+	queued bool
 }
 
 // linkSet holds the live links, oldest first. A server has one for each node and asks about each node, so finding one
@@ -24,7 +26,7 @@ func (s *linkSet) add(l *link.Link) {
 	if s.byPeer == nil {
 		s.byPeer = map[identity.ID][]*Linked{}
 	}
-	linked := &Linked{Link: l}
+	linked := &Linked{Link: l, queued: !l.Peer.IsServer()}
 	s.all = append(s.all, linked)
 	s.byPeer[l.ID] = append(s.byPeer[l.ID], linked)
 	if l.Peer.IsServer() {
@@ -42,11 +44,11 @@ func (s *linkSet) remove(l *link.Link) {
 	}
 }
 
-// hear takes a server's news, unless its link has been removed.
-func (s *linkSet) hear(l *link.Link, news News) {
+// edit does nothing to a link that has been removed.
+func (s *linkSet) edit(l *link.Link, edit func(*Linked)) {
 	for _, linked := range s.byPeer[l.ID] {
 		if linked.Link == l {
-			linked.News = news
+			edit(linked)
 		}
 	}
 }

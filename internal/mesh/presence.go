@@ -51,9 +51,19 @@ func missesAnother(id identity.ID, servers []Linked) bool {
 }
 
 func (m *Mesh) updatePresence(context.Context) error {
-	s := m.situation()
-	m.presence.Set(presenceOf(s.peers, s.linked))
+	linked := map[identity.ID]bool{}
+	for _, l := range m.Links() {
+		linked[l.ID] = linked[l.ID] || !l.queued
+	}
+	m.presence.Set(presenceOf(m.Book.Peers(), linked))
 	return nil
+}
+
+// AwaitsTurn reports whether this agent is linked, and no server has yet told it of the other nodes.
+func (m *Mesh) AwaitsTurn() bool {
+	servers := m.Servers()
+	told := slices.ContainsFunc(servers, func(l Linked) bool { return l.Presence != nil })
+	return !m.Book.Own().IsServer() && len(servers) > 0 && !told
 }
 
 // Seen reports whether a member is linked to this node, or to a server that is.
@@ -73,7 +83,7 @@ func (m *Mesh) Present() []addrbook.Entry {
 		if l.Presence != nil {
 			reports = append(reports, l.Presence)
 		}
-		linked[l.ID] = linked[l.ID] || !l.Outbound || l.Presence != nil
+		linked[l.ID] = linked[l.ID] || !l.Outbound && !l.queued || l.Presence != nil
 	}
 	present := []addrbook.Entry{m.Book.Own()}
 	for _, p := range m.Book.Peers() {

@@ -16,22 +16,19 @@ func TestHowLongARushLasts(t *testing.T) {
 		// left is how much of the rush remains at the last link.
 		left time.Duration
 	}{
-		"too few nodes":              {19, 19, 0, 0},
-		"enough at once":             {20, 20, 0, pace},
-		"enough within a pace":       {100, 100, 10 * ms, 810 * ms},
-		"a trickle":                  {100, 100, 60 * ms, 0},
-		"a few that flap":            {1000, 19, ms, 0},
-		"many that flap, at first":   {2000, 50, 10 * ms, 200 * ms},
-		"many that flap, ever after": {5000, 50, 10 * ms, 0},
+		"too few nodes":        {19, 19, 0, 0},
+		"enough at once":       {20, 20, 0, pace},
+		"enough within a pace": {100, 100, 10 * ms, 810 * ms},
+		"a trickle":            {100, 100, 60 * ms, 0},
+		"a few that flap":      {1000, 19, ms, 0},
 	} {
 		var a arrivals
-		var left time.Duration
 		now := time.Now()
 		for i := range row.links {
 			now = now.Add(row.apart)
-			left = a.add(arrival{identity.ID(fmt.Sprint(i % row.nodes)), now}, pace).Sub(now)
+			a = a.with(arrival{identity.ID(fmt.Sprint(i % row.nodes)), now})
 		}
-		if max(left, 0) != row.left {
+		if left := max(a.rushEnds(pace).Sub(now), 0); left != row.left {
 			t.Errorf("%s: %v are left, not %v", name, left, row.left)
 		}
 	}

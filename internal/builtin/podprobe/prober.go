@@ -4,6 +4,7 @@ package podprobe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -195,6 +196,9 @@ func (p *Prober) Try(ctx context.Context) error {
 }
 
 func (p *Prober) tryCluster(ctx context.Context) error {
+	if p.Mesh.AwaitsTurn() {
+		return errors.New("waiting for a server to say where the other nodes are")
+	}
 	present := p.Mesh.Present()
 	present[0].Probe.NAT = p.nat() // which may not be published yet
 	witnesses := witnessesOf(present, p.Verdicts.Get())

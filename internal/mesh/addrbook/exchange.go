@@ -78,6 +78,9 @@ func (b *Book) Exchange() *Exchange {
 // CaughtUp is closed once Next has had no node infos left over, for the first time.
 func (x *Exchange) CaughtUp() <-chan struct{} { return x.caughtUp.Done() }
 
+// IsCaughtUp reports whether that has happened.
+func (x *Exchange) IsCaughtUp() bool { return x.caughtUp.Err() != nil }
+
 // Take enters what the peer has sent.
 func (x *Exchange) Take(o Offer) {
 	defer x.Notify()
@@ -126,25 +129,11 @@ func (x *Exchange) Relay(relays bool) {
 	x.relays = relays
 }
 
-// Owed is Next without the node infos, which stay for later.
-func (x *Exchange) Owed() Offer {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return x.takeOwed()
-}
-
-func (x *Exchange) takeOwed() Offer {
-	owed := x.owed
-	x.owed = Offer{}
-	return owed
-}
-
 // Next returns what to send, which is zero if there is nothing.
-func (x *Exchange) Next() Offer {
+func (x *Exchange) Next() (o Offer) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	o := x.takeOwed()
-	if x.phase != flowing {
+	if o, x.owed = x.owed, (Offer{}); x.phase != flowing {
 		return o
 	}
 	b := x.book
