@@ -92,14 +92,14 @@ func (x *Exchange) Take(o Offer) {
 	case x.phase == opening && o.Digest != nil:
 		x.phase = comparing
 		if x.leads {
-			x.owed.Has = x.book.has()
+			x.owed.Has = x.book.serials()
 		}
 	case x.phase == opening: // with no digest, it is sent everything
 		x.tellAllBut(nil)
 	}
 	if x.phase == comparing && o.Has != nil {
 		if !x.leads {
-			x.owed.Has = x.book.has()
+			x.owed.Has = x.book.serials()
 		}
 		x.tellAllBut(o.Has)
 	}
@@ -178,13 +178,9 @@ func (b *Book) edition() uint64 {
 	return b.journal.edition
 }
 
-func (b *Book) has() map[identity.ID]uint64 {
+func (b *Book) serials() map[identity.ID]uint64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.serials()
-}
-
-func (b *Book) serials() map[identity.ID]uint64 {
 	serials := map[identity.ID]uint64{b.own.ID(): b.own.Serial}
 	for id, p := range b.peers {
 		serials[id] = p.Serial

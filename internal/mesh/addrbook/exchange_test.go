@@ -72,7 +72,7 @@ func TestExchangesLeaveBooksAlike(t *testing.T) {
 			continue // the link dies half-way
 		}
 		w.settle()
-		if ours, theirs := books[0].has(), books[1].has(); !maps.Equal(ours, theirs) {
+		if ours, theirs := books[0].serials(), books[1].serials(); !maps.Equal(ours, theirs) {
 			t.Fatalf("round %d: one has %v, and the other %v", round, ours, theirs)
 		}
 		again := connect(books[0], books[1])
@@ -139,7 +139,7 @@ func TestALargeBookGoesInSmallOffers(t *testing.T) {
 		}
 	}
 	x := server.Exchange()
-	x.Take(Offer{Digest: []byte("another"), Has: agent.has()})
+	x.Take(Offer{Digest: []byte("another"), Has: agent.serials()})
 	var sizes []int
 	for o := x.Next(); o.NodeInfos != nil; o = x.Next() {
 		sizes = append(sizes, len(o.NodeInfos))
@@ -167,8 +167,8 @@ func TestAnAgentThatWaitsIsNotToldWhatItHasLearntMeanwhile(t *testing.T) {
 	}
 	agent.Add(learnt)
 	w.settle()
-	if serials, infos := 4+3, 1; w.carried != serials+infos || !maps.Equal(server.has(), agent.has()) {
-		t.Errorf("%d items were sent; the server has %v, and the agent %v", w.carried, server.has(), agent.has())
+	if serials, infos := 4+3, 1; w.carried != serials+infos || !maps.Equal(server.serials(), agent.serials()) {
+		t.Errorf("%d items were sent; the server has %v, and the agent %v", w.carried, server.serials(), agent.serials())
 	}
 }
 
@@ -178,7 +178,7 @@ func TestTheDigestIsThatOfEarlierVersions(t *testing.T) {
 	at(t, b, "10.0.0.1")
 	for i := range 10 {
 		b.Add(at(t, open(t, c.Add(fmt.Sprint("n", i), cluster.Agent), Stored{}), "10.0.0.2"))
-		want, serials := sha256.New(), b.has()
+		want, serials := sha256.New(), b.serials()
 		for _, id := range slices.Sorted(maps.Keys(serials)) {
 			fmt.Fprintln(want, id, serials[id])
 		}
