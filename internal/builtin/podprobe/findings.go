@@ -24,7 +24,9 @@ type outcome struct {
 	// starting means that the node itself was not tried. Otherwise fault is what its pods lack there.
 	starting bool
 	fault    error
-	reached  map[identity.ID]bool
+	// untold means that the node did not know whom to try.
+	untold  bool
+	reached map[identity.ID]bool
 }
 
 // streak is a check's failures since it last passed.
@@ -91,7 +93,7 @@ func (f *findings) inDoubt() bool {
 			return true
 		}
 	}
-	return f.last.starting || f.node.inDoubt()
+	return f.last.starting || f.last.untold || f.node.inDoubt()
 }
 
 // fault returns what pods lack on the node itself, if that has lasted.

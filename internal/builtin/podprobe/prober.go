@@ -66,6 +66,8 @@ type Prober struct {
 // situation is what calls for a new round when it changes.
 type situation struct {
 	sample []peer
+	// untold means that no server has yet said who is present, so the sample says nothing.
+	untold bool
 	nat    netip.Addr
 	slow   bool
 	host   nodeip.Snapshot
@@ -96,7 +98,10 @@ func (p *Prober) Run(ctx context.Context, report func(error)) {
 func (p *Prober) hurry() { p.due.Set(time.Now()) }
 
 func (p *Prober) situation() situation {
-	return situation{sample: sampleOf(p.Mesh.Present()), nat: p.nat(), slow: p.Mesh.Slow(), host: p.Network.Get(), addons: p.Addons.Get(), due: p.due.Get()}
+	return situation{
+		untold: p.Mesh.AwaitsTurn(), sample: sampleOf(p.Mesh.Present()), nat: p.nat(), slow: p.Mesh.Slow(),
+		host: p.Network.Get(), addons: p.Addons.Get(), due: p.due.Get(),
+	}
 }
 
 // nat returns the address that NAT hides this node behind, if pods' traffic has to cross it unprepared.
@@ -129,7 +134,7 @@ func (p *Prober) round(ctx context.Context, s situation, addrs []netip.Addr) err
 	if err := p.publish(s, addrs); err != nil {
 		return err
 	}
-	result := outcome{began: time.Now(), starting: p.Starting()}
+	result := outcome{began: time.Now(), starting: p.Starting(), untold: s.untold}
 	var wg sync.WaitGroup
 	if !result.starting {
 		wg.Go(func() { result.fault = p.Pods.tryNode(ctx, s.addons, patience) })

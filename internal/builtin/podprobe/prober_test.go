@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"rove/internal/base/health"
@@ -223,4 +224,37 @@ func TestPeersBeyondNATAreUnreachedUntilReached(t *testing.T) {
 	if got := f.report(sample); got.Unreached != nil || !got.Settled {
 		t.Errorf("once they are reached: %+v", got)
 	}
+}
+
+func TestARoundWithNobodyKnownSettlesNothing(t *testing.T) {
+	var f findings
+	for _, untold := range []bool{true, false} {
+		f.note(nil, outcome{untold: untold})
+		if settled := f.report(nil).Settled; settled == untold {
+			t.Errorf("untold is %t, and settled %t", untold, settled)
+		}
+	}
+}
+
+func TestAnAgentThatWaitsForItsTurnIsNotReady(t *testing.T) {
+	withNodes(t, 25, func(t *testing.T, nodes []*testNode) {
+		server, agents := nodes[0], nodes[1:]
+		for _, l := range server.Mesh.Links() {
+			l.Close()
+		}
+		synctest.Wait()
+		for _, a := range agents {
+			must(t, observe.Until(t.Context(), func() bool { return len(a.Mesh.Servers()) == 1 }, a.Mesh))
+		}
+		synctest.Wait()
+		i := slices.IndexFunc(agents, func(a *testNode) bool { return a.Mesh.AwaitsTurn() })
+		if i < 0 {
+			t.Fatal("no agent has to wait")
+		}
+		if agents[i].Try(t.Context()) == nil {
+			t.Error("an agent is ready before it knows of the others")
+		}
+		time.Sleep(time.Second)
+		must(t, agents[i].Try(t.Context()))
+	})
 }
