@@ -68,6 +68,9 @@ func (m *Mesh) gossip(l *link.Link, stream net.Conn) {
 func (m *Mesh) adopt(l *link.Link) (adopted bool) {
 	m.change(func() {
 		for _, old := range m.links.byPeer[l.ID] {
+			if old.Link == l {
+				return // a link has one such stream
+			}
 			if old.Life().Err() != nil {
 				continue
 			}

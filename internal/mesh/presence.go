@@ -14,6 +14,8 @@ import (
 type Presence struct {
 	// Absent is sorted.
 	Absent []identity.ID `json:"absent,omitempty"`
+	// Queue is set while some of those are linked after all, and wait for their turn.
+	Queue bool `json:"queue,omitempty"`
 }
 
 // UnmarshalJSON sorts the list, which an older server does not.
@@ -51,11 +53,14 @@ func missesAnother(id identity.ID, servers []Linked) bool {
 }
 
 func (m *Mesh) updatePresence(context.Context) error {
+	links := m.Links()
 	linked := map[identity.ID]bool{}
-	for _, l := range m.Links() {
+	for _, l := range links {
 		linked[l.ID] = linked[l.ID] || !l.queued
 	}
-	m.presence.Set(presenceOf(m.Book.Peers(), linked))
+	presence := presenceOf(m.Book.Peers(), linked)
+	presence.Queue = slices.ContainsFunc(links, func(l Linked) bool { return !linked[l.ID] })
+	m.presence.Set(presence)
 	return nil
 }
 
@@ -76,10 +81,26 @@ func (m *Mesh) Seen(id identity.ID) bool {
 }
 
 // Present returns the entries of the members that are up, this node's first. A server counts once it has sent its news.
-func (m *Mesh) Present() []addrbook.Entry {
+func (m *Mesh) Present() []addrbook.Entry { return m.presentBy(m.Links()) }
+
+// AllPresent is Present for a server that acts on who is missing. It returns nothing while a running agent might be
+// left out, because it waits for its turn here or at another server.
+func (m *Mesh) AllPresent() []addrbook.Entry {
+	links := m.Links()
+	if slices.ContainsFunc(links, Linked.hidesAgents) {
+		return nil
+	}
+	return m.presentBy(links)
+}
+
+func (l Linked) hidesAgents() bool {
+	return l.queued || l.Peer.IsServer() && (l.Presence == nil || l.Presence.Queue)
+}
+
+func (m *Mesh) presentBy(links []Linked) []addrbook.Entry {
 	linked := map[identity.ID]bool{}
 	var reports []*Presence
-	for _, l := range m.Links() {
+	for _, l := range links {
 		if l.Presence != nil {
 			reports = append(reports, l.Presence)
 		}

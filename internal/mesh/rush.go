@@ -74,9 +74,18 @@ func (r *rush) over() bool {
 	return time.Until(r.ends) <= 0
 }
 
+// firstInLine reports whether l is the oldest of an agent's links that waits. One agent must not hold every turn.
+func firstInLine(l *link.Link, ofAgent []Linked) bool {
+	first := slices.IndexFunc(ofAgent, func(other Linked) bool { return other.queued })
+	return first < 0 || ofAgent[first].Link == l
+}
+
 // awaitTurn returns when an agent's new link may compare books, or has died. The turn lasts until the agent has been
 // told all that it lacks, or for the least patience if it is slow.
 func (m *Mesh) awaitTurn(l *link.Link, infos *addrbook.Exchange) error {
+	if err := observe.Until(l.Life(), func() bool { return firstInLine(l, m.linksWith(l.ID)) }, m); err != nil {
+		return err
+	}
 	pace := m.Book.Pace()
 	m.rush.arrive(l.ID, pace)
 	givingWay, cancel := context.WithTimeout(l.Life(), longestWait*pace)

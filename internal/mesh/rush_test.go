@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"rove/internal/cluster/identity"
+	"rove/internal/mesh/link"
 )
 
 func TestHowLongARushLasts(t *testing.T) {
@@ -31,5 +32,13 @@ func TestHowLongARushLasts(t *testing.T) {
 		if left := max(a.rushEnds(pace).Sub(now), 0); left != row.left {
 			t.Errorf("%s: %v are left, not %v", name, left, row.left)
 		}
+	}
+}
+
+func TestAnAgentHasOnePlaceInLine(t *testing.T) {
+	told, older, newer := Linked{Link: &link.Link{}}, Linked{Link: &link.Link{}, queued: true}, Linked{Link: &link.Link{}, queued: true}
+	links := []Linked{told, older, newer}
+	if !firstInLine(older.Link, links) || firstInLine(newer.Link, links) {
+		t.Error("of two links that wait, only the older should be in line")
 	}
 }

@@ -144,7 +144,7 @@ func startDatastore(m *member, b *backend.Backend, docs datastore.Docs) (backend
 		return nil, nil, err
 	}
 	follower := &backend.Sync{
-		Config: m.Config, AgentSecret: agentSecret, Docs: docs, Book: m.mesh.Book, Live: m.mesh.Seen, Links: m.mesh,
+		Config: m.Config, AgentSecret: agentSecret, Docs: docs, Book: m.mesh.Book, Live: m.mesh.AllPresent, Links: m.mesh,
 		Conditions: m.Conditions, Fail: m.Fail, Addons: &m.recorded,
 	}
 	keeper := b.Keep(backend.Server{Node: m.spec, Docs: docs, Mesh: m.mesh, Address: &m.host.Address, Stored: &follower.Stored, Log: m.Log, Warn: m.Warn, Restart: m.Restart})

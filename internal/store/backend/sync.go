@@ -28,8 +28,8 @@ type Sync struct {
 	Docs        datastore.Docs
 	Book        *addrbook.Book
 	Conditions  *health.Conditions
-	// Live reports whether a member is linked to a server, and Links wakes when that may have changed.
-	Live  func(identity.ID) bool
+	// Live returns all the members that are linked to a server, or none. Links wakes when that may have changed.
+	Live  func() []addrbook.Entry
 	Links observe.Source
 	// Fail ends the node.
 	Fail func(error)
@@ -142,8 +142,12 @@ func (s *Sync) accountForPeers(ctx context.Context) error {
 }
 
 func (s *Sync) peers() (seen []cluster.Sighting) {
+	live := map[identity.ID]bool{}
+	for _, entry := range s.Live() {
+		live[entry.ID()] = true
+	}
 	for _, peer := range s.Book.Peers() {
-		seen = append(seen, cluster.Sighting{Claim: peer.Claim, Live: s.Live(peer.ID())})
+		seen = append(seen, cluster.Sighting{Claim: peer.Claim, Live: live[peer.ID()]})
 	}
 	return seen
 }

@@ -14,7 +14,6 @@ import (
 	"rove/internal/base/observe"
 	"rove/internal/cluster"
 	"rove/internal/cluster/clustertest"
-	"rove/internal/cluster/identity"
 	"rove/internal/config"
 	"rove/internal/mesh/meshtest"
 	"rove/internal/store/datastore"
@@ -24,10 +23,11 @@ import (
 // newSync also returns what the node was ended with.
 func newSync(t *testing.T, server *datastoretest.Server) (*Sync, *observe.Value[error]) {
 	var failure observe.Value[error]
+	book := meshtest.Book(t, server.Node, "10.0.0.1")
 	return &Sync{
-		Config: config.Config{DataDir: server.Dir}, Docs: server.Docs, Book: meshtest.Book(t, server.Node, "10.0.0.1"),
+		Config: config.Config{DataDir: server.Dir}, Docs: server.Docs, Book: book,
 		Conditions: &health.Conditions{}, Fail: failure.Set, Addons: &observe.Value[cluster.Addons]{},
-		Live: func(identity.ID) bool { return true }, Links: &observe.Signal{},
+		Live: book.Entries, Links: &observe.Signal{},
 	}, &failure
 }
 
