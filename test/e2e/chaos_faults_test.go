@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"os"
 	"strings"
 	"syscall"
 	"time"
@@ -64,7 +65,7 @@ func (s *storm) inflict(f chaos.Fault) {
 	case chaos.Revert:
 		before := diskCopy(n)
 		time.Sleep(f.Lasts)
-		powerCycle([]*stage.Node{n}, func(int) { cloneDisk(before, n) })
+		powerCycle([]*stage.Node{n}, func(int) { putBack(before, n) })
 	case chaos.RevertAll:
 		s.revertAll()
 	case chaos.ColdStart:
@@ -146,6 +147,12 @@ func powerCycle(nodes []*stage.Node, meanwhile func(i int)) {
 	}
 }
 
+// putBack uses the copy up, since a long run's copies would fill the machine's disk.
+func putBack(backup, n *stage.Node) {
+	cloneDisk(backup, n)
+	n.Must(os.RemoveAll(backup.Disk(stage.DataDir)))
+}
+
 // revertAll copies the servers' disks, lets the cluster go on, and puts the copies back. The agents keep running.
 func (s *storm) revertAll() {
 	servers := s.servers()
@@ -153,6 +160,6 @@ func (s *storm) revertAll() {
 	powerCycle(servers, func(i int) { copies[i] = diskCopy(servers[i]) })
 	s.Eventually("healing after the copies", s.healed)
 	lost := mustWrite(servers[0])
-	powerCycle(servers, func(i int) { cloneDisk(copies[i], servers[i]) })
+	powerCycle(servers, func(i int) { putBack(copies[i], servers[i]) })
 	holds(servers[0].Ready(), "kube-root-ca.crt", lost)
 }
