@@ -46,6 +46,15 @@ func (f *farAgent) lostLinks() int {
 	return strings.Count(f.server.Read(log)+f.agent.Read(log), "link down")
 }
 
+// narrowsRoutes waits for each node's own measurement. Traffic does not show it: once either end has a route
+// with the MTU, its pods ask for smaller segments, and TCP passes both ways.
+func narrowsRoutes(device, mtu string, nodes ...*stage.Node) {
+	for _, n := range nodes {
+		n.Helper()
+		n.Eventually("a narrow route on "+n.Name, says(mtu, outputOf(n, "ip", "route", "show", "dev", device)))
+	}
+}
+
 func TestAPathThatLosesLargePackets(t *testing.T) {
 	f := newFarAgent(t)
 	// With these, the router sees packets as a wire carries them.
@@ -69,7 +78,7 @@ func TestAPathThatLosesLargePackets(t *testing.T) {
 		onPath(f.router, "forward", "meta length > 1300 drop")
 		stage.Moves{f.agent: "10.2.0.21"}.Running()
 		app.Recover(f.server)
-		has(t, f.agent.Run("ip", "route", "show", "dev", "rove.vxlan"), "mtu 1250")
+		narrowsRoutes("rove.vxlan", "mtu 1250", f.server, f.agent)
 		has(t, finds(f.server, doctor.MTUBlackHole), "packets over 1250 bytes vanish on the way to pods on agent")
 	})
 }

@@ -236,10 +236,10 @@ func TestLongAwkwardSites(t *testing.T) {
 	}
 	app := stage.DeployThrough(s.server.Ready(), s.desk.Ready(), s.box.Ready())
 
-	step(l, "relayed", func(t *testing.T) {
+	step(l, "relayed", func(*testing.T) {
 		goes(s.desk, s.box, plan.Relayed)
 		l.Must(app.Traffic())
-		has(t, s.desk.Run("ip", "route", "show", "dev", "rove.wg"), "mtu 12")
+		narrowsRoutes("rove.wg", "mtu 12", s.desk, s.box)
 	})
 
 	step(l, "direct", func(*testing.T) {
